@@ -1,0 +1,5 @@
+import sys
+
+from shadergen.cli._main import main
+
+sys.exit(main())

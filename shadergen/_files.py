@@ -1,0 +1,47 @@
+"""Reading what users saved, and writing so that a reader never sees half a file."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from shadergen._errors import ShadergenError
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_sha256(path: str | Path) -> str | None:
+    """None if no file is there."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return sha256(file.read())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def read_text(path: Path, error: type[ShadergenError]) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as cause:
+        raise error(f"cannot read the file: {cause.strerror}", path=path) from None
+    except UnicodeDecodeError as cause:
+        line = cause.object.count(b"\n", 0, cause.start) + 1
+        raise error("the file is not UTF-8", path=path, line=line, hint="save it as UTF-8") from None
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        temporary.write_bytes(data)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def user_cache() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("shadergen", appauthor=False)

@@ -1,0 +1,1 @@
+"""Executes SPIR-V in NumPy at any subgroup width. Private."""

@@ -1,0 +1,1 @@
+"""Renders, compiles, caches and emits. Private."""

@@ -1,0 +1,214 @@
+"""Brings an output folder up to date. The unit of staleness is a kernel; that of compiling, a text."""
+
+import contextlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from shadergen import manifest as manifests
+from shadergen import toolchain
+from shadergen._errors import ShadergenError
+from shadergen._files import sha256
+from shadergen.generate._includes import Snapshot
+from shadergen.generate._job import Compiler
+from shadergen.generate._output import MANIFEST, Output, State
+from shadergen.generate._stale import LastBuild, files_of, generator_identity
+from shadergen.manifest import Manifest, Variant
+from shadergen.spec._expand import Planned
+from shadergen.spec._kernel import shader_candidates
+from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches
+from shadergen.spec._project import Project
+from shadergen.targets._fit import misfits
+from shadergen.targets._select import require_coverage
+from shadergen.targets._target import Target
+
+if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the process pool
+    from shadergen._workers import Pool
+    from shadergen.generate._compile import Compilation
+
+
+@dataclass(frozen=True)
+class Settings:
+    globs: Sequence[str] = ()
+    jobs: int | None = None
+    cache: bool = True
+    glslc: Path | None = None
+    profiles: Sequence[Target] = ()  # if any, keep only what one of them can run
+    required: Sequence[Target] = ()  # fail unless each can run every kernel
+    emit: Mapping[str, int] = field(default_factory=dict)  # language, and how many files; 0 for "by size"
+    progress: Callable[[int, int], None] = lambda done, total: None
+    pool: "Pool | None" = None
+
+
+@dataclass
+class Result:
+    manifest: Manifest
+    variants: list[Variant]  # those that the globs match
+    inputs: dict[str, bool]  # every path that was looked at, and whether a file was there
+    compiled: int = 0
+    optimized: int = 0
+    reasons: dict[str, str] = field(default_factory=dict)  # by the first variant of each compiled module
+    warnings: list[ShadergenError] = field(default_factory=list)
+
+
+def find_compiler(glslc: Path | None) -> Compiler:
+    if glslc:
+        from shadergen.generate._glslc import glslc_compiler
+
+        return glslc_compiler(glslc)
+    libraries = toolchain.compiler()
+    return Compiler(libraries.name, libraries.identity(), libraries.paths)
+
+
+def build(project: Project, settings: Settings) -> Result:
+    result = _Build(project, settings).run()
+    for target in settings.required:
+        require_coverage(result.manifest, result.variants, target)
+    return result
+
+
+class _Build:
+    def __init__(self, project: Project, settings: Settings) -> None:
+        self.project, self.settings = project, settings
+        self.files = project.kernel_files()
+        self.compiler = find_compiler(settings.glslc)
+        self.output = Output(project.out)
+        folders = [os.path.relpath(path, project.source) for path in (project.root, *project.include_dirs)]
+        self.fingerprint = {
+            "compiler": self.compiler.identity,
+            "version of shadergen": generator_identity(),
+            "project file": _hash([project.defaults, folders if project.file else None]),
+            "profile": _hash([settings.profiles, settings.required if settings.profiles else ()]),
+        }
+
+    def run(self) -> Result:
+        self._survey()
+        if self.last.manifest and not self.stale and self._nothing_else_to_do():
+            check_globs(self.settings.globs, self.last.variants)
+            return self._result(self.last.manifest, self.last.inputs)
+        with self.output.locked():
+            self._survey()
+            return self._rebuild()
+
+    def _survey(self) -> None:
+        self.snapshot = Snapshot()
+        self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
+        wanted = candidates(self.files, self.settings.globs)
+        self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
+        # A new choice of languages replaces the old; with none, emitted files are kept current.
+        self.emit = dict(self.settings.emit or self.output.state.emit)
+
+    def _nothing_else_to_do(self) -> bool:
+        state = self.output.state
+        return (
+            self.emit == state.emit
+            and self.last.inputs.keys() <= self.files.keys()
+            and all(self.output.holds(name, digest) for name, digest in state.files.items())
+        )
+
+    def _rebuild(self) -> Result:
+        from shadergen.generate._emit import emit
+
+        last, globs = self.last, self.settings.globs
+        # Hashed before they are parsed, so that an edit in between makes the next build run.
+        own = {name: {str(self.files[name]): self.snapshot.hash(str(self.files[name]))} for name in self.stale}
+        expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
+        planned = {k: vs for k, vs in expanded.items() if any(matches(globs, k, v.name) for v in vs)}
+        kept = {k: last.variants[k] for k in self.files if k not in planned and last.is_whole(k)}
+        named: dict[str, Sequence[Named]] = {**kept, **planned}
+        check_unique(self.files, named)
+        check_globs(globs, {**kept, **expanded})
+
+        identity = manifests.Toolchain(self.compiler.name, self.compiler.identity)
+        tables = last.manifest or Manifest(manifests.FORMAT, identity, {}, {}, {}, [])
+        compilation = self._compile(planned)
+        built, skipped = compilation.collect(tables)
+        inputs = {name: last.inputs[name] for name in kept}
+        for name, variants in planned.items():
+            if not variants[0].kernel.spec.template:  # a new NAME.comp.j2 would replace NAME.comp
+                preferred = str(shader_candidates(self.files[name])[0])
+                own[name][preferred] = self.snapshot.hash(preferred)
+            read = {last.relative(path): digest for path, digest in (own[name] | compilation.inputs[name]).items()}
+            inputs[name] = dict(sorted(read.items()))
+        skipped += [entry for entry in tables.skipped if entry.kernel in kept]
+        for target in self.settings.required if self.settings.profiles else ():  # before they are thinned
+            require_coverage(tables, [variant for variants in built.values() for variant in variants], target)
+        manifest = self._assemble(tables, identity, kept | built, skipped)
+
+        files = {}
+        for variant in manifest.variants:
+            files.update(dict.fromkeys(files_of(variant), variant.sha256))
+            if variant.output and variant.kernel in built:
+                self.output.stage(variant.output, self.output.read(variant.spirv), variant.name)
+        for name, data in emit(manifest, self.emit, self.output.read):
+            files[name] = self.output.stage(name, data)
+        files[MANIFEST] = self.output.stage(MANIFEST, manifests._encode(manifest))
+        self.output.commit(State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit))
+        return self._account(self._result(manifest, inputs), compilation)
+
+    def _compile(self, planned: Mapping[str, Sequence[Planned]]) -> "Compilation":
+        from shadergen._workers import Pool
+        from shadergen.generate._cache import Cache, shared_folder
+        from shadergen.generate._compile import Compilation
+
+        settings = self.settings
+        # Without the shared cache, one that lasts for this build still spares repeated optimising.
+        folder = shared_folder() if settings.cache else self.output.scratch / "cache"
+        cache = Cache(folder, self.compiler.identity + generator_identity())
+        compilation = Compilation(planned, self.snapshot, self.output, cache)
+        with contextlib.nullcontext(settings.pool) if settings.pool else Pool(settings.jobs) as pool:
+            compilation.run(self.compiler, pool, settings.progress)
+        if settings.cache and compilation.bytes_cached:
+            cache.grew(compilation.bytes_cached)
+        return compilation
+
+    def _assemble(
+        self,
+        tables: Manifest,
+        identity: manifests.Toolchain,
+        by_kernel: Mapping[str, list[Variant]],
+        skipped: list[manifests.Skipped],
+    ) -> Manifest:
+        variants = []
+        for variant in (variant for name in sorted(by_kernel) for variant in by_kernel[name]):
+            reasons = [(target.name, misfits(tables, variant, target)) for target in self.settings.profiles]
+            if reasons and all(why for _, why in reasons):
+                skipped.append(manifests.Skipped(variant.name, variant.kernel, f"{reasons[0][0]}: {reasons[0][1][0]}"))
+            else:
+                variants.append(variant)
+        return Manifest(
+            manifests.FORMAT,
+            identity,
+            {name: tables.kernels[name] for name in sorted(by_kernel)},
+            {variant.interface: tables.interfaces[variant.interface] for variant in variants},
+            {variant.needs: tables.needs[variant.needs] for variant in variants},
+            variants,
+            sorted(skipped, key=lambda entry: entry.name),
+        )
+
+    def _result(self, manifest: Manifest, inputs: Mapping[str, Mapping[str, str | None]]) -> Result:
+        chosen = [v for v in manifest.variants if matches(self.settings.globs, v.kernel, v.name)]
+        read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items()}
+        return Result(manifest, chosen, {self.last.path(path): there for path, there in read.items()})
+
+    def _account(self, result: Result, compilation: "Compilation") -> Result:
+        units = [unit for unit in compilation.units.values() if unit.compiled and unit.digest]
+        for unit in {unit.digest: unit for unit in reversed(units)}.values():
+            variant = unit.variants[0]
+            changes = self.stale[variant.kernel.name]
+            # Of the includes that changed, name only those that this module read.
+            read = set(map(os.path.normpath, unit.outcome.inputs))
+            why = [text for path, text in changes.items() if path in read] or changes.values()
+            result.reasons[variant.name] = "; ".join(why)
+        result.compiled = len(result.reasons)
+        result.optimized = len({unit.digest for unit in units if unit.outcome.optimized})
+        result.warnings = compilation.warnings
+        return result
+
+
+def _hash(value: object) -> str:
+    return sha256(msgspec.json.encode(value, order="deterministic"))

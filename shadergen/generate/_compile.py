@@ -1,0 +1,136 @@
+"""Compiles the variants of some kernels: each distinct text once, and none that the cache holds."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from shadergen._errors import BuildError, ManyErrors, ShadergenError
+from shadergen._files import sha256
+from shadergen._limits import COMPILE_SECONDS
+from shadergen._workers import Pool, WorkerLost
+from shadergen.generate import _worker
+from shadergen.generate._cache import Cache
+from shadergen.generate._describe import check_same_arguments, describe, module_path
+from shadergen.generate._includes import Snapshot
+from shadergen.generate._job import Compiler, Diagnostic, Outcome, Source
+from shadergen.generate._output import Output
+from shadergen.generate._problems import Problems, missing_extension
+from shadergen.generate._render import Renderer
+from shadergen.manifest import Manifest, Skipped, Variant
+from shadergen.spec._expand import Planned
+from shadergen.spirv._reflect import Reflection
+
+
+@dataclass
+class Unit:
+    """One compilation and the variants that share it."""
+
+    variants: list[Planned] = field(default_factory=list)
+    outcome: Outcome = field(default_factory=lambda: Outcome(None, [], [], {}))
+    reflection: Reflection | None = None
+    digest: str = ""
+    compiled: bool = False
+
+
+class Compilation:
+    def __init__(
+        self, planned: Mapping[str, Sequence[Planned]], snapshot: Snapshot, output: Output, cache: Cache
+    ) -> None:
+        self._planned, self._snapshot, self._output, self._cache = planned, snapshot, output, cache
+        self._problems = Problems(planned, snapshot)
+        self._done = 0
+        self.units: dict[tuple[object, ...], Unit] = {}
+        self.inputs: dict[str, dict[str, str | None]] = defaultdict(dict)
+        self.bytes_cached = 0
+        self.warnings: list[ShadergenError] = []
+
+    def run(self, compiler: Compiler, pool: Pool, progress: Callable[[int, int], None]) -> None:
+        total = sum(map(len, self._planned.values()))
+        for job, outcome in pool.map(_worker.run, self._jobs(compiler), COMPILE_SECONDS):
+            unit = self.units[_identity(job.key, job.source)]
+            unit.compiled = True
+            self._finish(unit, _lost(outcome) if isinstance(outcome, WorkerLost) else outcome)
+            progress(self._done, total)
+
+    def _jobs(self, compiler: Compiler) -> Iterator[_worker.Job]:
+        for name, variants in self._planned.items():
+            renderer = Renderer(variants[0].kernel, self._snapshot)
+            sharing = defaultdict(list)
+            for variant in variants:
+                sharing[repr(variant.variables), variant.options].append(variant)
+            for group in sharing.values():
+                try:
+                    source = renderer.source(group[0])
+                except BuildError as error:
+                    self._problems.add(error, group)
+                    if "limit" in error.message:  # each further variant would take as long to fail
+                        break
+                    continue
+                key = self._cache.source_key(source)
+                unit = self.units.setdefault(_identity(key, source), Unit())
+                unit.variants += group
+                self._done += len(group)
+                if len(unit.variants) == len(group):
+                    if cached := self._cache.lookup(key, source, self._snapshot):
+                        self._finish(unit, cached)
+                    else:
+                        yield _worker.Job(compiler, self._cache, key, source)
+            self.inputs[name].update(renderer.inputs)
+
+    def _finish(self, unit: Unit, outcome: Outcome) -> None:
+        """Put the module on disk at once, so that memory does not grow with the project."""
+        unit.outcome = outcome._replace(built=None)
+        if built := outcome.built:
+            unit.reflection, unit.digest = built.reflection, sha256(built.spirv)
+            self._output.stage(module_path(unit.digest), built.spirv, unit.variants[0].name)
+            self.bytes_cached += unit.compiled * (len(built.spirv) + 4096)
+
+    def collect(self, manifest: Manifest) -> tuple[dict[str, list[Variant]], list[Skipped]]:
+        """Each kernel's entries in declared order. Raises every error that the build met."""
+        entries: dict[str, Variant] = {}
+        skipped = []
+        for unit in self.units.values():
+            by_kernel = defaultdict(list)
+            lacking = None if unit.reflection else missing_extension(unit.outcome.diagnostics)
+            for variant in unit.variants:
+                self._note_inputs(variant.kernel.name, unit.outcome.inputs)
+                if lacking and variant.optional:
+                    skipped.append(Skipped(variant.name, variant.kernel.name, f"the compiler lacks {lacking}"))
+                    continue
+                by_kernel[variant.kernel.name].append(variant)
+                try:
+                    if unit.reflection:
+                        entries[variant.name] = describe(variant, unit.reflection, unit.digest, manifest)
+                except BuildError as error:
+                    self._problems.add(error, [variant])
+            for variants in by_kernel.values():
+                outcome = unit.outcome
+                self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)
+        if errors := self._problems.told("error"):
+            raise errors[0] if len(errors) == 1 else ManyErrors.of(errors)
+        self.warnings = self._problems.told("warning")
+        described = {}
+        for name, variants_planned in self._planned.items():
+            kernel = variants_planned[0].kernel
+            manifest.kernels[name] = kernel.rules
+            described[name] = [entries[v.name] for v in variants_planned if v.name in entries]
+            check_same_arguments(kernel, described[name], manifest)
+        return described, skipped
+
+    def _note_inputs(self, kernel: str, inputs: Mapping[str, str | None]) -> None:
+        known = self.inputs[kernel]
+        for path, digest in inputs.items():
+            if known.setdefault(path, digest) != digest:
+                known[path] = "edited during the build"
+
+
+def _identity(key: str, source: Source) -> tuple[object, ...]:
+    """The same text is another compilation where its includes could be other files."""
+    return key, os.path.dirname(source.path), source.include_dirs
+
+
+def _lost(lost: WorkerLost) -> Outcome:
+    if lost.doing == _worker.OPTIMIZING:
+        return Outcome(None, [Diagnostic("error", f"the optimiser {lost}", hint=_worker.OPTIMIZER_HINT)], [], {})
+    return Outcome(None, [Diagnostic("error", f"the compiler {lost}")], [], {})

@@ -1,0 +1,118 @@
+"""Joins a planned variant with its module's reflection, and checks that the two agree."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from shadergen._errors import BuildError, listed, suggest
+from shadergen._files import sha256
+from shadergen._values import pack_scalar
+from shadergen.manifest import Constant, Interface, Manifest, Variant
+from shadergen.spec._expand import Planned
+from shadergen.spec._kernel import Kernel
+from shadergen.spirv._module import ENABLERS
+from shadergen.spirv._reflect import Reflection
+from shadergen.targets._select import requests
+
+
+def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Manifest) -> Variant:
+    """The variant's entry. What it shares with others goes into `manifest`'s tables."""
+    kernel = planned.kernel
+    interface = _with_constants(planned, reflection.interface)
+    _check_settable(kernel, reflection)
+    local_size, shared_bytes, needs = reflection.specialize(
+        {kernel.constants[name].id: value for name, value in planned.constants.items()}
+    )
+    if not all(0 < size < 2**32 for size in local_size):
+        raise BuildError(f"the local size is {local_size}; each must be at least 1", path=kernel.shader)
+    for capability in planned.forbidden:
+        if capability in needs.capabilities:
+            message = f"the module uses the capability {capability}, which the kernel forbids"
+            raise kernel.file.error(message, "forbid", capability)
+        if capability not in ENABLERS:
+            hint = suggest(capability, ENABLERS)
+            raise kernel.file.error(f"{capability!r} is no SPIR-V capability", "forbid", capability, hint=hint)
+    x, y, z = planned.tile or local_size
+    interface_key, needs_key = _key(interface), _key(needs)
+    manifest.interfaces[interface_key], manifest.needs[needs_key] = interface, needs
+    return Variant(
+        name=planned.name,
+        kernel=kernel.name,
+        axes=planned.axes,
+        constants=planned.constants,
+        spirv=module_path(digest),
+        sha256=digest,
+        interface=interface_key,
+        needs=needs_key,
+        local_size=local_size,
+        shared_bytes=shared_bytes,
+        tile=(x, y, z),
+        wave=planned.axes.get("wave", 0),
+        fold=kernel.dispatch.fold,
+        output=planned.output,
+        listed=planned.listed,
+    )
+
+
+def module_path(digest: str) -> str:
+    """Named by content, so that a new build never overwrites a module of the last good one."""
+    return f"modules/{digest[:24]}.spv"
+
+
+def _key(value: object) -> str:
+    return sha256(msgspec.json.encode(value))[:12]
+
+
+def _with_constants(planned: Planned, interface: Interface) -> Interface:
+    """The interface with the kernel file's names on its constants."""
+    kernel = planned.kernel
+    by_id = {constant.id: constant for constant in interface.constants}
+    id_of = {constant.name: constant.id for constant in interface.constants}
+    for name, value in planned.constants.items():
+        id = kernel.constants[name].id
+        if id_of.get(name, id) != id:
+            message = f"constant {name} has id {id} here, but {id_of[name]} in the shader"
+            raise kernel.file.error(message, "constants", name, "id")
+        if id not in by_id:
+            hint = "it has: " + (listed(f"{c.name or 'a local size'} = {c.id}" for c in interface.constants) or "none")
+            message = f"constant {name} has id {id}, but the shader has no constant with that id"
+            raise kernel.file.error(message, "constants", name, "id", hint=hint)
+        declared = by_id[id]
+        try:
+            if isinstance(value, bool) and declared.type != "bool":
+                raise ValueError(f"{str(value).lower()} is a bool")
+            pack_scalar(declared.type, value)
+        except ValueError as error:
+            message = f"constant {name} has type {declared.type} in the shader, but {error}"
+            raise kernel.file.error(message, "constants", name) from None
+        by_id[id] = Constant(name, id, declared.type, declared.default)
+    return msgspec.structs.replace(interface, constants=tuple(by_id.values()))
+
+
+def _check_settable(kernel: Kernel, reflection: Reflection) -> None:
+    for what, ids in reflection.shaping_constants().items() if kernel.rules.settable else ():
+        for name in kernel.rules.settable:
+            if kernel.constants[name].id in ids:
+                message = f"constant {name} shapes {what}, so the caller may not set it"
+                raise kernel.file.error(message, "constants", name, hint="give it `values` or a `value` instead")
+
+
+def check_same_arguments(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:
+    """A caller cannot know which variant the loader will pick, so one call must suit them all."""
+    for group in requests(manifest, variants).values():
+        samples = {variant.interface: variant for variant in group}
+        names = {key: _argument_names(manifest.interfaces[key]) for key in samples}
+        for key, arguments in names.items():
+            for other, others in names.items():
+                accepted = {name for aliases in others for name in aliases}
+                if lacking := [aliases[0] for aliases in arguments if accepted.isdisjoint(aliases)]:
+                    raise BuildError(
+                        f"the loader chooses between {samples[key].name} and {samples[other].name}, "
+                        f"but only the first takes {listed(lacking)}",
+                        path=kernel.file.path,
+                        hint="declare the same buffers and push constants in both, even if one leaves some unused",
+                    )
+
+
+def _argument_names(interface: Interface) -> list[tuple[str, ...]]:
+    return [(b.name, *b.aliases) for b in interface.bindings] + [(m.name,) for m in interface.push_constants]

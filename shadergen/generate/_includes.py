@@ -1,0 +1,69 @@
+"""Resolves #include as glslc does, and remembers every path that it tried."""
+
+import codecs
+import os
+
+from shadergen._files import sha256
+from shadergen.generate._job import MAIN, Include, Source
+
+
+class Snapshot:
+    """Reads each file once, so that one build sees one version of it."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[bytes, str] | None] = {}
+
+    def read(self, path: str) -> tuple[bytes, str] | None:
+        """The contents and their hash, or None if no file is there."""
+        if path not in self._files:
+            self._files[path] = None
+            if os.path.isfile(path):
+                with open(path, "rb") as file:
+                    data = file.read()
+                self._files[path] = data.removeprefix(codecs.BOM_UTF8), sha256(data)
+        return self._files[path]
+
+    def hash(self, path: str) -> str | None:
+        return found[1] if (found := self.read(path)) else None
+
+
+class Includes:
+    """The includes of one compilation. A file is known by its index in `trace`."""
+
+    def __init__(self, source: Source, snapshot: Snapshot) -> None:
+        self._source, self._snapshot = source, snapshot
+        self.trace: list[Include] = []
+        self.paths: list[str] = []
+        self.inputs: dict[str, str | None] = {}
+        self._spelled: list[str] = []
+        self._index = {source.spelled[0]: MAIN}
+
+    def index(self, spelled: str) -> int | None:
+        """The file that the compiler calls `spelled`."""
+        return self._index.get(spelled)
+
+    def resolve(self, name: str, quoted: bool, parent: int) -> tuple[str, bytes] | None:
+        """The name that the compiler should use, and the text."""
+        source = self._source
+        folders = list(zip(source.include_dirs, source.spelled[1:], strict=False))
+        if quoted:
+            path = source.path if parent == MAIN else self.paths[parent]
+            spelled = source.spelled[0] if parent == MAIN else self._spelled[parent]
+            folders.insert(0, (os.path.dirname(path), os.path.dirname(spelled)))
+        for folder, spelled_folder in folders:
+            path = os.path.join(folder, name)
+            found = self._snapshot.read(path)
+            self.inputs[path] = found[1] if found else None
+            if found:
+                spelled = os.path.join(spelled_folder, name)
+                if (include := Include(name, quoted, parent, found[1])) not in self.trace:
+                    self._index.setdefault(spelled, len(self.trace))
+                    self.trace.append(include)
+                    self.paths.append(path)
+                    self._spelled.append(spelled)
+                return spelled, found[0]
+        return None
+
+    def replay(self, trace: list[Include]) -> bool:
+        """Whether these includes lead to the same contents here and now."""
+        return all(self.resolve(i.name, i.quoted, i.parent) and self.trace[-1] == i for i in trace)

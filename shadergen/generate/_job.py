@@ -1,0 +1,80 @@
+"""What passes between a build and its compile workers."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from shadergen.spirv._reflect import Reflection
+
+MAIN = -1  # stands for the shader itself where an include's index is expected
+
+
+class Source(NamedTuple):
+    """One compilation: a text and the flags that glslc would get."""
+
+    text: bytes
+    path: str
+    rendered: bool  # the text is not what the file at `path` holds
+    stage: str
+    target: str
+    spirv: str | None
+    optimize: str
+    debug: bool
+    warnings_as_errors: bool
+    defines: tuple[tuple[str, str], ...]
+    include_dirs: tuple[str, ...]
+    spelled: tuple[str, ...]  # `path` and `include_dirs` as the compiler is told them; -g embeds these
+
+
+class Include(msgspec.Struct, frozen=True, array_like=True):
+    """An #include as it was written, so that another checkout can resolve it again."""
+
+    name: str
+    quoted: bool
+    parent: int
+    sha256: str
+
+
+class Diagnostic(msgspec.Struct, frozen=True):
+    severity: str
+    message: str
+    file: int = MAIN
+    line: int | None = None
+    hint: str | None = None
+
+
+class Built(msgspec.Struct, frozen=True):
+    """A finished module."""
+
+    spirv: bytes
+    reflection: Reflection
+
+
+class Trace(msgspec.Struct, frozen=True):
+    """What compiling one text read and gave."""
+
+    includes: list[Include]
+    diagnostics: list[Diagnostic]
+    built_key: str
+
+
+class Outcome(NamedTuple):
+    built: Built | None
+    diagnostics: list[Diagnostic]
+    files: list[str]  # the path of each include
+    inputs: dict[str, str | None]  # every path looked at, with its hash; None if nothing was there
+    optimized: bool = False
+
+
+class Rejected(Exception):
+    """The optimiser or the validator refused a module."""
+
+
+class Compiler(NamedTuple):
+    """Which compiler to use: libraries in load order, or one executable."""
+
+    name: str
+    identity: str
+    libraries: tuple[Path, ...] = ()
+    glslc: Path | None = None

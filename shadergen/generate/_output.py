@@ -1,0 +1,124 @@
+"""The output folder: what we wrote there, and how one build replaces another."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from shadergen import manifest as manifests
+from shadergen._errors import BuildError, ManifestError, shown
+from shadergen._files import file_sha256, sha256
+
+MANIFEST = "manifest.json"
+
+
+class State(msgspec.Struct, frozen=True):
+    """What the last build read and wrote. Paths are relative and files go by content, never by time."""
+
+    settings: dict[str, str] = {}
+    inputs: dict[str, dict[str, str | None]] = {}  # by kernel
+    files: dict[str, str] = {}
+    emit: dict[str, int] = {}
+
+
+class Output:
+    """New files wait in a staging folder until `commit`, so a failed build leaves the old one whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._private = folder / ".shadergen"
+        self._staged: dict[str, Path] = {}
+        self._hashes: dict[str, str | None] = {}
+        self.state = self._read_state()
+
+    def _read_state(self) -> State:
+        try:
+            return msgspec.json.decode((self._private / "state.json").read_bytes(), type=State)
+        except (OSError, ValueError, msgspec.DecodeError):
+            return State()
+
+    def manifest(self) -> manifests.Manifest | None:
+        """The manifest that the state describes, if it is still there."""
+        if self.holds(MANIFEST, self.state.files.get(MANIFEST, "")):
+            with contextlib.suppress(ManifestError):
+                return manifests.read(self.folder / MANIFEST)
+        return None
+
+    def holds(self, name: str, digest: str) -> bool:
+        if name not in self._hashes:
+            self._hashes[name] = file_sha256(os.path.join(self.folder, name))
+        return self._hashes[name] == digest
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for other builds into this folder, then look at it afresh."""
+        from filelock import FileLock
+
+        self._refuse_foreign_manifest()
+        self._private.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._private / "lock"):
+            self.state, self._hashes = self._read_state(), {}
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.scratch.mkdir()
+            try:
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+
+    @property
+    def scratch(self) -> Path:
+        return self._private / "staging"
+
+    def _refuse_foreign_manifest(self) -> None:
+        path = self.folder / MANIFEST
+        if path.exists() and not self._private.exists() and b'"toolchain"' not in path.read_bytes():
+            message = "shadergen did not write this file, and will not replace it"
+            raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
+
+    def stage(self, name: str, data: bytes, owner: str = "") -> str:
+        digest = sha256(data)
+        if name not in self._staged and not self.holds(name, digest):
+            self._staged[name] = self._write(str(len(self._staged)), data, name, owner)
+        return digest
+
+    def read(self, name: str) -> bytes:
+        return self._staged.get(name, self.folder / name).read_bytes()
+
+    def _write(self, temporary: str, data: bytes, name: str, owner: str = "") -> Path:
+        try:
+            (self.scratch / temporary).write_bytes(data)
+        except OSError as error:
+            what = shown(self.folder / name) + (f" for {owner}" if owner else "")
+            raise BuildError(f"cannot write {what}: {error.strerror}") from None
+        return self.scratch / temporary
+
+    def commit(self, state: State) -> None:
+        """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
+        written = self.state.files | state.files
+        # Should we be killed, the next build must know every file that it may have to remove.
+        journal = msgspec.json.encode(State(files=written, emit=state.emit))
+        pending = [
+            self._write(name, data, name)
+            for name, data in (("journal", journal), ("state", msgspec.json.encode(state)))
+        ]
+        moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)
+        for folder in {(self.folder / name).parent for name in moves}:
+            folder.mkdir(parents=True, exist_ok=True)
+        pending[0].replace(self._private / "state.json")
+        for name in moves:
+            self._staged[name].replace(self.folder / name)
+        for name in written.keys() - state.files.keys():
+            self._remove(name, written[name])
+        pending[1].replace(self._private / "state.json")
+
+    def _remove(self, name: str, digest: str) -> None:
+        """A file that somebody has since replaced is theirs."""
+        if manifests._stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
+            (self.folder / name).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                for folder in Path(name).parents[:-1]:
+                    (self.folder / folder).rmdir()

@@ -1,0 +1,88 @@
+"""Collects a build's errors and warnings, so that each is told once with the variants that it hits."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from shadergen._errors import BuildError, ShadergenError, listed
+from shadergen._values import described
+from shadergen.generate._includes import Snapshot
+from shadergen.generate._job import MAIN, Diagnostic
+from shadergen.generate._line_map import LineMap
+from shadergen.generate._render import source_line
+from shadergen.spec._expand import Planned
+
+_MISSING_EXTENSION = re.compile(r"extension not supported: (\w+)")
+_SHOWN = 20
+
+
+def missing_extension(diagnostics: Sequence[Diagnostic]) -> str | None:
+    return next((found[1] for d in diagnostics if (found := _MISSING_EXTENSION.search(d.message))), None)
+
+
+@dataclass
+class _Problem:
+    error: ShadergenError
+    variants: dict[str, Planned] = field(default_factory=dict)
+
+
+class Problems:
+    def __init__(self, planned: Mapping[str, Sequence[Planned]], snapshot: Snapshot) -> None:
+        self._planned, self._snapshot = planned, snapshot
+        self._found: dict[str, dict[object, _Problem]] = {"error": {}, "warning": {}}
+
+    def add(
+        self, error: ShadergenError, variants: Sequence[Planned], severity: str = "error", key: object = None
+    ) -> None:
+        key = key or (str(error.path), error.line, error.message)
+        problem = self._found[severity].setdefault(key, _Problem(error))
+        problem.variants.update((variant.name, variant) for variant in variants)
+
+    def add_diagnostics(
+        self, diagnostics: Sequence[Diagnostic], files: Sequence[str], variants: Sequence[Planned], failed: bool
+    ) -> None:
+        """`variants` are of one kernel and share the text that was compiled."""
+        lacking = missing_extension(diagnostics) if failed else None
+        if lacking:  # the other errors follow from this one
+            first = next(d for d in diagnostics if lacking in d.message)
+            hint = "use a newer compiler, or mark these variants with `optional` to skip them"
+            diagnostics = [Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, hint)]
+        kernel, line_map, reported = variants[0].kernel, None, set()
+        for diagnostic in diagnostics:
+            path, line, hint = str(kernel.shader), diagnostic.line, diagnostic.hint
+            if diagnostic.file != MAIN:
+                path = os.path.normpath(files[diagnostic.file])
+            elif kernel.templated and line:
+                line_map = line_map or LineMap(variants[0], self._snapshot)
+                origin = line_map.origin(line, diagnostic.message)
+                hint = hint if origin else f"at line {line} of the rendered source"
+                path, line = origin or (path, None)
+            if line is None or (diagnostic.severity, path, line) not in reported:  # the rest of a line's follow
+                reported.add((diagnostic.severity, path, line))
+                error = BuildError(diagnostic.message, path=path, line=line, source=source_line(path, line), hint=hint)
+                self.add(error, variants, diagnostic.severity, lacking)
+
+    def told(self, severity: str) -> list[ShadergenError]:
+        problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))
+        for problem in problems[:_SHOWN]:
+            problem.error.hint = "\n".join(filter(None, (self._reach(problem), problem.error.hint)))
+        told = [problem.error for problem in problems[:_SHOWN]]
+        return told + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
+
+    def _reach(self, problem: _Problem) -> str:
+        kernels = sorted({variant.kernel.name for variant in problem.variants.values()})
+        among = [variant for kernel in kernels for variant in self._planned[kernel]]
+        hit = [variant for variant in among if variant.name in problem.variants]
+        first = hit[0]
+        common = {
+            name: value
+            for name, value in (first.axes | first.constants).items()
+            if all((v.axes | v.constants).get(name) == value for v in hit)
+            and any((v.axes | v.constants).get(name) != value for v in among)
+        }
+        text = f"in {len(hit)} of {len(among)} variants" + (f", all with {described(common)}" if common else "")
+        text += f": {listed((variant.name for variant in hit), 3)}"
+        if first.kernel.templated and str(problem.error.path) != str(first.kernel.file.path):
+            text += f"\nsee the rendered source: shadergen show {first.name} --glsl"
+        return text

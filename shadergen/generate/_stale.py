@@ -1,0 +1,64 @@
+"""Decides which kernels of the last build still stand, and says why the others do not."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from shadergen._errors import listed, shown
+from shadergen._files import sha256
+from shadergen.generate._includes import Snapshot
+from shadergen.generate._output import Output
+from shadergen.manifest import Variant
+
+
+@cache
+def generator_identity() -> str:
+    """A hash of the code and macros that shape the output, since a version number misses edits."""
+    package = Path(__file__).parents[1]
+    patterns = ("*.py", "spec/*.py", "spirv/*.*", "generate/*.py", "generate/*/*.j2")
+    return sha256(b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))))
+
+
+def files_of(variant: Variant) -> Iterator[str]:
+    return filter(None, (variant.spirv, variant.output))
+
+
+class LastBuild:
+    def __init__(self, output: Output, source: Path, settings: Mapping[str, str], snapshot: Snapshot) -> None:
+        self._output, self._source, self._snapshot = output, source, snapshot
+        state = output.state
+        changed = [name for name in settings if state.settings.get(name) != settings[name]]
+        self.manifest = None if changed else output.manifest()
+        self._why_none = "there was no whole earlier build"
+        if changed and state.settings:
+            self._why_none = f"the {listed(changed)} changed"
+        self.inputs = state.inputs if self.manifest else {}
+        self.variants: dict[str, list[Variant]] = defaultdict(list)
+        for variant in self.manifest.variants if self.manifest else ():
+            self.variants[variant.kernel].append(variant)
+
+    def path(self, relative: str) -> str:
+        return os.path.normpath(os.path.join(self._source, relative))
+
+    def relative(self, path: str | Path) -> str:
+        return Path(os.path.relpath(path, self._source)).as_posix()
+
+    def is_whole(self, kernel: str) -> bool:
+        holds = self._output.holds
+        return kernel in self.inputs and all(holds(f, v.sha256) for v in self.variants[kernel] for f in files_of(v))
+
+    def changes(self, kernel: str, file: Path) -> dict[str | None, str]:
+        """Why a kernel must be built again, by the path concerned. Empty if it need not."""
+        inputs = self.inputs.get(kernel, {})
+        if self.relative(file) not in inputs:
+            return {None: "the kernel is new" if self.manifest else self._why_none}
+        found: dict[str | None, str] = {}
+        for relative, digest in inputs.items():
+            path = self.path(relative)
+            if (now := self._snapshot.hash(path)) != digest:
+                found[path] = f"{shown(path)} " + ("changed" if now and digest else "is new" if now else "is gone")
+        if not found and not self.is_whole(kernel):
+            found[None] = "an output was deleted or altered"
+        return found

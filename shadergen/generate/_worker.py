@@ -1,0 +1,114 @@
+"""What a compile worker does with one source: compile, optimise, validate, reflect and cache."""
+
+import os
+import re
+from functools import cache
+from typing import NamedTuple
+
+from shadergen._workers import announce
+from shadergen.generate._cache import Cache
+from shadergen.generate._glslc import Glslc
+from shadergen.generate._includes import Includes, Snapshot
+from shadergen.generate._job import MAIN, Built, Compiler, Diagnostic, Outcome, Rejected, Source, Trace
+from shadergen.generate._shaderc import Shaderc
+from shadergen.spirv._module import SpirvError
+from shadergen.spirv._reflect import reflect
+
+OPTIMIZING = "optimising"
+OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some variants with no_optimize = "..."'
+
+_LOG_LINE = re.compile(r"(.*?)(?::(-?\d+))?: (error|warning): (.*)")
+_LOG_NOISE = re.compile(r"'' : compilation terminated|\d+ (error|warning)s?( and \d+ errors?)? generated")
+_HALF_FROM_INTEGER = re.compile(rb"\b(?:float16_t|f16vec[234])\s*\(\s*-?\s*(\d+|0[xX][0-9a-fA-F]+)[uU]?\s*\)")
+_HALF_ARITHMETIC = re.compile(rb"GL_EXT_shader_explicit_arithmetic_types(_float16)?\0|gpu_shader_half_float\0")
+
+
+class Job(NamedTuple):
+    compiler: Compiler
+    cache: Cache
+    key: str
+    source: Source
+
+
+@cache
+def backend(compiler: Compiler) -> Shaderc | Glslc:
+    return Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
+
+
+def run(job: Job) -> Outcome:
+    tools, source = backend(job.compiler), job.source
+    includes = Includes(source, Snapshot())
+    unoptimized, log = tools.compile(source, includes)
+    diagnostics = _parse_log(log, includes, failed=unoptimized is None)
+    built, fresh = None, False
+    if unoptimized is not None:
+        diagnostics += _half_miscompile(tools, source, includes, unoptimized)
+        key = job.cache.built_key(source, unoptimized)
+        try:
+            if not (built := job.cache.built(key)):
+                built, fresh = _finish(tools, source, unoptimized), source.optimize != "none"
+                job.cache.write(key, built)
+            job.cache.add_trace(job.key, Trace(includes.trace, diagnostics, key))
+        except _Failed as failure:
+            diagnostics.append(failure.args[0])
+        except OSError as error:
+            hint = "free some space, move the cache with SHADERGEN_CACHE, or pass --no-cache"
+            message = f"cannot write to the cache in {job.cache.folder}: {error.strerror}"
+            built, diagnostics = None, [Diagnostic("error", message, hint=hint)]
+    return Outcome(built, diagnostics, includes.paths, includes.inputs, fresh)
+
+
+class _Failed(Exception):
+    pass
+
+
+def _finish(tools: Shaderc | Glslc, source: Source, unoptimized: bytes) -> Built:
+    spirv = unoptimized
+    try:
+        if source.optimize != "none":
+            announce(OPTIMIZING)
+            spirv = tools.optimize(source, unoptimized)
+        return Built(spirv, reflect(unoptimized, spirv, tools.validate(source, spirv, unoptimized)))
+    except (Rejected, SpirvError) as error:
+        try:
+            tools.validate(source, unoptimized, unoptimized)
+            if source.optimize != "none":
+                raise _Failed(Diagnostic("error", f"the optimiser failed: {error}", hint=OPTIMIZER_HINT))
+        except (Rejected, SpirvError) as earlier:
+            error = earlier
+        raise _Failed(Diagnostic("error", f"the module is not valid SPIR-V for Vulkan: {error}")) from None
+
+
+def _parse_log(log: str, includes: Includes, *, failed: bool) -> list[Diagnostic]:
+    diagnostics = []
+    log = os.fsencode(log).decode(errors="replace")
+    for line in log.splitlines():
+        if (found := _LOG_LINE.match(line)) and not _LOG_NOISE.search(line):
+            name, number, severity, message = found.groups()
+            message, file = " ".join(message.split()), includes.index(name)
+            if file is None:  # the shader's own #line named it
+                diagnostics.append(Diagnostic(severity, f"{name}:{number}: {message}" if number else message))
+            else:
+                diagnostics.append(Diagnostic(severity, message, file, max(int(number or 0), 0) or None))
+    if failed and not any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        unstaged = 'cannot tell the stage: use an extension such as .comp, or set stage = "comp"'
+        diagnostics.append(Diagnostic("error", " ".join(log.split()) or unstaged))
+    return diagnostics
+
+
+def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes, spirv: bytes) -> list[Diagnostic]:
+    """glslang turns `float16_t(3)` into uninitialised memory when only 16-bit storage is enabled."""
+    if b"GL_EXT_shader_16bit_storage\0" not in spirv or _HALF_ARITHMETIC.search(spirv):
+        return []
+    warnings, file, number = [], MAIN, 0
+    text = tools.preprocess(source, includes)  # the type often hides behind a macro
+    for line in text.split(b"\n") if _HALF_FROM_INTEGER.search(text) else ():
+        number += 1
+        if marker := re.match(rb'#line (\d+) "(.*)"', line):
+            index = includes.index(os.fsdecode(marker[2]))
+            file, number = MAIN if index is None else index, int(marker[1]) - 1
+        elif found := _HALF_FROM_INTEGER.search(line):
+            message = f"glslang miscompiles {found[0].decode()} when only GL_EXT_shader_16bit_storage is enabled"
+            hint = f"write the constant as a float: {int(found[1], 16 if b'x' in found[1].lower() else 10)}.0"
+            warnings.append(Diagnostic("warning", message, file, number, hint))
+    return warnings

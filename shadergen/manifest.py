@@ -1,0 +1,224 @@
+"""The manifest: the plain data that a build hands to any host. docs/manifest.md describes each field."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from shadergen._errors import ManifestError
+from shadergen._files import read_text, sha256
+
+__all__ = ["FORMAT", "Manifest", "Variant", "read", "schema"]
+
+FORMAT = 1
+
+Scalar = bool | int | float
+Count = Annotated[int, Meta(ge=0, lt=2**32)]
+Size = Annotated[int, Meta(ge=1, lt=2**32)]
+
+# `struct` and NumPy read these codes alike. A specialization constant's bool takes four bytes.
+SCALAR_CODES = {
+    "bool": "I", "i8": "b", "u8": "B", "i16": "h", "u16": "H", "i32": "i", "u32": "I",
+    "i64": "q", "u64": "Q", "f16": "e", "f32": "f", "f64": "d",
+}  # fmt: skip
+
+
+class Binding(Struct, frozen=True):
+    set: Count
+    binding: Count
+    name: str
+    kind: str
+    element: str = ""
+    access: Literal["read", "write", "read_write"] = "read"
+    aliases: tuple[str, ...] = ()
+    alias_elements: tuple[str, ...] = ()
+    count: Count = 1
+    min_bytes: Count = 0
+    used: bool = True
+    reads_length: bool = False
+
+
+class Member(Struct, frozen=True, omit_defaults=True):
+    name: str
+    offset: Count
+    type: str
+    shape: tuple[Count, ...] = ()
+    strides: tuple[Count, ...] = ()
+    members: tuple["Member", ...] = ()
+
+
+class Constant(Struct, frozen=True):
+    name: str
+    id: Count
+    type: str
+    default: Scalar
+
+
+class Interface(Struct, frozen=True):
+    stage: str
+    entry: str
+    bindings: tuple[Binding, ...] = ()
+    push_constants: tuple[Member, ...] = ()
+    push_bytes: Count = 0
+    push_used: bool = True
+    constants: tuple[Constant, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class Matrix(Struct, frozen=True, order=True):
+    m: int
+    n: int
+    k: int
+    a: str
+    b: str
+    c: str
+    result: str
+    scope: str = "subgroup"
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k} {self.a} by {self.b} into {self.result}"
+
+
+class Needs(Struct, frozen=True):
+    vulkan: tuple[int, int] = (1, 0)
+    capabilities: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    extensions: tuple[str, ...] = ()
+    subgroup_operations: tuple[str, ...] = ()
+    one_of: tuple[tuple[str, ...], ...] = ()
+    matrices: tuple[Matrix, ...] = ()
+    unknown: tuple[str, ...] = ()
+
+
+class Variant(Struct, frozen=True, omit_defaults=True):
+    name: str
+    kernel: str
+    axes: dict[str, Any]
+    constants: dict[str, Scalar]
+    spirv: str
+    sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+    interface: str
+    needs: str
+    local_size: tuple[Size, Size, Size]
+    shared_bytes: Annotated[int, Meta(ge=0)]
+    tile: tuple[Size, Size, Size]
+    wave: Count
+    fold: Literal["x", "y"] | None = None
+    output: str | None = None
+    listed: str | None = None
+
+
+class VendorRule(Struct, frozen=True):
+    default: Scalar
+    vendors: dict[int, Scalar]
+
+
+class Rules(Struct, frozen=True):
+    """How a loader chooses among one kernel's variants."""
+
+    values: dict[str, list[Any]] = {}
+    order: list[str] = []
+    vendor_constants: dict[str, VendorRule] = {}
+    settable: list[str] = []
+    prefer: dict[str, dict[str, list[Any]]] = {}
+
+
+class Skipped(Struct, frozen=True):
+    name: str
+    kernel: str
+    reason: str
+
+
+class Toolchain(Struct, frozen=True):
+    name: str
+    sha256: str
+
+
+class Manifest(Struct, frozen=True):
+    format: int
+    toolchain: Toolchain
+    kernels: dict[str, Rules]
+    interfaces: dict[str, Interface]
+    needs: dict[str, Needs]
+    variants: list[Variant]
+    skipped: list[Skipped] = []
+
+
+def schema() -> dict[str, Any]:
+    """The manifest's JSON Schema."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Manifest)}
+
+
+def read(path: str | os.PathLike[str]) -> Manifest:
+    """Read and check a manifest. Its modules are checked when they are loaded."""
+    path = Path(path)
+    if not path.is_file():
+        raise ManifestError("there is no manifest here", path=path, hint="run: shadergen build")
+    text = read_text(path, ManifestError)
+    try:
+        _check_format(text, FORMAT, path)
+        manifest = msgspec.json.decode(text, type=Manifest)
+        _check(manifest)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise ManifestError(f"damaged manifest: {error}", path=path, hint="run: shadergen build") from None
+    return manifest
+
+
+class _Versioned(Struct):
+    format: Annotated[int, Meta(ge=1)]
+
+
+def _check_format(text: str, newest: int, path: Path) -> None:
+    found = msgspec.json.decode(text, type=_Versioned).format
+    if found > newest:
+        message = f"format {found} is newer than this shadergen reads (format {newest})"
+        raise ManifestError(message, path=path, hint="upgrade shadergen")
+
+
+def _check(manifest: Manifest) -> None:
+    names: set[str] = set()
+    for v in manifest.variants:
+        if v.name in names:
+            raise ValueError(f"two variants are named {v.name}")
+        names.add(v.name)
+        if not (v.kernel in manifest.kernels and v.interface in manifest.interfaces and v.needs in manifest.needs):
+            raise ValueError(f"{v.name} refers to a kernel, interface or needs that is not there")
+        for path in (v.spirv, v.output):
+            if path is not None and not _stays_inside(path):
+                raise ValueError(f"{v.name} points outside the manifest's folder: {path!r}")
+
+
+def _stays_inside(path: str) -> bool:
+    """Whether a relative path stays in its folder on every platform."""
+    return not re.search(r"[\\:\x00-\x1f]", path) and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def _read_module(folder: Path, variant: Variant) -> bytes:
+    path = folder / variant.spirv
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    else:
+        if sha256(data) == variant.sha256:
+            return data
+        problem = "is truncated or altered: its SHA-256 is not the manifest's"
+    raise ManifestError(f"the module of {variant.name} {problem}", path=path, hint="run: shadergen build")
+
+
+def _encode(manifest: Manifest) -> bytes:
+    """One entry a line: small, and a change gives a readable diff."""
+    encode = msgspec.json.encode
+
+    def block(value: object) -> bytes:
+        if isinstance(value, list) and value:
+            return b"[\n  " + b",\n  ".join(map(encode, value)) + b"\n ]"
+        if isinstance(value, dict) and value:
+            return b"{\n  " + b",\n  ".join(encode(k) + b": " + encode(v) for k, v in value.items()) + b"\n }"
+        return encode(value)
+
+    fields = msgspec.structs.asdict(manifest).items()
+    return b"{\n " + b",\n ".join(encode(key) + b": " + block(value) for key, value in fields) + b"\n}\n"

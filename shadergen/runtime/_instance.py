@@ -1,0 +1,145 @@
+"""Finds the devices: the system's, then the pinned CPU driver."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import threading
+from collections.abc import Iterator, Mapping
+
+from shadergen import toolchain
+from shadergen._errors import DeviceError, ShadergenError, ToolchainError
+from shadergen.runtime._adapter import NEWEST_VULKAN, Adapter
+from shadergen.runtime._vulkan import Vulkan, open_loader
+
+_DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+_PORTABILITY = "VK_KHR_portability_enumeration"
+_PREFERENCE = ("discrete", "integrated", "virtual", "other", "software")
+_environment_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """The loader takes its list of drivers only from the environment, when an instance is made."""
+    with _environment_lock:
+        before = {name: os.environ[name] for name in variables if name in os.environ}
+        os.environ.update(variables)
+        try:
+            yield
+        finally:
+            for name in variables:
+                del os.environ[name]
+            os.environ.update(before)
+
+
+class Instance:
+    def __init__(self, vk: Vulkan, variables: Mapping[str, str]) -> None:
+        self.vk, lib = vk, vk.lib
+        application = vk.new("ApplicationInfo", apiVersion=1 << 22 | NEWEST_VULKAN[1] << 12)
+        info = vk.new("InstanceCreateInfo", pApplicationInfo=application)
+        name = vk.array("char", _PORTABILITY.encode())
+        names = vk.array("char *", [name])
+        with _environment(variables):
+            offered = vk.enumerate("ExtensionProperties", lib.vkEnumerateInstanceExtensionProperties, vk.NULL)
+            if any(vk.text(extension.extensionName) == _PORTABILITY for extension in offered):
+                info.flags = vk.INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR  # MoltenVK hides otherwise
+                info.enabledExtensionCount, info.ppEnabledExtensionNames = 1, names
+            self.handle = vk.create("Instance", lib.vkCreateInstance, info)
+
+    def adapters(self) -> list[Adapter]:
+        handles = self.vk.enumerate("PhysicalDevice", self.vk.lib.vkEnumeratePhysicalDevices, self.handle)
+        return [adapter for handle in handles if (adapter := Adapter(self, handle)).usable]
+
+    def close(self) -> None:
+        self.vk.lib.vkDestroyInstance(self.handle, self.vk.NULL)
+
+
+class Search:
+    """Opens instances as they are needed. On leaving, closes all but that of `kept`."""
+
+    def __init__(self) -> None:
+        self._instances: list[Instance] = []
+        self.kept: Adapter | None = None
+
+    def __enter__(self) -> "Search":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for instance in self._instances:
+            if self.kept is None or instance is not self.kept.instance:
+                instance.close()
+
+    def _open(self, vk: Vulkan, variables: Mapping[str, str]) -> list[Adapter]:
+        self._instances.append(Instance(vk, variables))
+        if adapters := self._instances[-1].adapters():
+            return adapters
+        raise DeviceError("no Vulkan driver offers a compute device of version 1.1 or later")
+
+    def system(self) -> list[Adapter]:
+        try:
+            vk = open_loader(None)
+        except DeviceError:  # the pinned loader finds the system's drivers too
+            if not (driver := toolchain.cpu_driver(fetch=False)):
+                raise
+            vk = open_loader(driver.loader)
+        return self._open(vk, {})
+
+    def cpu(self, *, fetch: bool = True) -> Adapter:
+        if not (driver := toolchain.cpu_driver(fetch=fetch)):
+            raise DeviceError("the CPU driver is not installed", hint="run: shadergen toolchain install")
+        vk, variables = open_loader(driver.loader), dict.fromkeys(_DRIVER_VARIABLES, str(driver.icd))
+        try:
+            return self._open(vk, variables)[0]
+        except DeviceError:
+            # A system driver has left older libraries of the same names loaded; supply the newer symbols.
+            for pattern in ("libxcb-dri3.so.?", "libxcb-present.so.?", "libdrm.so.?"):
+                for library in driver.icd.parents[3].glob(f"lib/{pattern}"):
+                    with contextlib.suppress(OSError):
+                        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+            return self._open(vk, variables)[0]
+
+    def _system_or_none(self) -> list[Adapter]:
+        try:
+            return self.system()
+        except DeviceError:
+            if _drivers_are_named():
+                raise
+            return []
+
+    def choose(self, selector: str) -> Adapter:
+        if selector.lower() == "cpu":
+            return self.cpu()
+        adapters = self._system_or_none()
+        if not selector:
+            return self._default(adapters)
+
+        def find() -> Adapter | None:
+            if selector.isdecimal() and int(selector) < len(adapters):
+                return adapters[int(selector)]
+            named = (adapter for adapter in adapters if selector.lower() in adapter.name.lower())
+            return None if selector.isdecimal() and len(selector) < 3 else next(named, None)
+
+        if not find():
+            with contextlib.suppress(ShadergenError):
+                adapters.append(self.cpu(fetch=not adapters))
+        if found := find():
+            return found
+        known = "\n".join(f"{index}: {adapter.name}" for index, adapter in enumerate(adapters))
+        raise DeviceError(f"no device matches {selector!r}", hint=f"{known}\ncpu: the pinned CPU driver".strip())
+
+    def _default(self, adapters: list[Adapter]) -> Adapter:
+        best = min(adapters, key=lambda adapter: _PREFERENCE.index(adapter.kind), default=None)
+        if best is None or (best.kind == "software" and not _drivers_are_named()):
+            try:
+                best = self.cpu()
+            except (DeviceError, ToolchainError):
+                if best is None:
+                    raise
+        if best.kind == "software":
+            logging.getLogger("shadergen").warning("shadergen: no GPU found; using the software device %s", best.name)
+        return best
+
+
+def _drivers_are_named() -> bool:
+    """Whoever names the drivers wants those and no others."""
+    return any(os.environ.get(name) for name in _DRIVER_VARIABLES)

@@ -1,0 +1,90 @@
+"""Device memory, and copies to and from it through one reused staging buffer."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen._errors import DeviceError
+from shadergen.runtime._context import Context, Owner
+from shadergen.runtime._vulkan import check
+
+_SMALLEST_STAGING, _LARGEST_STAGING = 1 << 20, 64 << 20
+_serials = itertools.count()
+
+
+class Allocation:
+    """A VkBuffer with memory of its own. `serial` names it for good, whereas handles are reused."""
+
+    def __init__(self, context: Context, size: int, *, host: bool = False) -> None:
+        vk, lib, device = context.vk, context.vk.lib, context.handle
+        self.context, self.serial, self.owner = context, next(_serials), Owner(context)
+        size = max(-(-size // 16) * 16, 16)
+        if size > (heap := max(h.size for h in context.memory.memoryHeaps)):
+            message = f"out of device memory: a buffer of {size} bytes cannot fit in a heap of {heap}"
+            raise DeviceError(message, hint="work in smaller pieces")
+        usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
+        if not host:
+            usage |= vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
+        self.handle = self.owner.create("Buffer", size=size, usage=usage)
+        needs = vk.new("MemoryRequirements")
+        lib.vkGetBufferMemoryRequirements(device, self.handle, needs)
+        info = vk.new("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=self._type(needs, host))
+        self.memory = memory = vk.create("DeviceMemory", lib.vkAllocateMemory, device, info)
+        self.owner.on_close(lambda: lib.vkFreeMemory(device, memory, vk.NULL))
+        check(lib.vkBindBufferMemory(device, self.handle, memory, 0), "binding memory")
+
+    def _type(self, needs: Any, host: bool) -> int:
+        vk, memory = self.context.vk, self.context.memory
+        mappable = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT
+        # Reading uncached host memory is many times slower. Drivers list their best types first.
+        wishes = (mappable | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, mappable)
+        return next(
+            index
+            for flags in (wishes if host else (vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0))
+            for index in range(memory.memoryTypeCount)
+            if needs.memoryTypeBits >> index & 1 and memory.memoryTypes[index].propertyFlags & flags == flags
+        )
+
+    def require_open(self) -> None:
+        self.context.require_open()
+        if not self.owner.close.alive:
+            raise DeviceError("the buffer is closed")
+
+
+class Staging:
+    def __init__(self, context: Context) -> None:
+        self._context, self._owner = context, Owner(context)
+        self._commands = context.command_buffer(self._owner)
+        self._mapped: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+    def copy(self, allocation: Allocation, data: NDArray[np.uint8], *, upload: bool) -> None:
+        context = self._context
+        with context.lock:
+            allocation.require_open()
+            self._reserve(min(data.size, _LARGEST_STAGING))
+            for start in range(0, data.size, _LARGEST_STAGING):
+                piece = data[start : start + _LARGEST_STAGING]
+                if upload:
+                    self._mapped[: piece.size] = piece
+                    self._transfer(self._staging, allocation, (0, start, piece.size))
+                else:
+                    self._transfer(allocation, self._staging, (start, 0, piece.size))
+                    piece[:] = self._mapped[: piece.size]
+
+    def _transfer(self, source: Allocation, destination: Allocation, region: tuple[int, int, int]) -> None:
+        context, vk, commands = self._context, self._context.vk, self._commands
+        context.begin(commands)
+        vk.lib.vkCmdCopyBuffer(commands[0], source.handle, destination.handle, 1, vk.array("VkBufferCopy", [region]))
+        context.before_host(commands[0])
+        context.end(commands)
+        context.run(commands)
+
+    def _reserve(self, size: int) -> None:
+        if size > self._mapped.size:
+            context, vk = self._context, self._context.vk
+            size = max(1 << (size - 1).bit_length(), _SMALLEST_STAGING)
+            staging, address = Allocation(context, size, host=True), vk.ffi.new("void **")
+            check(vk.lib.vkMapMemory(context.handle, staging.memory, 0, size, 0, address), "mapping memory")
+            self._staging, self._mapped = staging, np.frombuffer(vk.ffi.buffer(address[0], size), np.uint8)

@@ -1,0 +1,37 @@
+"""Measures subgroup widths, since some drivers report one and run another."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from shadergen.manifest import Binding, Constant, Interface
+from shadergen.runtime._context import Context
+from shadergen.runtime._memory import Allocation, Staging
+from shadergen.runtime._pipeline import Launcher, Pipeline, Step
+from shadergen.targets._target import Subgroups
+
+_INTERFACE = Interface(
+    "comp", "main", (Binding(0, 0, "counts", "storage_buffer"),), constants=(Constant("threads", 0, "u32", 1),)
+)
+
+
+def probed(context: Context, staging: Staging) -> Subgroups:
+    subgroups = context.target.subgroups
+    if not subgroups.operations or not (subgroups.fixed or subgroups.can_require):
+        return subgroups
+    lanes = {size: _lanes(context, staging, size) for size in subgroups.sizes}
+    wrong = {size: count for size, count in lanes.items() if count != size}
+    # With no width to trust, even code that asks for gl_SubgroupSize goes wrong.
+    operations = subgroups.operations if len(wrong) < len(lanes) else frozenset()
+    return msgspec.structs.replace(subgroups, misreported=wrong, operations=operations)
+
+
+def _lanes(context: Context, staging: Staging, size: int) -> int:
+    spirv = Path(__file__).with_name("probe.spv").read_bytes()
+    pipeline = Pipeline(context, spirv, _INTERFACE, {"threads": size}, width=size)
+    counts, buffer = np.zeros(2, np.uint32), Allocation(context, 8)
+    staging.copy(buffer, counts.view(np.uint8), upload=True)
+    Launcher(pipeline).run(Step(pipeline, (1, 1, 1), b"", [(buffer, 8)]))
+    staging.copy(buffer, counts.view(np.uint8), upload=False)
+    return min(size // max(int(counts[0]), 1), int(counts[1]) + 1)

@@ -1,0 +1,101 @@
+"""Opens a Vulkan loader, and the few helpers that make its raw cffi layer pleasant.
+
+The `vulkan` package's own wrappers cost tens of microseconds a call, so they are not used.
+"""
+
+import ctypes
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from shadergen._errors import DeviceError
+
+_NO_MEMORY = "close the buffers that you no longer need, or work in smaller pieces"
+_NO_DRIVER = "install your GPU's Vulkan driver, or use the CPU driver with --device cpu"
+_FAILURES = {
+    -1: ("out of host memory", _NO_MEMORY),
+    -2: ("out of device memory", _NO_MEMORY),
+    -3: ("the driver failed to initialise", _NO_DRIVER),
+    -4: (
+        "the device was lost",
+        "a shader may have hung or strayed out of bounds: `shadergen verify --emulate` finds both\n"
+        "to go on, close this device and open a new one",
+    ),
+    -9: ("no Vulkan driver was found", _NO_DRIVER),
+    -10: ("too many objects", _NO_MEMORY),
+}
+
+
+def check(result: int, doing: str) -> None:
+    if result < 0:
+        problem, hint = _FAILURES.get(result, (f"Vulkan error {result}", None))
+        raise DeviceError(f"{problem} while {doing}", hint=hint)
+
+
+class Vulkan:
+    """One loader. Constants are attributes without their prefix: `vk.SHADER_STAGE_COMPUTE_BIT`."""
+
+    def __init__(self, loader: Path | None) -> None:
+        try:
+            if loader:  # the package opens a loader by name at import, and finds one already loaded
+                ctypes.CDLL(str(loader))
+            import vulkan
+        except OSError as error:
+            raise DeviceError(
+                "no Vulkan loader was found" + (f": {error}" if loader else ""),
+                hint="install your system's (libvulkan1, vulkan-loader), or run: shadergen toolchain install",
+            ) from None
+        self.ffi: Any = vulkan.ffi
+        self.lib: Any = self.ffi.dlopen(str(loader)) if loader else vulkan.lib
+        self.NULL: Any = self.ffi.NULL
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.lib, f"VK_{name}")
+        setattr(self, name, value)
+        return value
+
+    def new(self, struct: str, **fields: Any) -> Any:
+        """A pointer to `Vk<struct>` with its sType set. The caller keeps alive what the fields point to."""
+        pointer = self.ffi.new(f"Vk{struct} *", fields)
+        if hasattr(pointer, "sType") and "sType" not in fields:
+            pointer.sType = getattr(self, _structure_type(struct))
+        return pointer
+
+    def array(self, type: str, items: Any) -> Any:
+        return self.ffi.new(f"{type}[]", items)
+
+    def create(self, type: str, function: Any, *arguments: Any) -> Any:
+        """The handle from a `vkCreate...` or `vkAllocate...` that takes an allocator."""
+        handle = self.ffi.new(f"Vk{type} *")
+        check(function(*arguments, self.NULL, handle), f"creating a Vk{type}")
+        return handle[0]
+
+    def enumerate(self, type: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The array from a function that is called once for the count and once for the items."""
+        count = self.ffi.new("uint32_t *")
+        check(function(*arguments, count, self.NULL) or 0, f"listing each Vk{type}")
+        items = self.array(f"Vk{type}", count[0])
+        for item in items:
+            if hasattr(item, "sType"):
+                item.sType = getattr(self, _structure_type(type))
+        check(function(*arguments, count, items) or 0, f"listing each Vk{type}")
+        return items
+
+    def extension_function(self, instance: Any, name: str) -> Any:
+        return self.ffi.cast(f"PFN_{name}", self.lib.vkGetInstanceProcAddr(instance, name.encode()))
+
+    def text(self, characters: Any) -> str:
+        return str(self.ffi.string(characters).decode(errors="replace"))
+
+
+@cache
+def open_loader(loader: Path | None) -> Vulkan:
+    """None stands for the system's loader."""
+    return Vulkan(loader)
+
+
+@cache
+def _structure_type(struct: str) -> str:
+    return "STRUCTURE_TYPE_" + re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", struct).upper()

@@ -1,0 +1,1 @@
+"""Kernel files and their expansion into variants. Private."""

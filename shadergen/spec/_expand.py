@@ -1,0 +1,205 @@
+"""Expands a kernel into its variants."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shadergen import _limits
+from shadergen._errors import suggest
+from shadergen._values import described, label
+from shadergen.manifest import Scalar, _stays_inside
+from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed
+from shadergen.spec._options import Options, options_for
+
+_Evaluator = Callable[[Mapping[str, Any]], Any]
+_NAME_LENGTH = 200
+_OURS = ("manifest.json", "tuning.json", "modules", ".shadergen")
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A variant before it is compiled."""
+
+    name: str
+    kernel: Kernel
+    axes: dict[str, Any]
+    constants: dict[str, Scalar]
+    variables: dict[str, Any]  # what the shader sees: the axes and derived values
+    options: Options
+    tile: tuple[int, ...] | None
+    output: str | None
+    listed: str | None
+    optional: bool
+    forbidden: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Excluded:
+    kernel: str
+    values: dict[str, Any]
+    where: str
+
+
+def expand(kernel: Kernel, excluded: list[Excluded] | None = None) -> Iterator[Planned]:
+    """The variants in declared order. What `where` rules out is appended to `excluded`."""
+    return _Expansion(kernel).run(excluded)
+
+
+def combinations(kernel: Kernel) -> int:
+    return math.prod(map(len, kernel.rules.values.values())) * (len(kernel.listed) or 1)
+
+
+class _Expansion:
+    """Compiles every expression first, so that a misspelling fails even where `or` would skip it."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, spec = kernel, kernel.spec
+        self.known = {"kernel", "defines", *spec.axes}
+        self.derived = {name: self._define("derived", name, value) for name, value in spec.derived.items()}
+        self.known.update(kernel.rules.values)
+        self.computed = {
+            name: self._define("constants", name, constant.value)
+            for name, constant in kernel.constants.items()
+            if constant.value is not None
+        }
+        if kernel.listed:
+            self.known.add("name")
+        self.conditions = [spec.where] if isinstance(spec.where, str) else spec.where
+        self.where = [self._compile(source, "where") for source in self.conditions]
+        self.tile = [self._compile(size, "dispatch", "tile") for size in kernel.dispatch.tile or ()]
+        self.name = self._compile(spec.name, "name", text=True)
+        self.known.add("name")
+        self.output = self._compile(spec.output, "output", text=True)
+        self.no_optimize = self._compile(spec.no_optimize, "no_optimize")
+        self.optional = self._compile(spec.optional, "optional")
+        forbid = spec.forbid if isinstance(spec.forbid, dict) else dict.fromkeys(spec.forbid, True)
+        self.forbid = {name: self._compile(when, "forbid", name) for name, when in forbid.items()}
+
+    def _define(self, table: str, name: str, source: object) -> _Evaluator:
+        evaluator = self._compile(source, table, name)
+        self.known.add(name)
+        return evaluator
+
+    def _compile(self, source: object, *keys: str, text: bool = False) -> _Evaluator:
+        if not isinstance(source, str):
+            return lambda _: source
+        from shadergen.spec import _jinja  # plain lists of variants never need Jinja
+
+        file = self.kernel.file
+        try:
+            evaluate, reads = (_jinja.text if text else _jinja.expression)(source)
+        except Exception as error:
+            raise file.error(f"{source!r}: {_jinja.explain(error, {})[0]}", *keys, source) from None
+        for name in sorted(reads - self.known):
+            if name in self.kernel.rules.settable:
+                message = f"{keys[-1]} cannot depend on {name}, which the caller sets"
+                raise file.error(message, *keys, source, hint=f"give {name} a list of values instead")
+            raise file.error(f"{name!r} is undefined", *keys, source, hint=suggest(name, sorted(self.known)))
+        order, memo = sorted(reads), dict[str, Any]()
+
+        def run(scope: Mapping[str, Any]) -> Any:
+            inputs = {name: scope[name] for name in order}
+            if (key := repr(inputs)) not in memo:
+                try:
+                    memo[key] = evaluate(inputs)
+                except Exception as error:  # the user's expression may raise anything
+                    message, hint = _jinja.explain(error, inputs)
+                    hint = hint or (f"with {described(inputs)}" if inputs else None)
+                    raise file.error(f"{source!r}: {message}", *keys, source, hint=hint) from None
+            return memo[key]
+
+        return run
+
+    def run(self, excluded: list[Excluded] | None) -> Iterator[Planned]:
+        kernel, values = self.kernel, self.kernel.rules.values
+        if (count := combinations(kernel)) > _limits.COMBINATIONS:
+            message = f"{count:,} combinations pass the limit of {_limits.COMBINATIONS:,}"
+            raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
+        survivors = 0
+        for listed in kernel.listed or [None]:
+            options = options_for(kernel, listed)
+            base = {"kernel": kernel.name, "defines": dict(options.defines), "name": listed and listed.name}
+            for choice in itertools.product(*values.values()):
+                chosen = dict(zip(values, choice, strict=True))
+                scope = base | chosen
+                for name, evaluate in (*self.derived.items(), *self.computed.items()):
+                    scope[name] = evaluate(scope)
+                failed = next((i for i, holds in enumerate(self.where) if not holds(scope)), None)
+                if failed is None:
+                    survivors += 1
+                    yield self._variant(listed, options, chosen, scope)
+                elif excluded is not None:
+                    shown = {"name": listed.name, **chosen} if listed else chosen
+                    excluded.append(Excluded(kernel.name, shown, self.conditions[failed]))
+        if not survivors and excluded is None:
+            hint = f"see why: shadergen list-variants {kernel.name} --excluded"
+            raise kernel.file.error(f"where excludes all {count} combinations", "where", hint=hint)
+
+    def _variant(
+        self, listed: Listed | None, options: Options, chosen: dict[str, Any], scope: dict[str, Any]
+    ) -> Planned:
+        kernel = self.kernel
+        name = self._name(listed, chosen, scope)
+        constants = {n: scope.get(n, constant.default) for n, constant in kernel.constants.items()}
+        for constant in self.computed:
+            if not isinstance(value := scope[constant], int | float) or not math.isfinite(value):
+                raise kernel.file.error(f"{constant} is {value!r}, not a number or bool", "constants", constant)
+        variables = {n: scope[n] for n in (*kernel.spec.axes, *self.derived)}
+        if "name" not in variables:
+            scope["name"] = name
+        return Planned(
+            name,
+            kernel,
+            {axis: scope[axis] for axis in kernel.spec.axes},
+            constants,
+            variables,
+            options._replace(optimize="none") if self.no_optimize(scope) else options,
+            self._tile(scope),
+            self._output(listed.output if listed and listed.output else self.output(scope)),
+            listed.name if listed else None,
+            listed.optional if listed and listed.optional is not None else bool(self.optional(scope)),
+            tuple(capability for capability, when in self.forbid.items() if when(scope)),
+        )
+
+    def _name(self, listed: Listed | None, chosen: dict[str, Any], scope: dict[str, Any]) -> str:
+        name: str | None = self.name(scope)
+        if name is None or (listed and not chosen):
+            stem = listed.name if listed else identifier(self.kernel.name)
+            name = "_".join([stem, *(_name_part(key, value) for key, value in chosen.items())])
+        if not IDENTIFIER.match(name) or len(name) > _NAME_LENGTH:
+            message = f"the variant name {name!r} is not a C identifier of at most {_NAME_LENGTH} characters"
+            raise self.kernel.file.error(message, "name", name)
+        return name
+
+    def _tile(self, scope: dict[str, Any]) -> tuple[int, ...] | None:
+        tile = [evaluate(scope) for evaluate in self.tile]
+        for size in tile:
+            if isinstance(size, bool) or not isinstance(size, int | float) or size % 1 or not 0 < size < 2**32:
+                message = f"a tile size must be a whole number of at least 1, not {size!r}"
+                raise self.kernel.file.error(message, "dispatch", "tile")
+        return (*map(int, tile), 1, 1)[:3] if tile else None
+
+    def _output(self, path: str | None) -> str | None:
+        if path is not None and not _stays_inside(path):
+            message = f"output {path!r} must be a relative path that stays inside the output folder"
+            raise self.kernel.file.error(message, "output")
+        if path is not None and path.lower().split("/")[0] in _OURS:
+            raise self.kernel.file.error(f"output {path!r} is a name that shadergen uses itself", "output")
+        return path
+
+
+def identifier(text: str) -> str:
+    return re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", text)
+
+
+def _name_part(name: str, value: object) -> str:
+    text = label(value)
+    if isinstance(value, bool):
+        return name.lower() if value else f"no_{name.lower()}"
+    if isinstance(value, int | float):
+        return name.lower() + text.replace("-", "m").replace(".", "p").replace("+", "")
+    named = isinstance(value, str) or (isinstance(value, dict) and "name" in value)
+    return re.sub(r"[^A-Za-z0-9_]", "_", text if named else name.lower() + text)

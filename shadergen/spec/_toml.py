@@ -1,0 +1,61 @@
+"""Reads a TOML file into a typed struct, and points errors at the line of the key."""
+
+import re
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from shadergen._errors import BuildError, suggest
+from shadergen._files import read_text
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+
+class TomlFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = read_text(path, BuildError)
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+            message = str(error).replace(place[0], "") if place else str(error)
+            raise self._at(f"not valid TOML: {message}", int(place[1]) if place else None, None) from None
+
+    def convert(self, data: object, type: type[T], *under: str) -> T:
+        """`data`, which stands at the keys `under`, as `type`."""
+        if isinstance(data, dict):
+            for key in data:
+                if key not in type.__struct_fields__:
+                    where = f" in [{'.'.join(under)}]" if under else ""
+                    hint = suggest(key, type.__struct_fields__)
+                    raise self.error(f"unknown key {key!r}{where}", *under, key, hint=hint)
+        try:
+            return msgspec.convert(data, type)
+        except msgspec.ValidationError as error:
+            problem, _, place = str(error).partition(" - at `$")
+            keys = (*under, *re.findall(r"\.(\w+)", place))
+            problem = problem.replace("`object`", "a table").replace(" | null", "")
+            raise self.error(f"{'.'.join(keys)}: {problem[0].lower()}{problem[1:]}", *keys) from None
+
+    def error(self, message: str, *keys: str, hint: str | None = None) -> BuildError:
+        """An error at the last of `keys`, each looked for from where the one before it stands."""
+        code = re.sub(r"(?m)^[ \t]*#.*$", "", self.text)
+        at, line = 0, None
+        for key in keys:
+            word = re.escape(key)
+            as_key = re.compile(rf"(?<![\w-]){word}[\"']?[ \t]*[=.\]]").search(code, at)
+            if found := as_key or re.compile(word).search(code, at):
+                at = found.start()
+                line = code.count("\n", 0, at) + 1
+        return self._at(message, line, hint)
+
+    def _at(self, message: str, line: int | None, hint: str | None) -> BuildError:
+        source = self.text.split("\n")[line - 1] if line else None
+        return BuildError(message, path=self.path, line=line, source=source, hint=hint)

@@ -1,0 +1,1 @@
+"""What a device can do, which variant fits it, and why. Private."""

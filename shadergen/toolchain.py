@@ -1,0 +1,152 @@
+"""Finds or fetches the pinned compiler and the pinned CPU driver."""
+
+import hashlib
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from shadergen._errors import ToolchainError
+from shadergen._files import sha256, user_cache
+
+__all__: list[str] = []
+
+# A prefix of the user's own. While it is set, nothing is fetched.
+OWN_PREFIX = "SHADERGEN_TOOLCHAIN"
+
+
+@dataclass(frozen=True)
+class Packages:
+    """Pinned conda-forge packages that share a prefix in the user's cache."""
+
+    name: str
+    specs: tuple[str, ...]
+
+    @property
+    def prefix(self) -> Path:
+        return user_cache() / "toolchain" / f"{self.name}-{sha256(str(self).encode())[:8]}"
+
+    @property
+    def installed(self) -> bool:
+        return (self.prefix / ".complete").exists()
+
+    def __str__(self) -> str:
+        return ", ".join(spec.replace("==", " ") for spec in self.specs)
+
+    def install(self, *, again: bool = False) -> Path:
+        """The prefix, fetched first if need be. Safe in several processes at once."""
+        if self.installed and not again:
+            return self.prefix
+        from filelock import FileLock
+
+        self.prefix.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.prefix}.lock"):
+            if again or not self.installed:
+                # Packages hold their prefix's path, so they cannot be installed aside and moved in.
+                shutil.rmtree(self.prefix, ignore_errors=True)
+                self._fetch()
+                (self.prefix / ".complete").touch()
+        return self.prefix
+
+    def _fetch(self) -> None:
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        import rattler
+
+        async def fetch() -> None:
+            system = rattler.VirtualPackage.detect()
+            records = await rattler.solve(["conda-forge"], self.specs, virtual_packages=system)
+            await rattler.install(records, self.prefix, show_progress=sys.stderr.isatty())
+
+        print(f"shadergen: fetching the {self.name} ({self}) from conda-forge", file=sys.stderr)
+        try:
+            with ThreadPoolExecutor(1) as thread:  # the caller may already run an event loop
+                thread.submit(asyncio.run, fetch()).result()
+        except Exception as error:  # rattler's errors share no base class
+            raise ToolchainError(
+                f"cannot fetch the {self.name}: {error}",
+                hint="check the network and run: shadergen toolchain install\n"
+                "or use a prefix of your own: --toolchain DIR",
+            ) from None
+
+
+COMPILER = Packages("compiler", ("shaderc==2026.3", "glslang==16.6.0", "spirv-tools==2026.4"))
+CPU_DRIVER = Packages("cpu-driver", ("mesa-lavapipe==26.2.3", "libvulkan-loader==1.4.357.0"))
+
+
+@dataclass(frozen=True)
+class CompilerLibraries:
+    name: str
+    spirv_tools: Path
+    optimizer: Path
+    glslang: Path
+    shaderc: Path
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Each comes after those that it links to."""
+        return self.spirv_tools, self.optimizer, self.glslang, self.shaderc
+
+    def identity(self) -> str:
+        """By content: swapping one library changes results and no version string."""
+        digest = hashlib.sha256()
+        for path in self.paths:
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class CpuDriver:
+    loader: Path | None
+    icd: Path
+
+
+def own_prefix() -> Path | None:
+    return Path(value).absolute() if (value := os.environ.get(OWN_PREFIX)) else None
+
+
+def find_library(prefix: Path, *stems: str) -> Path | None:
+    for folder in ("lib", "lib64", "lib/*-linux-*", "bin", "Library/bin", "."):
+        for stem in stems:
+            for name in (f"lib{stem}.so", f"lib{stem}.so.*", f"lib{stem}.dylib", f"{stem}.dll"):
+                if found := sorted(prefix.glob(f"{folder}/{name}")):
+                    return found[0]
+    return None
+
+
+def compiler() -> CompilerLibraries:
+    own = own_prefix()
+    prefix = own or COMPILER.install()
+
+    def need(*stems: str) -> Path:
+        if found := find_library(prefix, *stems):
+            return found
+        raise ToolchainError(
+            f"no shared library lib{stems[0]} under {prefix}",
+            hint="--toolchain takes a prefix whose lib/ holds shaderc, glslang and SPIRV-Tools;\n"
+            "for a glslc executable, use --glslc PATH"
+            if own
+            else "run: shadergen toolchain install --force",
+        )
+
+    return CompilerLibraries(
+        "a toolchain of the user's own" if own else str(COMPILER),
+        need("SPIRV-Tools", "SPIRV-Tools-shared"),
+        need("SPIRV-Tools-opt"),
+        need("glslang"),
+        need("shaderc", "shaderc_shared"),
+    )
+
+
+def cpu_driver(*, fetch: bool) -> CpuDriver | None:
+    """Lavapipe from the user's own prefix, else the pinned one."""
+    own = own_prefix()
+    prefixes = [own] if own else []
+    if CPU_DRIVER.installed or (fetch and not own):
+        prefixes.append(CPU_DRIVER.install())
+    for prefix in prefixes:
+        if icds := sorted(prefix.glob("**/lvp_icd*.json" if os.name == "nt" else "share/vulkan/*/lvp_icd*")):
+            return CpuDriver(find_library(prefix, "vulkan", "vulkan-1"), icds[0])
+    return None

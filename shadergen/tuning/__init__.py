@@ -1,0 +1,1 @@
+"""Times variants and records the fastest. Private."""

@@ -1,0 +1,82 @@
+"""Compares an output with what was expected."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen._errors import ArgumentError
+from shadergen.verify._case import Expect
+
+# (rtol, atol) for an output of this many bytes an element, where a case gives no bound at all.
+_DEFAULT_BOUNDS = {2: (1e-3, 1e-4), 4: (1e-5, 1e-6), 8: (1e-12, 1e-13)}
+_MAP_ROWS, _MAP_COLUMNS = 48, 96
+
+
+@dataclass(frozen=True)
+class Comparison:
+    error: float | None  # the largest absolute one, if it is finite
+    problem: str | None = None
+    picture: list[str] | None = None
+
+
+def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
+    want = np.atleast_1d(np.asarray(expect.array))
+    got = got.reshape(want.shape)
+    try:
+        counted = np.broadcast_to(True if expect.mask is None else np.asarray(expect.mask, bool), want.shape)
+    except ValueError:
+        raise ArgumentError(f"{name}: a mask of shape {np.shape(expect.mask)} does not fit {want.shape}") from None
+    rtol, atol, rel_l2 = expect.rtol or 0.0, expect.atol or 0.0, expect.rel_l2
+    if got.dtype.kind == "f" and (expect.rtol, expect.atol, rel_l2) == (None, None, None):
+        rtol, atol = _DEFAULT_BOUNDS[got.itemsize]
+    equal = (got == want) | ~counted
+    if equal.all():
+        return Comparison(0.0)
+    if got.dtype.kind == "V":
+        return _mismatch(name, got, want, ~equal, (~equal).astype(float), "exactly")
+    with np.errstate(all="ignore"):
+        have, reference = got.astype(np.float64), want.astype(np.float64)
+        equal |= np.isnan(have) & np.isnan(reference)
+        error = np.where(equal, 0.0, np.abs(have - reference))
+        if got.dtype.kind != "f":  # float64 cannot tell large integers apart
+            error = np.where(equal, 0.0, np.maximum(error, 1.0))
+        error[np.isnan(error)] = np.inf
+        elementwise = rel_l2 is None or (expect.rtol, expect.atol) != (None, None)
+        excess = np.where(np.isinf(error), np.inf, error - (atol + rtol * np.abs(reference)) if elementwise else 0.0)
+        if (wrong := (excess > 0) & ~equal).any():
+            bounds = f"rtol={rtol:g}, atol={atol:g}" if elementwise else "not finite"
+            return _mismatch(name, got, want, wrong, error, bounds)
+        if rel_l2 is not None:
+            norm = np.linalg.norm(reference[counted & np.isfinite(reference)])
+            if (relative := np.linalg.norm(error) / norm) > rel_l2:
+                wrong = error > rel_l2 * norm / np.sqrt(counted.sum())
+                return _mismatch(name, got, want, wrong, error, f"relative L2 error {relative:.3g} > {rel_l2:g}")
+    return Comparison(float(error.max()))
+
+
+def _mismatch(
+    name: str, got: NDArray[Any], want: NDArray[Any], wrong: NDArray[np.bool_], error: NDArray[Any], bounds: str
+) -> Comparison:
+    worst = np.unravel_index(np.argmax(np.where(wrong, error, -1.0)), want.shape)
+    largest = float(error[worst])
+    problem = (
+        f"{name}[{', '.join(map(str, worst))}] is {got[worst]!s}, expected {want[worst]!s}; "
+        f"{np.count_nonzero(wrong)} of {wrong.size} elements differ ({bounds})"
+    )
+    if got.dtype.kind == "f" and np.isnan(got[worst]):
+        problem += "; outputs start as NaN, so it may never have been written"
+    return Comparison(largest if np.isfinite(largest) else None, problem, _picture(wrong))
+
+
+def _picture(wrong: NDArray[np.bool_]) -> list[str]:
+    """Rows of `#` and `.`: the last axis across, the others down, shrunk so that no mismatch is lost."""
+    if wrong.ndim == 1 or wrong.shape[-1] == wrong.size:
+        columns = min(wrong.size, max(_MAP_COLUMNS, -(-wrong.size // _MAP_ROWS)))
+        wrong = np.pad(wrong.reshape(-1), (0, -wrong.size % columns)).reshape(-1, columns)
+    cells = wrong.reshape(-1, wrong.shape[-1])
+    for axis, most in enumerate((_MAP_ROWS, _MAP_COLUMNS)):
+        size = cells.shape[axis]
+        cells = np.logical_or.reduceat(cells, np.arange(min(size, most)) * size // min(size, most), axis)
+    return ["".join(row) for row in np.where(cells, "#", ".")]

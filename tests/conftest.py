@@ -1,0 +1,47 @@
+import os
+
+import pytest
+
+from shadergen.generate._build import Settings, build
+from shadergen.runtime import Device, load
+from shadergen.spec._project import builtin_project
+
+# Two lavapipe widths that share Mesa's shader cache give wrong subgroup results.
+os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
+os.environ.setdefault("SHADERGEN_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def run_folder(tmp_path_factory):
+    """One folder for the whole run, shared by its parallel workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def run_cache(run_folder):
+    os.environ.setdefault("SHADERGEN_CACHE", str(run_folder / "cache"))
+
+
+@pytest.fixture(scope="session")
+def device():
+    with Device() as device:
+        yield device
+
+
+@pytest.fixture(scope="session")
+def bundled_build(run_folder):
+    """`bundled_build("pool1d")` builds those bundled kernels, or all, and gives the output folder."""
+
+    def built(*kernels):
+        project = builtin_project(run_folder / "bundled")
+        build(project, Settings(globs=kernels))
+        return project.out
+
+    return built
+
+
+@pytest.fixture(scope="session")
+def bundled(bundled_build, device):
+    """`bundled("pool1d")` gives a library that holds those kernels."""
+    return lambda *kernels: load(bundled_build(*kernels), device)
