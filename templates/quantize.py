@@ -1,0 +1,54 @@
+"""Cases for quantize. Codes and scales are compared exactly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from _codes import BLOCK, quantized
+from numpy.typing import NDArray
+
+from shadergen.manifest import Variant
+from shadergen.verify import Case
+
+DTYPES = {"f32": np.float32, "f16": np.float16}
+# Exponents of amax at which half a step, and the scale, are still normal numbers: denormals may be flushed.
+EXPONENTS = {"f32": range(-118, 128), "f16": range(-6, 16)}
+
+
+def on_ties(rng: np.random.Generator, amax: NDArray[np.floating]) -> NDArray[np.floating]:
+    """For each amax, a block whose other values lie as near halfway between two codes as their type allows."""
+    steps = rng.integers(0, 127, (amax.size, BLOCK)) + 0.5
+    steps[:, :2] = 127, 63.5  # amax itself, and the one tie that every type holds exactly
+    steps = rng.permuted(steps, axis=1) * rng.choice([-1, 1], steps.shape)
+    return (steps * amax.astype(np.float64)[:, None] / 127).astype(amax.dtype)
+
+
+def case(name: str, x: NDArray[np.floating]) -> Case:
+    codes, scales = quantized(x)
+    expected = {"codes": codes.view(np.uint8), "scales": scales}
+    return Case(name, scales.size, {"src": x, "blocks": scales.size}, expected, rtol=0, atol=0)
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    dtype, exponents = DTYPES[variant.axes["dtype"]], np.array(EXPONENTS[variant.axes["dtype"]])
+    yield case("ties", on_ties(rng, rng.uniform(0.5, 8, 777).astype(dtype)))
+    yield case("one block", rng.standard_normal((1, BLOCK)).astype(dtype))
+
+    sparse = (rng.integers(-1000, 1001, (67, BLOCK)) / 1000).astype(dtype)
+    sparse[::3], sparse[1::6] = 0.0, -0.0
+    sparse[:BLOCK] *= np.eye(BLOCK, dtype=dtype)
+    yield case("zeros", sparse)
+
+    amax = np.append(rng.uniform(1, 1.99, exponents.size) * 2.0**exponents, np.finfo(dtype).max)
+    yield case("magnitudes", on_ties(rng, amax.astype(dtype)))
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    dtype = DTYPES[variant.axes["dtype"]]
+    for rows, columns in ((512, 4096), (32768, 8192)):
+        blocks = rows * columns // BLOCK
+        buffers = {
+            "src": ((rows, columns), dtype),
+            "codes": ((rows, columns), np.uint8),
+            "scales": (blocks, np.float32),
+        }
+        yield Case(f"{rows}x{columns}", blocks, {"blocks": blocks}, scratch=buffers)
