@@ -1,0 +1,48 @@
+"""The cases and benchmark shapes of pool1d."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from _pool_cases import DTYPES, draw, pooled, pooled_length
+from numpy.typing import NDArray
+
+from shadergen.manifest import Variant
+from shadergen.verify import Case
+
+
+def _launch(shape: tuple[int, ...], kernel: int, stride: int, padding: int, **src: NDArray[Any]) -> dict[str, Any]:
+    rows, out_length = math.prod(shape[:-1]), pooled_length(shape[-1], kernel, stride, padding)
+    return {
+        "name": f"{'x'.join(map(str, shape))} k={kernel} s={stride} p={padding}",
+        "grid": rows * out_length,
+        "args": {"rows": rows, "in_length": shape[-1], "out_length": out_length, "padding": padding, **src},
+        "constants": {"KERNEL": kernel, "STRIDE": stride},
+    }
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    def case(x: NDArray[Any], kernel: int, stride: int, padding: int) -> Case:
+        expected = pooled(x, variant.axes["mode"], [kernel], [stride], [padding])
+        return Case(**_launch(x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
+
+    shapes = (1, 2, 3, 10), (2, 3, 1, 11), (3, 1, 2, 128)
+    for kernel, stride, padding, shape in itertools.product((1, 2, 3), (1, 2, 3), (0, 1, 2, 3), shapes):
+        yield case(draw(variant, rng, shape), kernel, stride, padding)
+    yield case(draw(variant, rng, (1, 1)), 1, 1, 0)
+    yield case(draw(variant, rng, (9, 1031)), 3, 2, 1)  # several groups, and rows at every alignment
+    yield case(draw(variant, rng, (70, 3)), 3, 1, 0)  # a run crosses many rows
+    yield case(draw(variant, rng, (3, 301)), 100, 7, 20)  # too wide for registers
+    yield case(draw(variant, rng, (5, 67)) * 1000 - 60_000, 3, 1, 1)  # sums pass the range of f16
+    holed = draw(variant, rng, (5, 69))
+    holed[:, :4] = holed[:, 20:30] = -np.inf
+    yield case(holed, 3, 2, 1)
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    dtype = DTYPES[variant.axes["dtype"]]
+    for shape, *window in (((256, 4096), 3, 2, 1), ((65536, 4096), 3, 2, 1), ((65536, 4099), 3, 1, 1)):
+        launch = _launch(shape, *window)
+        yield Case(**launch, scratch={"src": (shape, dtype), "dst": (launch["grid"], dtype)})
