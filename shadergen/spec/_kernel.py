@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from shadergen._errors import shown, suggest
-from shadergen._values import label, position
+from shadergen._values import label, same
 from shadergen._vendors import VENDORS, vendor_id
 from shadergen.manifest import Rules, Scalar, VendorRule
 from shadergen.spec._project import Defaults, Project, absolute
@@ -218,7 +218,7 @@ def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec])
             if name not in order:
                 raise file.error(f"{name!r} is not tunable", *keys, hint=suggest(name, order))
             for value in preferred:
-                if position(value, values[name]) == len(values[name]):
+                if not any(same(declared, value) for declared in values[name]):
                     hint = suggest(label(value), map(label, values[name]))
                     raise file.error(f"{name} has no value {label(value)}", *keys, hint=hint)
     return Rules(
