@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from shadergen.manifest import Variant
 from shadergen.verify import Case
 
-DTYPES = {"f32": np.float32, "f16": np.float16}
+DTYPES: dict[str, type[np.floating]] = {"f32": np.float32, "f16": np.float16}
 # Exponents of amax at which half a step, and the scale, are still normal numbers: denormals may be flushed.
 EXPONENTS = {"f32": range(-118, 128), "f16": range(-6, 16)}
 
@@ -19,13 +19,13 @@ def on_ties(rng: np.random.Generator, amax: NDArray[np.floating]) -> NDArray[np.
     steps = rng.integers(0, 127, (amax.size, BLOCK)) + 0.5
     steps[:, :2] = 127, 63.5  # amax itself, and the one tie that every type holds exactly
     steps = rng.permuted(steps, axis=1) * rng.choice([-1, 1], steps.shape)
-    return (steps * amax.astype(np.float64)[:, None] / 127).astype(amax.dtype)
+    return np.asarray(steps * amax.astype(np.float64)[:, None] / 127, amax.dtype)
 
 
 def case(name: str, x: NDArray[np.floating]) -> Case:
     codes, scales = quantized(x)
-    expected = {"codes": codes.view(np.uint8), "scales": scales}
-    return Case(name, scales.size, {"src": x, "blocks": scales.size}, expected, rtol=0, atol=0)
+    args = {"src": x, "blocks": scales.size}
+    return Case(name, scales.size, args, {"codes": codes.view(np.uint8), "scales": scales}, rtol=0, atol=0)
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

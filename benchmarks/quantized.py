@@ -1,0 +1,124 @@
+"""Times ops.quantize and ops.matmul_q, and checks their results.
+
+python benchmarks/quantized.py [BUILD_FOLDER]
+"""
+
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen import ops
+from shadergen.runtime import Buffer, Library, load
+from shadergen.tuning._worker import copy_rate, measure
+
+sys.path.append(str(Path(__file__).parents[1] / "templates"))
+from _codes import BLOCK, quantized
+from _gguf import BLOCKS, dequantized, random_weights
+
+INPUT_BYTES, WEIGHT_BYTES = 512 << 20, 256 << 20  # both far above any cache
+DRAWN_ROWS = 251  # rows repeat after this many, which keeps drawing and checking cheap
+ROW_LENGTHS = (1024, 2560, 4096, 8192, 14336, 28672)
+BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (512, 4096, 4096))  # M, N, K
+
+
+def cuda_torch() -> Any:
+    try:
+        import torch
+    except ImportError:
+        return None
+    return torch if torch.cuda.is_available() else None
+
+
+def torch_seconds(torch: Any, work: Callable[[], object]) -> float:
+    samples = []
+    for _ in range(7):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        work()
+        start.record()
+        for _ in range(5):
+            work()
+        end.record()
+        end.synchronize()
+        samples.append(start.elapsed_time(end) / 5e3)
+    return float(statistics.median(samples))
+
+
+def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
+    blocks = torch.from_numpy(x).cuda().view(-1, BLOCK)
+
+    def work() -> object:
+        amax = blocks.abs().amax(1, keepdim=True).float()
+        return (blocks * torch.where(amax > 0, 127 / amax, 0)).round_().to(torch.int8), amax / 127
+
+    return torch_seconds(torch, work)
+
+
+def best_copy_rate(torch: Any) -> float:
+    rates = {"shadergen": copy_rate(None)}
+    if torch:
+        source = torch.randn(INPUT_BYTES // 4, device="cuda")
+        destination = torch.empty_like(source)
+        rates["PyTorch"] = 2 * INPUT_BYTES / torch_seconds(torch, lambda: destination.copy_(source)) / 1e9
+    print("copy rate:", ", ".join(f"{rate:.0f} GB/s by {who}" for who, rate in rates.items()))
+    return max(rates.values())
+
+
+def repeated(drawn: NDArray[Any], rows: int) -> NDArray[Any]:
+    return drawn[np.arange(rows) % len(drawn)]
+
+
+def time_quantize(lib: Library, rng: np.random.Generator, dtype: type, size: int, copy: float, torch: Any) -> bool:
+    drawn = (rng.integers(-4000, 4001, (DRAWN_ROWS, 8192)) / 1000).astype(dtype)  # a grid, so there are ties
+    x = repeated(drawn, size // drawn[0].nbytes)
+    with lib.device.record() as sequence:
+        results = ops.quantize(lib, lib.device.array(x))
+    seconds, _ = measure(sequence)
+    exact = all(
+        isinstance(got, Buffer) and np.array_equal(got.numpy(), repeated(want, len(x)))
+        for got, want in zip(results, quantized(drawn), strict=True)
+    )
+    rate = (x.nbytes + sum(result.nbytes for result in results)) / seconds / 1e9
+    peer = f"  PyTorch {torch_quantize_seconds(torch, x) * 1e6:.0f} µs" if torch else ""
+    print(
+        f"quantize {x.dtype} {x.shape} {seconds * 1e6:8.1f} µs {rate:6.0f} GB/s {rate / copy:5.0%} of copy"
+        f"  {'exact' if exact else 'WRONG'}{peer}"
+    )
+    return exact
+
+
+def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: int, k: int, copy: float) -> bool:
+    x, drawn = rng.standard_normal((m, k), np.float32), random_weights(rng, type, DRAWN_ROWS, k)
+    weights = lib.device.array(repeated(drawn, n))
+    with lib.device.record() as sequence:
+        product = ops.matmul_q(lib, lib.device.array(x), weights, type)
+    seconds, _ = measure(sequence)
+    assert isinstance(product, Buffer)
+    codes, scales = quantized(x)
+    want = repeated(dequantized(drawn, type) @ (codes * scales.astype(np.float64).repeat(BLOCK, 1)).T, n).T
+    error = float(np.linalg.norm(product.numpy() - want) / np.linalg.norm(want))
+    rate = weights.nbytes / seconds / 1e9
+    speed = f"{rate:6.0f} GB/s {rate / copy:5.0%} of copy" if m == 1 else f"{2 * m * n * k / seconds / 1e12:6.2f} TOP/s"
+    print(f"matmul_q {type:5} M={m:<3} N={n:<7} K={k:<5} {seconds * 1e6:8.1f} µs {speed:25}  error {error:.1e}")
+    return error <= 2e-5
+
+
+def main() -> int:
+    rng, torch = np.random.default_rng(0), cuda_torch()
+    with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
+        print(lib.device.name)
+        copy, most = best_copy_rate(torch), lib.device._target.limits.maxStorageBufferRange
+        right = [time_quantize(lib, rng, t, min(INPUT_BYTES, most), copy, torch) for t in (np.float32, np.float16)]
+        print("matmul_q's time includes quantizing x; its rate counts only the weights' bytes")
+        for type, (values, size) in BLOCKS.items():
+            tokens = [(1, min(WEIGHT_BYTES, most) // (k // values * size), k) for k in ROW_LENGTHS]
+            right += [time_matmul(lib, rng, type, *shape, copy) for shape in (*tokens, *BATCHES)]
+    return 0 if all(right) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

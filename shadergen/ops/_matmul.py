@@ -1,0 +1,55 @@
+"""Multiplies activations by quantized GGUF weights."""
+
+import numpy as np
+
+from shadergen._errors import listed
+from shadergen.ops._operands import Call, Operand
+from shadergen.ops._quantize import check_activations, quantize_on_device
+from shadergen.runtime import Buffer, Library
+
+
+def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
+    """The float32 product (M, N) of `x` (M, K), once quantized, and the transpose of `weights`.
+
+    `weights` is uint8 (N, bytes): each row is K values as GGUF blocks of `type`, "q8_0", "q4_0" or "tq2_0".
+    """
+    call = Call(lib, "matmul_q")
+    check_activations(call, x)
+    call.check("weights", weights, "N, bytes", [np.uint8])
+    (m, k), (n, row_bytes) = x.shape, weights.shape
+    block_values, block_bytes = _block_of(lib, call, type)
+    if k % block_values:
+        raise call.error(f"x has rows of {k} values; for {type}, K must be a multiple of {block_values}")
+    if row_bytes != (wanted := k // block_values * block_bytes):
+        raise call.error(f"weights has rows of {row_bytes} bytes; {k} values of {type} take {wanted}")
+
+    product = call.empty("the product", (m, n), np.float32)
+    if product.size:
+        codes, scales = quantize_on_device(lib, call, x)
+        kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, row_bytes))
+        tokens = min(m, lib.device._target.limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
+        words = _whole_words(call.put(weights))
+        kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
+    return call.result(product)
+
+
+def _block_of(lib: Library, call: Call, type: str) -> tuple[int, int]:
+    """The values and the bytes in a block."""
+    rules = lib.manifest.kernels.get("matmul_q")
+    if rules is None:
+        raise call.error("the library has no kernel named 'matmul_q'")
+    for block in rules.values["type"]:
+        if block["name"] == type:
+            return (block["bytes"] - 2) * 8 // block["bits"], block["bytes"]
+    raise call.error(f"type must be one of {listed(block['name'] for block in rules.values['type'])}, not {type!r}")
+
+
+def _shape_class(tokens: int, row_bytes: int) -> str:
+    if tokens > 1:
+        return "many" if tokens >= 32 else "few"
+    return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
+
+
+def _whole_words(buffer: Buffer) -> Buffer:
+    """Blocks may end half way through a word. Allocations are rounded up, so the other half is there to bind."""
+    return Buffer(buffer.device, -(-buffer.nbytes // 4), np.uint32, buffer._allocation)
