@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
 from shadergen.runtime import Buffer, Library, load
@@ -72,15 +72,15 @@ def repeated(drawn: NDArray[Any], rows: int) -> NDArray[Any]:
     return drawn[np.arange(rows) % len(drawn)]
 
 
-def time_quantize(lib: Library, rng: np.random.Generator, dtype: type, size: int, copy: float, torch: Any) -> bool:
-    drawn = (rng.integers(-4000, 4001, (DRAWN_ROWS, 8192)) / 1000).astype(dtype)  # a grid, so there are ties
+def time_quantize(lib: Library, rng: np.random.Generator, dtype: DTypeLike, size: int, copy: float, torch: Any) -> bool:
+    drawn = np.asarray(rng.integers(-4000, 4001, (DRAWN_ROWS, 8192)) / 1000, dtype)  # a grid, so there are ties
     x = repeated(drawn, size // drawn[0].nbytes)
     with lib.device.record() as sequence:
         results = ops.quantize(lib, lib.device.array(x))
     seconds, _ = measure(sequence)
     exact = all(
         isinstance(got, Buffer) and np.array_equal(got.numpy(), repeated(want, len(x)))
-        for got, want in zip(results, quantized(drawn), strict=True)
+        for got, want in zip(results, map(np.asarray, quantized(drawn)), strict=True)
     )
     rate = (x.nbytes + sum(result.nbytes for result in results)) / seconds / 1e9
     peer = f"  PyTorch {torch_quantize_seconds(torch, x) * 1e6:.0f} µs" if torch else ""
