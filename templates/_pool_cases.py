@@ -28,8 +28,9 @@ def pooled(x: NDArray[Any], mode: str, kernel: Sequence[int], stride: Sequence[i
 
     def windows(values: NDArray[Any], fill: float) -> NDArray[Any]:
         margins = [(0, 0)] * (values.ndim - len(kernel)) + [(p, p) for p in padding]
-        every = sliding_window_view(np.pad(values, margins, constant_values=fill), kernel, axes)  # type: ignore[call-overload]
-        return np.asarray(every[..., *(slice(None, None, s) for s in stride), *(slice(None) for _ in axes)])
+        every = sliding_window_view(np.pad(values, margins, constant_values=fill), tuple(kernel), axes)
+        steps = [1] * (values.ndim - len(kernel)) + list(stride)
+        return every[tuple(slice(None, None, step) for step in steps)]
 
     counts = windows(np.ones(x.shape[-len(kernel) :]), 0).sum(axes)
     if mode == "max":

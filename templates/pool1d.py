@@ -43,6 +43,12 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     dtype = DTYPES[variant.axes["dtype"]]
-    for shape, *window in (((256, 4096), 3, 2, 1), ((65536, 4096), 3, 2, 1), ((65536, 4099), 3, 1, 1)):
+    for shape_class, shape, *window in (
+        ("dense", (256, 4096), 3, 2, 1),
+        ("dense", (65536, 4096), 3, 2, 1),
+        ("dense", (65536, 4099), 3, 1, 1),
+        ("strided", (65536, 4099), 5, 5, 0),
+        ("sparse", (65536, 4096), 16, 16, 0),
+    ):
         launch = _launch(shape, *window)
-        yield Case(**launch, scratch={"src": (shape, dtype), "dst": (launch["grid"], dtype)})
+        yield Case(**launch, scratch={"src": (shape, dtype), "dst": (launch["grid"], dtype)}, shape_class=shape_class)

@@ -3,9 +3,10 @@
 import math
 
 from shadergen.ops._operands import FLOATS, Call, Operand
-from shadergen.runtime import Library
+from shadergen.runtime import Buffer, Library
 
-pool2d = None
+_Pair = tuple[int, int]
+_SMALL_SIDE = 12  # below this, most of a tall patch or a long run would hang over the plane's edge
 
 
 def pool1d(lib: Library, x: Operand, mode: str, kernel: int, stride: int = 1, padding: int = 0) -> Operand:
@@ -15,13 +16,36 @@ def pool1d(lib: Library, x: Operand, mode: str, kernel: int, stride: int = 1, pa
     _check_mode(call, mode)
     kernel, stride = call.integer("kernel", kernel, 1), call.integer("stride", stride, 1)
     padding = call.integer("padding", padding, 0)
-    *batch, length = x.shape
-    out_length = _pooled_length(call, "length", length, kernel, stride, padding)
-    y = call.empty("the output", (*batch, out_length), x.dtype)
+    out_length = _pooled_length(call, "length", x.shape[-1], kernel, stride, padding)
+    y = call.empty("the output", (*x.shape[:-1], out_length), x.dtype)
     if y.size:
-        pool = lib.kernel("pool1d", dtype=FLOATS[x.dtype], mode=mode, KERNEL=kernel, STRIDE=stride)
-        rows = math.prod(batch)
-        pool(y.size, src=call.put(x), dst=y, rows=rows, in_length=length, out_length=out_length, padding=padding)
+        _pool_rows(lib, call.put(x), y, mode, kernel, stride, padding)
+    return call.result(y)
+
+
+def pool2d(
+    lib: Library, x: Operand, mode: str, kernel: int | _Pair, stride: int | _Pair = 1, padding: int | _Pair = 0
+) -> Operand:
+    """Pool the last two axes by "avg" or "max". An average divides by the window's area, padding included."""
+    call = Call(lib, "pool2d")
+    call.check("x", x, "..., H, W")
+    _check_mode(call, mode)
+    kernel, stride = call.pair("kernel", kernel, 1), call.pair("stride", stride, 1)
+    padding, plane = call.pair("padding", padding, 0), x.shape[-2:]
+    out_plane = [
+        _pooled_length(call, *axis) for axis in zip(("height", "width"), plane, kernel, stride, padding, strict=True)
+    ]
+    y = call.empty("the output", (*x.shape[:-2], *out_plane), x.dtype)
+    if not y.size:
+        return call.result(y)
+    src = call.put(x)
+    if kernel == plane and padding == (0, 0):
+        area = math.prod(plane)
+        _pool_rows(lib, src.view(shape=(y.size, area)), y.view(shape=(y.size, 1)), mode, area, area, 0)
+    elif stride == (1, 1) and y.shape == x.shape and min(plane) >= _SMALL_SIDE:
+        _pool_same(lib, src, y, mode, padding)
+    else:
+        _pool_planes(lib, src, y, mode, kernel, stride, padding)
     return call.result(y)
 
 
@@ -37,3 +61,43 @@ def _pooled_length(call: Call, axis: str, length: int, kernel: int, stride: int,
             f"the output would be empty: kernel {kernel} is larger than {axis} {length} with padding {padding}"
         )
     return (padded - kernel) // stride + 1
+
+
+def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, stride: int, padding: int) -> None:
+    shape_class = "dense" if stride < 4 else "strided" if stride < 8 else "sparse"
+    pool = lib.kernel(
+        "pool1d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, KERNEL=kernel, STRIDE=stride
+    )
+    rows = math.prod(src.shape[:-1])
+    pool(dst.size, src=src, dst=dst, rows=rows, in_length=src.shape[-1], out_length=dst.shape[-1], padding=padding)
+
+
+def _pool_same(lib: Library, src: Buffer, dst: Buffer, mode: str, radius: _Pair) -> None:
+    constants = {"RADIUS_H": radius[0], "RADIUS_W": radius[1], "HEIGHT": src.shape[-2], "WIDTH": src.shape[-1]}
+    pool = lib.kernel("pool2d_same", dtype=FLOATS[src.dtype], mode=mode, shape_class="same", **constants)
+    pool(dst.size, src=src, dst=dst, size=dst.size)
+
+
+def _pool_planes(
+    lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: _Pair, stride: _Pair, padding: _Pair
+) -> None:
+    *batch, out_height, out_width = dst.shape
+    shape_class = "small" if out_height < _SMALL_SIDE else {1: "stride1", 2: "stride2"}.get(stride[0], "sparse")
+    constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
+    pool = lib.kernel("pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants)
+    planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
+    latest_start = run - math.gcd(out_width, run)  # how far into its first run a row can begin
+    runs_per_row = -(-(latest_start + out_width) // run)
+    pool(
+        planes * -(-out_height // band) * runs_per_row,
+        src=src,
+        dst=dst,
+        planes=planes,
+        in_height=src.shape[-2],
+        in_width=src.shape[-1],
+        out_height=out_height,
+        out_width=out_width,
+        padding_h=padding[0],
+        padding_w=padding[1],
+        runs_per_row=runs_per_row,
+    )

@@ -1,0 +1,44 @@
+"""The cases and benchmark shapes of pool2d_same."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from _pool_cases import DTYPES, draw, pooled
+from numpy.typing import NDArray
+
+from shadergen.manifest import Variant
+from shadergen.verify import Case
+
+
+def _launch(shape: tuple[int, ...], radius: tuple[int, int], **src: NDArray[Any]) -> dict[str, Any]:
+    return {
+        "name": f"{'x'.join(map(str, shape))} radius={radius[0]}x{radius[1]}",
+        "grid": math.prod(shape),
+        "args": {"size": math.prod(shape), **src},
+        "constants": {"RADIUS_H": radius[0], "RADIUS_W": radius[1], "HEIGHT": shape[-2], "WIDTH": shape[-1]},
+    }
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    def case(x: NDArray[Any], radius: tuple[int, int]) -> Case:
+        expected = pooled(x, variant.axes["mode"], [2 * r + 1 for r in radius], (1, 1), radius)
+        return Case(**_launch(x.shape, radius, src=x), expected={"dst": expected})
+
+    yield case(draw(variant, rng, (3, 21, 64)), (1, 1))
+    yield case(draw(variant, rng, (17, 3, 9)), (1, 1))  # runs that cross rows and planes at every place
+    yield case(draw(variant, rng, (9, 7, 11)), (2, 3))
+    yield case(draw(variant, rng, (5, 3, 13)), (0, 1))
+    yield case(draw(variant, rng, (5, 2, 3)), (3, 4))  # a plane smaller than the window
+    yield case(draw(variant, rng, (2, 23, 19)), (9, 0))  # too tall for registers
+    yield case(draw(variant, rng, (11, 3, 9)) * 1000 - 60_000, (1, 1))  # sums pass the range of f16
+    holed = draw(variant, rng, (4, 21, 64))
+    holed[:, :5, :9] = -np.inf
+    yield case(holed, (1, 1))
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    for shape in ((256, 56, 56), (4096, 255, 255)):
+        scratch = dict.fromkeys(("src", "dst"), (shape, DTYPES[variant.axes["dtype"]]))
+        yield Case(**_launch(shape, (1, 1)), scratch=scratch, shape_class="same")
