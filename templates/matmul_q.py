@@ -22,10 +22,10 @@ def case(rng: np.random.Generator, type: str, m: int, n: int, k: int, grid_token
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     type = variant.axes["type"]["name"]
     block = BLOCKS[type][0]
-    yield case(rng, type, 1, 3, block)
-    yield case(rng, type, 1, 9, 35 * 256 + block % 256)
-    yield case(rng, type, 11, 67, 3 * block)
-    yield case(rng, type, 9, 2, 2 * block, grid_tokens=1)
+    yield case(rng, type, 1, 3, block)  # the weights end within a word
+    yield case(rng, type, 1, 9, 35 * 256 + block % 256)  # every team takes several turns, the last one short
+    yield case(rng, type, 11, 67, 3 * block)  # rows and tokens fill no whole tile
+    yield case(rng, type, 9, 2, 2 * block, grid_tokens=1)  # one group strides over the tokens
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
@@ -36,7 +36,7 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         ("token", 1, 98304, 2048 // size),
         ("long", 1, 24576, 8192 // size),
         ("few", 4, 4096, 4096 // values),
-        ("many", 64, 2048, 4096 // values),
+        ("many", 256, 1024, 4096 // values),
     ):
         k = blocks * values
         buffers = {

@@ -46,7 +46,7 @@ def _block_of(lib: Library, call: Call, type: str) -> tuple[int, int]:
 
 def _shape_class(tokens: int, row_bytes: int) -> str:
     if tokens > 1:
-        return "many" if tokens >= 32 else "few"
+        return "many" if tokens >= 128 else "few"
     return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
 
 
