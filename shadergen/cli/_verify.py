@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadergen._workers import Pool
-from shadergen.cli._common import add_cases, add_project, counted, print_json, progress, project_of, update
+from shadergen.cli._common import add_cases, add_project, at_least, counted, print_json, progress, project_of, update
 from shadergen.cli._report import add_reports, write_reports
+from shadergen.emulator._dispatch import DEFAULT_STEPS
 from shadergen.manifest import Manifest, Variant
 from shadergen.spec._project import Project
 from shadergen.verify._results import STATUSES, Run, Verification
@@ -38,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--emulate", action=argparse.BooleanOptionalAction, help="emulate every variant, or none")
     add("--widths", type=_widths, default=[], metavar="4,8,...", help="also emulate wave-0 variants at each")
     add("--inexact", action="store_true", help="emulate the inexact division and fma that Vulkan allows")
+    add("--max-steps", type=at_least(1), default=DEFAULT_STEPS, metavar="N", help="the emulator's budget")
     add("--strict", action="store_true", help="fail on anything that did not pass")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N shares")
     add_reports(parser)
@@ -88,6 +90,7 @@ def _replay(args: argparse.Namespace, options: Options, name: str, run: Run) -> 
         words += [f"--{flag}", str(Path(getattr(args, flag)))] if getattr(args, flag) else []
     if run.mode == "emulated":
         words += ["--emulate", "--widths", str(run.width)] + ["--inexact"] * options.inexact
+        words += ["--max-steps", str(options.max_steps)] * (options.max_steps != DEFAULT_STEPS)
     elif options.device:
         words += ["--device", options.device]
     return shlex.join(words)

@@ -1,8 +1,27 @@
 """Runs a case in the emulator."""
 
-from shadergen.emulator._faults import Unsupported
+from shadergen.emulator._dispatch import Settings, emulate
+from shadergen.emulator._faults import OverBudget
+from shadergen.emulator._program import prepared
+from shadergen.manifest import Manifest, Variant
+from shadergen.runtime._buffer import as_bytes
+from shadergen.targets._grid import workgroups
+from shadergen.targets._target import Limits
+from shadergen.verify._launch import Bytes, Launch, TooLarge
 
 
 class Emulated:
-    def __init__(self, *args, **kwargs):
-        raise Unsupported("no emulator")
+    def __init__(self, manifest: Manifest, variant: Variant, spirv: bytes, settings: Settings) -> None:
+        prepared(spirv)  # refuses what it does not implement before any case is drawn
+        self._interface = manifest.interfaces[variant.interface]
+        self._variant, self._spirv, self._settings = variant, spirv, settings
+
+    def run(self, launch: Launch) -> list[Bytes]:
+        """Each slot's bytes afterwards. Grids fold as on the least capable device."""
+        groups = workgroups(self._variant, launch.grid, Limits().maxComputeWorkGroupCount)
+        buffers = {(s.binding.set, s.binding.binding): as_bytes(s.initial).copy() for s in launch.slots}
+        try:
+            emulate(self._spirv, self._interface, launch.constants, groups, buffers, launch.push, self._settings)
+        except OverBudget as error:
+            raise TooLarge(error.message) from None
+        return list(buffers.values())

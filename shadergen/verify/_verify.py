@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shadergen._errors import DeviceError, shown
 from shadergen._workers import Pool, WorkerLost
+from shadergen.emulator._dispatch import DEFAULT_STEPS, Settings
 from shadergen.manifest import Manifest, Variant
 from shadergen.runtime._arguments import unrunnable
 from shadergen.targets._fit import misfits
@@ -27,6 +28,7 @@ class Options:
     emulate: bool | None = None  # None: only what the device cannot run
     widths: Sequence[int] = ()
     inexact: bool = False
+    max_steps: int = DEFAULT_STEPS
     seed: int = 0
     case: str | None = None
     timeout: float = 60  # for one case
@@ -107,7 +109,8 @@ class _Verifier:
             widths = (widths or [variant.wave or DEFAULT_WIDTH]) if why_not else [0, *widths]
             own = _worker.alone(self.manifest, variant)
             for width in widths:
-                yield Task(own, self.folder, cases, options.seed, options.device, width, options.inexact, options.case)
+                emulator = Settings(width, options.inexact, options.max_steps) if width else None
+                yield Task(own, self.folder, cases, options.seed, options.device, emulator, options.case)
 
     def _excuse_foreign(self, variants: Sequence[Variant], runs: dict[str, list[Run]]) -> None:
         """Wrong numbers from another vendor's constant are advisory, if this vendor's gives right ones."""

@@ -12,6 +12,7 @@ import numpy as np
 from shadergen import manifest as manifests
 from shadergen._errors import ArgumentError, BuildError, DeviceError
 from shadergen._workers import announce
+from shadergen.emulator._dispatch import Settings
 from shadergen.emulator._faults import Fault, Unsupported
 from shadergen.manifest import Manifest, Variant
 from shadergen.runtime import Device
@@ -31,13 +32,16 @@ class Task(NamedTuple):
     cases: Path
     seed: int
     device: str | None
-    width: int = 0  # to emulate at; 0 runs on the device
-    inexact: bool = False
+    emulator: Settings | None = None  # None runs on the device
     only: str | None = None  # a case's name, or a glob
 
     @property
     def variant(self) -> Variant:
         return self.manifest.variants[0]
+
+    @property
+    def width(self) -> int:
+        return self.emulator.width if self.emulator else 0
 
     def wants(self, case: object) -> bool:
         return not self.only or str(case) == self.only or fnmatchcase(str(case), self.only)
@@ -88,8 +92,8 @@ def run(task: Task) -> Run:
 def _run_cases(task: Task, result: Run) -> None:
     variant, spirv = task.variant, manifests._read_module(task.folder, task.variant)
     executor = (
-        Emulated(task.manifest, variant, spirv, task.width, inexact=task.inexact)
-        if task.width
+        Emulated(task.manifest, variant, spirv, task.emulator)
+        if task.emulator
         else Native(quiet_device(task.device), task.manifest, variant, spirv)
     )
     skips = []
