@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from shadergen._errors import ShadergenError
+from shadergen._errors import ShadergenError, listed, shown
 
 
 def sha256(data: bytes) -> str:
@@ -45,3 +46,14 @@ def user_cache() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("shadergen", appauthor=False)
+
+
+def write_new(files: Mapping[Path, bytes], hint: str) -> None:
+    """Write all the files, or none if one of them would replace another's contents."""
+    differing = [path for path, data in files.items() if os.path.lexists(path) and file_sha256(path) != sha256(data)]
+    if differing:
+        raise ShadergenError(
+            f"nothing was written, as that would replace {listed(map(shown, differing), 5)}", hint=hint
+        )
+    for path, data in files.items():
+        write_atomically(path, data)

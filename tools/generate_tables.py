@@ -1,4 +1,4 @@
-"""Writes the generated files: tables from Khronos's registries, which load too slowly, and the probe.
+"""Writes the generated files: tables from Khronos's registries, which load too slowly, and two shaders.
 
 Run `python tools/generate_tables.py` after changing a pin. A test checks that the tables are fresh.
 """
@@ -88,13 +88,13 @@ def tables() -> dict[Path, bytes]:
         "runtime/extensions.json": runtime_extensions(registry),
     }
     files = {PACKAGE / name: compact(table).encode() for name, table in contents.items()}
-    return files | {PACKAGE / "runtime/probe.spv": probe()}
+    return files | {source.with_suffix(".spv"): compiled(source) for source in PACKAGE.glob("*/*.comp")}
 
 
-def probe() -> bytes:
-    """The runtime has no compiler, so its one shader ships compiled."""
+def compiled(source: Path) -> bytes:
+    """Our own two shaders ship compiled, as the runtime has no compiler."""
     command = [COMPILER.install() / "bin/glslc", "--target-env=vulkan1.1", "-O", "-o", "-"]
-    return subprocess.run([*command, PACKAGE / "runtime/probe.comp"], capture_output=True, check=True).stdout
+    return subprocess.run([*command, source], capture_output=True, check=True).stdout
 
 
 def compact(table: dict[str, Any]) -> str:

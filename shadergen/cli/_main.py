@@ -6,9 +6,12 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 from shadergen import __version__
 from shadergen._errors import ShadergenError, shown, suggest
+from shadergen.cli._common import print_json
+from shadergen.toolchain import OWN_PREFIX
 
 # A command's module is imported only when it runs, which keeps the quick ones quick.
 COMMANDS = {
@@ -29,7 +32,13 @@ COMMANDS = {
 _INTERNAL_ERROR, _INTERRUPTED = 70, 130
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+class _PrintCMakeFolder(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        print(Path(__file__).parents[1] / "cmake")
+        parser.exit()
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="shadergen",
         usage="shadergen COMMAND [options]",
@@ -38,6 +47,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"shadergen {__version__}")
+    parser.add_argument("--cmake-dir", action=_PrintCMakeFolder, nargs=0, help="print where the CMake package is")
     parser.add_argument("command", metavar="COMMAND", help="see `shadergen COMMAND --help`")
     name = parser.parse_args(argv[:1]).command
     if name not in COMMANDS:
@@ -48,16 +58,14 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     command.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     command.set_defaults(run=module.run, usage_error=command.error)
     module.configure(command)
-    return command.parse_intermixed_args(argv[1:])
+    args = command.parse_intermixed_args(argv[1:])
+    if getattr(args, "toolchain", None):
+        os.environ[OWN_PREFIX] = os.path.abspath(args.toolchain)  # workers inherit it
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    from shadergen import toolchain
-    from shadergen.cli._common import print_json
-
-    args = _parse(sys.argv[1:] if argv is None else argv)
-    if getattr(args, "toolchain", None):
-        os.environ[toolchain.OWN_PREFIX] = os.path.abspath(args.toolchain)  # workers inherit it
+    args = parse(sys.argv[1:] if argv is None else argv)
     try:
         try:
             status: int = args.run(args)

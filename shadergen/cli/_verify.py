@@ -53,7 +53,8 @@ def run(args: argparse.Namespace) -> int:
     project = project_of(args)
     result = update(args, project)
     share, shares = args.shard
-    outcome = verified(args, project, result.manifest, result.variants[share - 1 :: shares])
+    with Pool(args.jobs) as pool:
+        outcome = verified(args, project, result.manifest, result.variants[share - 1 :: shares], pool)
     write_reports(args, [outcome], [])
     if args.json:
         print_json(outcome)
@@ -63,17 +64,15 @@ def run(args: argparse.Namespace) -> int:
     if not outcome.ran() and not counts["failed"]:
         print("error: nothing ran, so nothing was verified", file=sys.stderr)
         return 1
-    incomplete = counts["passed"] < len(outcome.variants) or any(
-        run.status != "passed" or run.cases_skipped for variant in outcome.variants for run in variant.runs
-    )
+    incomplete = not all(variant.complete for variant in outcome.variants)
     return int(bool(counts["failed"]) or (args.strict and incomplete))
 
 
 def verified(
-    args: argparse.Namespace, project: Project, manifest: Manifest, variants: Sequence[Variant]
+    args: argparse.Namespace, project: Project, manifest: Manifest, variants: Sequence[Variant], pool: Pool
 ) -> Verification:
     given = {name: getattr(args, name) for name in Options.__dataclass_fields__ if name in args}
-    with Pool(args.jobs) as pool, progress("verifying") as report:
+    with progress("verifying") as report:
         options = Options(**given, progress=report)
         outcome = verify(manifest, project.out, variants, project.kernel_files(), options, pool)
     for variant in outcome.variants:

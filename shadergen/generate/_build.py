@@ -42,6 +42,7 @@ class Settings:
     emit: Mapping[str, int] = field(default_factory=dict)  # language, and how many files; 0 for "by size"
     progress: Callable[[int, int], None] = lambda done, total: None
     pool: "Pool | None" = None
+    looked_at: set[str] = field(default_factory=set)  # gains every path tried, even if the build fails
 
 
 @dataclass
@@ -62,6 +63,14 @@ def find_compiler(glslc: Path | None) -> Compiler:
         return glslc_compiler(glslc)
     libraries = toolchain.compiler()
     return Compiler(libraries.name, libraries.identity(), libraries.paths)
+
+
+def warm_up(pool: "Pool", glslc: Path | None) -> None:
+    """Start every worker and have it load the compiler, ahead of the first edit."""
+    from shadergen._limits import COMPILE_SECONDS
+    from shadergen.generate import _compile, _worker  # noqa: F401 (Jinja and the rest load now too)
+
+    list(pool.map(_worker.warm_up, [find_compiler(glslc)] * pool.size, COMPILE_SECONDS))
 
 
 def build(project: Project, settings: Settings) -> Result:
@@ -95,7 +104,7 @@ class _Build:
             return self._rebuild()
 
     def _survey(self) -> None:
-        self.snapshot = Snapshot()
+        self.snapshot = Snapshot(self.settings.looked_at)
         self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
         wanted = candidates(self.files, self.settings.globs)
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
@@ -162,6 +171,7 @@ class _Build:
         compilation = Compilation(planned, self.snapshot, self.output, cache)
         with contextlib.nullcontext(settings.pool) if settings.pool else Pool(settings.jobs) as pool:
             compilation.run(self.compiler, pool, settings.progress)
+        settings.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
         if settings.cache and compilation.bytes_cached:
             cache.grew(compilation.bytes_cached)
         return compilation

@@ -10,13 +10,15 @@ from shadergen.generate._job import MAIN, Include, Source
 class Snapshot:
     """Reads each file once, so that one build sees one version of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, looked_at: set[str] | None = None) -> None:
+        self._looked_at = set() if looked_at is None else looked_at
         self._files: dict[str, tuple[bytes, str] | None] = {}
 
     def read(self, path: str) -> tuple[bytes, str] | None:
         """The contents and their hash, or None if no file is there."""
         if path not in self._files:
             self._files[path] = None
+            self._looked_at.add(path)
             if os.path.isfile(path):
                 with open(path, "rb") as file:
                     data = file.read()

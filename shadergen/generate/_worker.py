@@ -35,6 +35,14 @@ def backend(compiler: Compiler) -> Shaderc | Glslc:
     return Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
 
 
+def warm_up(compiler: Compiler) -> None:
+    """glslang builds its tables of built-ins on first use, which takes longer than a compilation."""
+    text = b"#version 450\nvoid main() {}"
+    source = Source(text, "", True, "comp", "vulkan1.1", None, "none", False, False, (), (), ("warm-up",))
+    if not compiler.glslc:
+        backend(compiler).compile(source, Includes(source, Snapshot()))
+
+
 def run(job: Job) -> Outcome:
     tools, source = backend(job.compiler), job.source
     includes = Includes(source, Snapshot())

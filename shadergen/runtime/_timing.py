@@ -5,7 +5,6 @@ from typing import Any
 
 from shadergen._errors import DeviceError
 from shadergen.runtime._context import Context, Owner
-from shadergen.runtime._memory import Allocation
 from shadergen.runtime._vulkan import check
 
 
@@ -30,11 +29,3 @@ def time_commands(context: Context, record: Callable[[Any], None]) -> float:
         owner.close()
     elapsed = (ticks[1] - ticks[0]) % 2**adapter.timestamp_bits
     return float(elapsed * adapter.properties.limits.timestampPeriod * 1e-9)
-
-
-def time_copy(source: Allocation, destination: Allocation, size: int) -> float:
-    vk = source.context.vk
-    region = vk.array("VkBufferCopy", [(0, 0, size)])
-    return time_commands(
-        source.context, lambda commands: vk.lib.vkCmdCopyBuffer(commands, source.handle, destination.handle, 1, region)
-    )

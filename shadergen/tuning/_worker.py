@@ -4,6 +4,7 @@ import dataclasses
 import math
 import statistics
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from shadergen import manifest as manifests
 from shadergen._errors import ShadergenError
 from shadergen._workers import announce
+from shadergen.manifest import Binding, Interface
 from shadergen.runtime import Buffer, Device, Kernel, Sequence
 from shadergen.runtime._arguments import constants_for
-from shadergen.runtime._timing import time_copy
+from shadergen.runtime._pipeline import Pipeline, Step
 from shadergen.verify._case import Case
 from shadergen.verify._cases_file import read_cases
 from shadergen.verify._launch import TooLarge, prepare
@@ -22,6 +24,8 @@ from shadergen.verify._worker import Task, quiet_device
 
 _SAMPLES, _SAMPLE_SECONDS, _MOST_REPEATS = 7, 0.002, 1000
 _SLOW_SECONDS = 0.02  # beyond this, three samples are enough
+_COPY = Interface("comp", "main", tuple(Binding(0, n, "", "storage_buffer", access="read_write") for n in (0, 1)))
+_COPY_BYTES, _COPY_ROW_BYTES = 1 << 30, 1 << 20  # a row is 256 workgroups of copy.comp
 
 
 def measure(sequence: Sequence) -> tuple[float, float]:
@@ -98,6 +102,11 @@ def _arguments(device: Device, task: Task, case: Case) -> dict[str, Any]:
 def copy_rate(selector: str | None) -> float:
     """The device's own rate for a large copy, in GB/s of bytes read plus bytes written."""
     device = quiet_device(selector)
-    size = min(device._target.limits.maxStorageBufferRange, 1 << 29) // 16 * 16
-    source, destination = _random(device, "", size // 4, np.dtype(np.float32)), device.empty(size, np.uint8)
-    return 2 * size / min(time_copy(source._allocation, destination._allocation, size) for _ in range(8)) / 1e9
+    rows = min(device._target.limits.maxStorageBufferRange, _COPY_BYTES) // _COPY_ROW_BYTES
+    size = rows * _COPY_ROW_BYTES
+    buffers = _random(device, "", size // 4, np.dtype(np.float32)), device.empty(size, np.uint8)
+    spirv = Path(__file__).with_name("copy.spv").read_bytes()
+    pipeline = Pipeline(device._context, spirv, _COPY, {}, width=0)
+    with device.record() as sequence:
+        sequence._steps.append(Step(pipeline, (256, rows, 1), b"", [(b._allocation, size) for b in buffers]))
+    return 2 * size / measure(sequence)[0] / 1e9

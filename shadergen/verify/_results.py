@@ -41,6 +41,10 @@ class VariantResult(Struct):
     reason: str
     runs: list[Run]
 
+    @property
+    def complete(self) -> bool:
+        return all(run.status == "passed" and not run.cases_skipped for run in self.runs)
+
 
 class Verification(Struct):
     device: str

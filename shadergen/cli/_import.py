@@ -1,0 +1,48 @@
+"""shadergen import"""
+
+import argparse
+import os
+from pathlib import Path
+
+import tomli_w
+
+from shadergen._errors import BuildError, shown
+from shadergen._files import write_atomically, write_new
+from shadergen.cli._common import counted, print_json
+from shadergen.spec._commands import read_commands
+from shadergen.spec._convert import convert
+from shadergen.spec._project import absolute
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="a build log, or the output of make -n or ninja -t commands")
+    add("--directory", type=Path, default=Path(), metavar="DIR", help="where the commands ran (default: here)")
+    add("--source", type=Path, default=Path("kernels"), metavar="DIR", help="for the kernel files (default kernels)")
+    add("--out", type=Path, default=Path("build"), metavar="DIR", help="the project's output folder (default build)")
+    add("--force", action="store_true", help="replace files that are already there")
+
+
+def run(args: argparse.Namespace) -> int:
+    commands, others = read_commands(args.file, absolute(args.directory))
+    if not commands:
+        hint = "a quiet build hides them: try make -nB, make VERBOSE=1 or ninja -t commands"
+        raise BuildError(f"none of its {counted(others, 'line')} is a glslc command", path=args.file, hint=hint)
+    kernels, variants = convert(commands, args.file, absolute(args.source))
+    project = {key: Path(os.path.relpath(getattr(args, key))).as_posix() for key in ("source", "out")}
+    files = {**kernels, Path("shadergen.toml"): tomli_w.dumps(project).encode()}
+    if args.force:
+        for path, data in files.items():
+            write_atomically(path, data)
+    else:
+        write_new(files, hint="pass --force to replace them")
+    if args.json:
+        print_json({"commands": len(commands), "variants": variants, "kernels": len(kernels), "other_lines": others})
+    else:
+        print(f"wrote shadergen.toml and {counted(len(kernels), 'kernel file')} in {shown(args.source)}")
+        print(
+            f"{counted(variants, 'variant')} from {counted(len(commands), 'command')}; "
+            f"{counted(others, 'other line')} passed over"
+        )
+        print("next: shadergen build")
+    return 0

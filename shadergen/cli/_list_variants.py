@@ -1,0 +1,177 @@
+"""shadergen list-variants"""
+
+import argparse
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shadergen._errors import SelectionError, suggest
+from shadergen._values import described, label
+from shadergen.cli._common import add_device, add_project, counted, print_json, print_table, project_of, update
+from shadergen.manifest import Manifest, Variant
+from shadergen.spec._expand import Excluded
+from shadergen.spec._plan import plan
+from shadergen.spec._project import Project
+from shadergen.targets._target import Target
+
+Entry = dict[str, Any]
+
+
+def _condition(text: str) -> tuple[str, list[str]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("must be NAME=VALUE")
+    return name.strip(), [value.strip().lower() for value in values.split(",")]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_project(parser)
+    add = parser.add_argument
+    add("--axis", type=_condition, action="append", default=[], metavar="NAME=V[,V]", help="keep these values")
+    add("--excluded", action="store_true", help="also show what `where` ruled out, and why")
+    add("--sizes", action="store_true", help="show which axis values cost the bytes")
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument("--profile", metavar="P", help="a vulkaninfo --json file or a built-in name")
+    add_device(target)
+    add("--shape-class", metavar="CLASS", help="with --profile or --device: select for this class")
+
+
+def run(args: argparse.Namespace) -> int:
+    project, target = project_of(args), _target(args)
+    document: dict[str, Any] = {}
+    excluded: list[Excluded] | None = [] if args.excluded else None
+    needs_build = target or args.sizes
+    variants: Sequence[Any] = plan(project, args.globs, excluded) if args.excluded or not needs_build else ()
+    entries = [_entry(variant, variant.kernel.name) for variant in variants]
+    if needs_build:
+        result = update(args, project)
+        entries = [_entry(variant, variant.kernel) for variant in result.variants]
+        for entry, variant in zip(entries, result.variants, strict=True) if args.sizes else ():
+            entry.update(bytes=(project.out / variant.spirv).stat().st_size, module=variant.spirv)
+        if target:
+            document["device"] = target.name
+            _add_fit(entries, result.variants, result.manifest, target, project, args.shape_class)
+    _check_conditions(args.axis, entries)
+    document["variants"] = [entry for entry in entries if _holds(args.axis, entry["axes"] | entry["constants"])]
+    if excluded is not None:
+        kernels = {entry["kernel"] for entry in entries} | set(args.globs)
+        document["excluded"] = [
+            e for e in excluded if _holds(args.axis, e.values) and (e.kernel in kernels or not args.globs)
+        ]
+    if args.sizes:
+        document["sizes"] = _sizes(document["variants"])
+    (print_json if args.json else _print)(document)
+    return 0
+
+
+def _entry(variant: Variant, kernel: str) -> Entry:
+    return {"name": variant.name, "kernel": kernel, "axes": variant.axes, "constants": variant.constants}
+
+
+def _target(args: argparse.Namespace) -> Target | None:
+    if args.profile:
+        from shadergen.targets._profile import read_profile
+
+        return read_profile(args.profile)
+    if args.device:
+        from shadergen._workers import Pool
+        from shadergen.verify._verify import find_target
+
+        with Pool(1) as pool:
+            return find_target(pool, args.device)
+    return None
+
+
+def _add_fit(
+    entries: list[Entry],
+    variants: Sequence[Variant],
+    manifest: Manifest,
+    target: Target,
+    project: Project,
+    shape_class: str | None,
+) -> None:
+    from shadergen.targets._fit import misfits
+    from shadergen.targets._select import best, ranked, requests
+    from shadergen.targets._tuned import FILE_NAME, read_winners, tuned_names
+
+    winners = read_winners(project.out / FILE_NAME)
+    selected = set()
+    for group in requests(manifest, manifest.variants).values():
+        tuned = tuned_names(winners, target, shape_class, group)
+        if chosen := best(manifest, ranked(manifest, group, target, shape_class, tuned), target):
+            selected.add(chosen.name)
+    for entry, variant in zip(entries, variants, strict=True):
+        reasons = misfits(manifest, variant, target)
+        entry.update(runs=not reasons, reasons=reasons, selected=variant.name in selected)
+
+
+def _check_conditions(conditions: Sequence[tuple[str, list[str]]], entries: Sequence[Entry]) -> None:
+    for name, wanted in conditions:
+        rows = [entry["axes"] | entry["constants"] for entry in entries]
+        if not (known := dict.fromkeys(label(row[name]).lower() for row in rows if name in row)):
+            hint = suggest(name, {key for row in rows for key in row})
+            raise SelectionError(f"no variant has an axis or constant {name!r}", hint=hint)
+        for value in wanted:
+            if value not in known:
+                raise SelectionError(f"no variant has {name}={value}", hint=suggest(value, known))
+
+
+def _holds(conditions: Sequence[tuple[str, list[str]]], values: Mapping[str, Any]) -> bool:
+    return all(name in values and label(values[name]).lower() in wanted for name, wanted in conditions)
+
+
+def _sizes(entries: Sequence[Entry]) -> list[Entry]:
+    """For each value, the bytes that dropping it would save: those of the modules that only it uses."""
+    sizes = []
+    for kernel, group in itertools.groupby(entries, key=lambda entry: entry["kernel"]):
+        own = list(group)
+        size = {entry["module"]: entry["bytes"] for entry in own}
+        sizes.append({"kernel": kernel, "axis": None, "value": None, "variants": len(own), "bytes": sum(size.values())})
+        for axis in own[0]["axes"]:
+            for value in dict.fromkeys(label(entry["axes"][axis]) for entry in own):
+                others = [entry["module"] for entry in own if label(entry["axes"][axis]) != value]
+                saved = sum(size[module] for module in size.keys() - set(others))
+                sizes.append(
+                    {"kernel": kernel, "axis": axis, "value": value, "variants": len(own) - len(others), "bytes": saved}
+                )
+    return sizes
+
+
+def _print(document: dict[str, Any]) -> None:
+    entries = document["variants"]
+    for _, group in itertools.groupby(entries, key=lambda entry: entry["kernel"]):
+        rows = [_row(entry) for entry in group]
+        print_table([heading for heading, _ in rows[0]], ([cell for _, cell in row] for row in rows))
+        print()
+    if "sizes" in document:
+        print_table(
+            ("kernel", "value", "variants", "bytes that only these use"),
+            (
+                (s["kernel"], f"{s['axis']}={s['value']}" if s["axis"] else "(all)", s["variants"], f"{s['bytes']:11,}")
+                for s in document["sizes"]
+            ),
+        )
+        print()
+    summary = counted(len(entries), "variant")
+    if document.get("excluded"):
+        print_table(
+            ("kernel", "excluded", "fails"), ((e.kernel, described(e.values), e.where) for e in document["excluded"])
+        )
+        print()
+    if "excluded" in document:
+        summary += f", {len(document['excluded']):,} excluded"
+    if "device" in document:
+        summary += f", of which {sum(entry['runs'] for entry in entries):,} run on {document['device']}"
+    print(summary)
+
+
+def _row(entry: Entry) -> list[tuple[str, str]]:
+    """Each column's heading and cell."""
+    row = [(entry["kernel"], entry["name"])]
+    row += [(name, label(value)) for name, value in (entry["axes"] | entry["constants"]).items()]
+    if "bytes" in entry:
+        row.append(("bytes", f"{entry['bytes']:,}"))
+    if "runs" in entry:
+        fits = "yes, selected" if entry["selected"] else "yes"
+        row.append(("runs", fits if entry["runs"] else "no: " + "; ".join(entry["reasons"])))
+    return row

@@ -1,0 +1,130 @@
+"""Finds the fastest correct variant for each request and shape class, and records it for the loader."""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from shadergen._files import file_sha256, write_atomically
+from shadergen.manifest import Variant
+from shadergen.targets._select import foreign_constants, ranked, requests
+from shadergen.targets._tuned import FILE_NAME, Winner, fingerprint, read_winners, write_winners
+from shadergen.tuning._bench import Bench
+from shadergen.verify._results import Timing
+from shadergen.verify._verify import verify
+
+
+class Trial(msgspec.Struct):
+    """One variant's outcome. `rejected` says why it does not count, if it does not."""
+
+    timings: list[Timing] = []
+    rejected: str | None = None
+    failed: bool = False
+
+
+class Choice(msgspec.Struct):
+    winner: Winner
+    default: str  # what the loader would pick untuned
+    default_slowdown: float | None
+
+
+class Tuning(msgspec.Struct):
+    device: str
+    choices: list[Choice] = []
+    rejected: dict[str, str] = {}
+    failed: int = 0
+    timed: int = 0
+    resumed: int = 0
+
+
+class _Journal:
+    """The trials of a run that has not finished, so that the next one need not repeat them."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.trials: dict[str, Trial] = {}
+        with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):
+            self.trials = msgspec.json.decode(path.read_bytes(), type=dict[str, Trial])
+
+    def add(self, key: str, trial: Trial) -> None:
+        self.trials[key] = trial
+        write_atomically(self._path, msgspec.json.encode(self.trials))
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int], None]) -> Tuning:
+    private, path = bench.folder / ".shadergen", bench.folder / FILE_NAME
+    with FileLock(private / "tune.lock"):
+        winners = read_winners(path)
+        journal, tuning = _Journal(private / "tune.json"), Tuning(bench.target.name)
+        groups = {key: _candidates(bench, group) for key, group in requests(bench.manifest, variants).items()}
+        for (kernel, request), candidates in groups.items():
+            timings = {}
+            for variant in candidates:
+                trial = _trial(bench, variant, journal, tuning)
+                if trial.rejected:
+                    tuning.rejected[variant.name] = trial.rejected
+                    tuning.failed += trial.failed
+                else:
+                    timings[variant.name] = trial.timings
+                progress(tuning.timed + tuning.resumed, sum(map(len, groups.values())))
+            if choices := list(_choices(bench, request, candidates, timings)):
+                tuning.choices += choices
+                key = bench.target.name, bench.target.driver, kernel, request
+                winners = [w for w in winners if (w.device, w.driver, w.kernel, w.request) != key]
+                winners += [choice.winner for choice in choices]
+                write_winners(path, winners)
+        journal.remove()
+    return tuning
+
+
+def _candidates(bench: Bench, group: Sequence[Variant]) -> list[Variant]:
+    """Those that the loader could pick: it never trades the vendor's constants for speed."""
+    rules = bench.manifest.kernels[group[0].kernel]
+    foreign = {v.name: len(foreign_constants(rules, v, bench.target.vendor)) for v in group if not bench.why_not(v)}
+    fewest = min(foreign.values(), default=0)
+    return [variant for variant in group if foreign.get(variant.name) == fewest]
+
+
+def _trial(bench: Bench, variant: Variant, journal: _Journal, tuning: Tuning) -> Trial:
+    cases = file_sha256(bench.files[variant.kernel].with_suffix(".py"))
+    key = repr((bench.target.name, bench.target.driver, variant.name, fingerprint(variant), cases))
+    if key in journal.trials:
+        tuning.resumed += 1
+        return journal.trials[key]
+    (result,) = verify(bench.manifest, bench.folder, [variant], bench.files, bench.options, bench.pool).variants
+    trial = Trial(rejected=f"{result.status}: {result.reason}", failed=result.status == "failed")
+    if result.status == "passed":
+        timings = bench.time(variant)
+        failure = next((timing.reason for timing in timings if timing.failed), None)
+        trial = Trial(timings, failure, bool(failure))
+    journal.add(key, trial)
+    tuning.timed += 1
+    return trial
+
+
+def _choices(
+    bench: Bench, request: str, candidates: Sequence[Variant], timings: dict[str, list[Timing]]
+) -> Iterator[Choice]:
+    """Variants are compared by geometric mean, on the shapes that all of them ran."""
+    times = {
+        name: {(t.shape_class, t.shape): t.microseconds for t in own if t.microseconds} for name, own in timings.items()
+    }
+    times = {name: own for name, own in times.items() if own}
+    shapes = [shape for shape in next(iter(times.values()), {}) if all(shape in own for own in times.values())]
+    target = bench.target
+    for shape_class in dict.fromkeys([*(label for label, _ in shapes), None] if shapes else []):
+        counted = [shape for shape in shapes if shape_class in (None, shape[0])]
+        means = {name: statistics.geometric_mean(own[shape] for shape in counted) for name, own in times.items()}
+        ordered = ranked(bench.manifest, candidates, target, shape_class)
+        best = min((variant for variant in ordered if variant.name in means), key=lambda variant: means[variant.name])
+        time, default = means[best.name], ordered[0].name
+        winner = Winner(
+            target.name, target.driver, best.kernel, request, shape_class, best.name, fingerprint(best), round(time, 3)
+        )
+        yield Choice(winner, default, means[default] / time if default in means else None)
