@@ -57,6 +57,7 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         ("stride2", (20480, 113, 113), 3, 2, 1),
         ("stride2", (5120, 224, 224), 2, 2, 0),
         ("stride1", (16384, 129, 129), 3, 1, 0),
+        ("stride3", (27648, 99, 99), 3, 3, 0),
         ("sparse", (16384, 127, 127), 4, 4, 0),
         ("small", (1 << 20, 14, 14), 2, 2, 0),
     ):

@@ -82,7 +82,7 @@ def _pool_planes(
     lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: _Pair, stride: _Pair, padding: _Pair
 ) -> None:
     *batch, out_height, out_width = dst.shape
-    shape_class = "small" if out_height < _SMALL_SIDE else {1: "stride1", 2: "stride2"}.get(stride[0], "sparse")
+    shape_class = "small" if out_height < _SMALL_SIDE else f"stride{stride[0]}" if stride[0] < 4 else "sparse"
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
     pool = lib.kernel("pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants)
     planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
