@@ -1,0 +1,80 @@
+"""conv2d and conv_transpose2d."""
+
+from typing import cast
+
+import numpy as np
+
+from shadergen.ops import _conv_plan
+from shadergen.ops._conv_plan import Pair, Plan, Shape
+from shadergen.ops._operands import FLOATS, Call, Operand
+from shadergen.runtime import Library
+
+_POSITIONS = 2**32  # the shaders hold positions in the padded input as uint
+
+
+def conv2d(
+    lib: Library,
+    x: Operand,
+    w: Operand,
+    stride: int | Pair = 1,
+    padding: int | Pair = 0,
+    dilation: int | Pair = 1,
+    *,
+    precision: str = "f32",
+) -> Operand:
+    """Correlate float32 `x` (N, Cin, H, W), padded with zeros, with `w` (Cout, Cin, KH, KW), float32 or float16.
+
+    `precision="f16"` allows both to be rounded to float16. The sums and the result are float32.
+    """
+    call = Call(lib, "conv2d")
+    x_shape, w_shape = _shapes(call, x, w, "Cout, Cin, KH, KW")
+    pads = call.pair("padding", padding, 0)
+    for size, pad in zip(x_shape[2:], pads, strict=True):
+        if size + 2 * pad >= _POSITIONS:
+            raise call.error(f"a side of {size} padded by {pad} is {size + 2 * pad} long, past 32-bit indices")
+    steps, gaps = call.pair("stride", stride, 1), call.pair("dilation", dilation, 1)
+    plan = _conv_plan.forward(x_shape, w_shape, steps, pads, gaps)
+    if min(plan.out_shape[2:]) < 1:
+        raise call.error(
+            f"the output would be empty: a kernel of {w_shape[2:]} with dilation {gaps} "
+            f"does not fit in an input of {x_shape[2:]} with padding {pads}"
+        )
+    return _run(lib, call, plan, x, w, precision)
+
+
+def conv_transpose2d(
+    lib: Library, x: Operand, w: Operand, stride: int | Pair = 1, *, precision: str = "f32"
+) -> Operand:
+    """Spread float32 `x` (N, Cin, H, W) by `w` (Cin, Cout, KH, KW), float32 or float16. `precision` is conv2d's."""
+    call = Call(lib, "conv_transpose2d")
+    x_shape, w_shape = _shapes(call, x, w, "Cin, Cout, KH, KW")
+    if 0 in x_shape[2:]:
+        raise call.error(f"the output would be empty: x {x_shape} has no pixels")
+    return _run(lib, call, _conv_plan.transposed(x_shape, w_shape, call.pair("stride", stride, 1)), x, w, precision)
+
+
+def _shapes(call: Call, x: Operand, w: Operand, w_axes: str) -> tuple[Shape, Shape]:
+    call.check("x", x, "N, Cin, H, W", [np.float32])
+    call.check("w", w, w_axes)
+    if (channels := w.shape[w_axes.split(", ").index("Cin")]) != x.shape[1]:
+        raise call.error(f"x {x.shape} has {x.shape[1]} channels, but w {w.shape}, as ({w_axes}), takes {channels}")
+    if 0 in w.shape:
+        raise call.error(f"w {w.shape} is empty")
+    return cast(Shape, x.shape), cast(Shape, w.shape)
+
+
+def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision: str) -> Operand:
+    if precision not in ("f32", "f16"):
+        raise call.error(f'precision must be "f32" or "f16", not {precision!r}')
+    dst = call.empty("the output", plan.out_shape, np.float32)
+    if dst.size:
+        kernel = lib.kernel(
+            plan.kernel, shape_class=plan.shape_class, dtype=FLOATS[w.dtype], precision=precision, **plan.constants
+        )
+        arguments = {"src": call.put(x), "weights": call.put(w), "dst": dst, **plan.sizes}
+        # Only y can fold into z, so more blocks than x holds take several dispatches.
+        tile_rows, most = kernel.variant.tile[0], lib.device._target.limits.maxComputeWorkGroupCount[0]
+        blocks = plan.row_blocks(tile_rows)
+        for first in range(0, blocks, most):
+            kernel((min(most, blocks - first) * tile_rows, plan.pixels), first_block=first, **arguments)
+    return call.result(dst)

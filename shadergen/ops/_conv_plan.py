@@ -1,0 +1,100 @@
+"""From the shapes of a convolution to its kernel's constants, arguments, grid and shape class."""
+
+from dataclasses import dataclass
+
+Pair = tuple[int, int]
+Shape = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A convolution as the kernels see it: `phases` products of (rows, depth) by (depth, pixels)."""
+
+    kernel: str
+    x_shape: Shape
+    w_shape: Shape
+    out_shape: Shape
+    constants: dict[str, int]
+    extent: Pair  # one image's pixels in the product, as (h, w)
+    depth: int
+    phases: int = 1
+
+    @property
+    def rows(self) -> int:
+        return self.out_shape[1]
+
+    @property
+    def pixels(self) -> int:
+        return self.x_shape[0] * self.extent[0] * self.extent[1]
+
+    @property
+    def sizes(self) -> dict[str, int | Pair]:
+        """The push constants, but for `first_block`."""
+        names = "batch", "out_channels", "out_height", "out_width", "height", "width"
+        lines, line = self.extent
+        return {
+            **dict(zip(names, (*self.out_shape, *self.x_shape[2:]), strict=True)),
+            "extent": (line, lines),
+            "by_line": _divisor(line),
+            "by_image": _divisor(lines * line),
+        }
+
+    def row_blocks(self, tile_rows: int) -> int:
+        """The workgroups along x."""
+        return -(-self.rows // tile_rows) * self.phases
+
+    @property
+    def shape_class(self) -> str:
+        """Larger tiles reuse more, but there must be enough of them to fill a GPU."""
+        outputs = self.rows * self.pixels * self.phases
+        if self.rows <= 8 or self.rows * self.depth <= 1024 or self.depth <= 8:
+            return "thin"
+        if outputs < 2**17:
+            return "tiny"
+        if self.rows <= 32:
+            return "narrow"
+        if outputs < 2**20:
+            return "small"
+        if outputs < 2**21:
+            return "medium"
+        return "huge" if outputs >= 2**23 and self.rows >= 256 and self.depth >= 512 else "large"
+
+
+def forward(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Plan:
+    (batch, channels, *extent), (rows, _, *kernel) = x_shape, w_shape
+    out_h, out_w = (
+        (size + 2 * pad - gap * (taps - 1) - 1) // step + 1
+        for size, taps, step, pad, gap in zip(extent, kernel, stride, padding, dilation, strict=True)
+    )
+    constants = _constants(channels, KERNEL=w_shape[2:], STRIDE=stride, PADDING=padding, DILATION=dilation)
+    depth = channels * kernel[0] * kernel[1]
+    return Plan("conv2d", x_shape, w_shape, (batch, rows, out_h, out_w), constants, (out_h, out_w), depth)
+
+
+def transposed(x_shape: Shape, w_shape: Shape, stride: Pair) -> Plan:
+    (batch, channels, height, width), (_, rows, kernel_h, kernel_w) = x_shape, w_shape
+    # Along an axis of one input the stride has no effect, and a huge one would only add empty phases.
+    stride_h = min(stride[0], kernel_h) if height == 1 else stride[0]
+    stride_w = min(stride[1], kernel_w) if width == 1 else stride[1]
+    out_h, out_w = (height - 1) * stride_h + kernel_h, (width - 1) * stride_w + kernel_w
+    return Plan(
+        "conv_transpose2d",
+        x_shape,
+        w_shape,
+        (batch, rows, out_h, out_w),
+        _constants(channels, KERNEL=w_shape[2:], STRIDE=(stride_h, stride_w)),
+        extent=(-(-out_h // stride_h), -(-out_w // stride_w)),
+        depth=channels * -(-kernel_h // stride_h) * -(-kernel_w // stride_w),
+        phases=stride_h * stride_w,
+    )
+
+
+def _divisor(d: int) -> Pair:
+    """A multiplier m and a shift s such that n // d == ((n * m >> 32) + n) >> s for every n below 2**32."""
+    shift = (d - 1).bit_length()
+    return (((1 << shift) - d) << 32) // d + 1, shift
+
+
+def _constants(channels: int, **pairs: Pair) -> dict[str, int]:
+    each = {f"{name}_{axis}": value for name, pair in pairs.items() for axis, value in zip("HW", pair, strict=True)}
+    return {"CHANNELS": channels, **each}

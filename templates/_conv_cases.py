@@ -1,0 +1,109 @@
+"""What the cases of conv2d and conv_transpose2d share, with float64 references that use no matrix tiling."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen.manifest import Variant
+from shadergen.ops._conv_plan import Pair, Plan
+from shadergen.verify import Case
+
+Array = NDArray[Any]
+Layer = TypeVar("Layer")
+_DTYPES = {"f32": np.float32, "f16": np.float16}
+
+
+def correlate(x: Array, w: Array, stride: Pair, padding: Pair, dilation: Pair) -> Array:
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (padding[0],) * 2, (padding[1],) * 2])
+    reach = [gap * (taps - 1) + 1 for gap, taps in zip(dilation, w.shape[2:], strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(reach), (2, 3))
+    windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+    return np.asarray(np.einsum("nchwyx,ocyx->nohw", windows, w.astype(np.float64), optimize=True))
+
+
+def spread(x: Array, w: Array, stride: Pair) -> Array:
+    span_h, span_w = ((size - 1) * step + 1 for size, step in zip(x.shape[2:], stride, strict=True))
+    out = np.zeros((len(x), w.shape[1], span_h + w.shape[2] - 1, span_w + w.shape[3] - 1))
+    wide = x.astype(np.float64)
+    for ky, kx in np.ndindex(w.shape[2:]):
+        tap = np.einsum("nchw,co->nohw", wide, w[:, :, ky, kx].astype(np.float64))
+        out[:, :, ky : ky + span_h : stride[0], kx : kx + span_w : stride[1]] += tap
+    return out
+
+
+def operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Where the variant may round to f16 they are rounded already, so one tight bound serves every variant."""
+    held = _DTYPES[variant.axes["precision"]]
+    x = rng.uniform(-1, 1, plan.x_shape).astype(held).astype(np.float32)
+    return x, rng.uniform(-1, 1, plan.w_shape).astype(held).astype(_DTYPES[variant.axes["dtype"]])
+
+
+def deal(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tuple[Layer, list[Layer]]:
+    """This variant's layer for the edges of its tile, and its share of the grid's layers.
+
+    Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile share out
+    the four `edges`, and those of the direct path, the quickest to compile, share out the whole `grid`.
+    """
+    rounds = variant.axes["precision"] == "f16"
+    seat = 4 * rounds + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
+    path, edge = variant.axes["tile"]["path"], edges[seat % 4]
+    if path == "direct":
+        return edge, list(grid[seat::8])
+    drawn = grid[zlib.crc32(variant.name.encode()) % len(grid)]
+    if path == "matrix":
+        return edge, [drawn]
+    # Here precision="f16" has the module of precision="f32", which takes the edges.
+    return (drawn, [drawn]) if rounds else (edge, [])
+
+
+def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
+    """(batch, rows, lines, line) of a product that is one element, just short of a tile, a tile, and past two."""
+    rows, pixels, _ = variant.tile
+    return [
+        (1, 1, 1, 1),
+        (1, rows - 1, 1, pixels - 1),
+        (2, rows, 2, pixels // 4),
+        (3, 2 * rows + 1, 5, pixels // 8 + 3),
+    ]
+
+
+def _name(plan: Plan) -> str:
+    parts = {"x": plan.x_shape, "w": plan.w_shape}
+    for name, usual in (("STRIDE", 1), ("PADDING", 0), ("DILATION", 1)):
+        pair = tuple(plan.constants.get(f"{name}_{axis}", usual) for axis in "HW")
+        parts |= {name.lower(): pair} if pair != (usual, usual) else {}
+    return ",".join(f"{name}={'x'.join(map(str, value))}" for name, value in parts.items())
+
+
+def _grid(variant: Variant, plan: Plan) -> Pair:
+    return plan.row_blocks(variant.tile[0]) * variant.tile[0], plan.pixels
+
+
+def checked(variant: Variant, plan: Plan, x: Array, w: Array, expected: Array) -> Case:
+    return Case(
+        _name(plan),
+        _grid(variant, plan),
+        {"src": x, "weights": w, "first_block": 0, **plan.sizes},
+        {"dst": expected},
+        constants=plan.constants,
+        atol=2e-7 * (plan.depth + 4),  # f32 sums of `depth` products below 1
+    )
+
+
+def timed(variant: Variant, plan: Plan) -> Case:
+    return Case(
+        _name(plan),
+        _grid(variant, plan),
+        {"first_block": 0, **plan.sizes},
+        constants=plan.constants,
+        scratch={
+            "src": (plan.x_shape, np.float32),
+            "weights": (plan.w_shape, _DTYPES[variant.axes["dtype"]]),
+            "dst": (plan.out_shape, np.float32),
+        },
+        shape_class=plan.shape_class,
+        flops=2 * plan.rows * plan.depth * plan.pixels * plan.phases,
+    )

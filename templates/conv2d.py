@@ -1,0 +1,74 @@
+"""The cases and the benchmark shapes of conv2d."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from _conv_cases import checked, correlate, deal, edge_sizes, operands, timed
+
+from shadergen.manifest import Variant
+from shadergen.ops._conv_plan import Pair, Shape, forward
+from shadergen.verify import Case
+
+
+class Layer(NamedTuple):
+    channels: int
+    kernel: Pair
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+
+    def input_for(self, out: Pair) -> Pair:
+        """The smallest input with at least this output."""
+        h, w = (
+            max((size - 1) * step + gap * (taps - 1) + 1 - 2 * pad, 1)
+            for size, taps, step, pad, gap in zip(
+                out, self.kernel, self.stride, self.padding, self.dilation, strict=True
+            )
+        )
+        return h, w
+
+
+# Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
+EDGES = [
+    Layer(15, (3, 3), padding=(1, 1)),
+    Layer(8, (4, 4)),
+    Layer(22, (3, 2), stride=(2, 1), padding=(0, 1), dilation=(1, 2)),
+    Layer(131, (1, 1), stride=(1, 2)),
+]
+# The channel counts alternate so that each kernel size, stride and padding meets both.
+GRID = [
+    Layer(25 if (stride_w == 1) == (padding_h == 2) else 1, (kernel_h, kernel_w), (5, stride_w), (padding_h, 5), (4, 2))
+    for stride_w, padding_h, kernel_h, kernel_w in itertools.product((1, 3), (2, 5), (1, 2, 3, 11), (1, 2, 3, 11))
+]
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    edge, share = deal(variant, EDGES, GRID)
+    sizes = [(edge, batch, rows, edge.input_for((h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    sizes += itertools.product(share, [2], (1, 12), itertools.product((1, 133), (1, 141)))
+    for layer, batch, rows, extent in dict.fromkeys(sizes):
+        x_shape: Shape = (batch, layer.channels, *extent)
+        plan = forward(x_shape, (rows, layer.channels, *layer.kernel), layer.stride, layer.padding, layer.dilation)
+        if min(plan.out_shape) > 0:
+            x, w = operands(variant, plan, rng)
+            yield checked(variant, plan, x, w, correlate(x, w, layer.stride, layer.padding, layer.dilation))
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    for batch, channels, side, rows, taps, pad in (
+        (1, 3, 224, 8, 3, 0),
+        (8, 1, 224, 8, 2, 0),
+        (1, 256, 14, 256, 3, 1),
+        (16, 8, 19, 128, 4, 0),
+        (1, 32, 58, 64, 3, 0),
+        (8, 128, 16, 512, 3, 0),
+        (8, 32, 128, 32, 3, 1),
+        (8, 32, 58, 64, 3, 0),
+        (16, 128, 56, 128, 3, 1),
+        (1, 32, 1536, 64, 3, 0),
+        (16, 256, 19, 4096, 4, 0),
+    ):
+        plan = forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))
+        yield timed(variant, plan)

@@ -1,0 +1,64 @@
+"""The cases and the benchmark shapes of conv_transpose2d."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from _conv_cases import checked, deal, edge_sizes, operands, spread, timed
+
+from shadergen.manifest import Variant
+from shadergen.ops._conv_plan import Pair, transposed
+from shadergen.verify import Case
+
+
+class Layer(NamedTuple):
+    channels: int
+    kernel: Pair
+    stride: Pair
+
+    def input_for(self, pixels: Pair) -> Pair:
+        """The input with this many pixels in each phase. An axis of one would lose its stride, and so this layer."""
+        h, w = (
+            max(size - (taps - 1) // step, 2 if step > taps else 1)
+            for size, taps, step in zip(pixels, self.kernel, self.stride, strict=True)
+        )
+        return h, w
+
+
+# Strides that do not divide the kernel, that do, that pass it, and that are 1.
+EDGES = [
+    Layer(33, (3, 3), (2, 2)),
+    Layer(32, (4, 4), (2, 2)),
+    Layer(67, (2, 3), (3, 2)),
+    Layer(15, (3, 3), (1, 1)),
+]
+# The channel counts alternate so that each kernel size and stride meets both.
+GRID = [
+    Layer(25 if (stride_w == 1) == (kernel_h < 3) else 1, (kernel_h, kernel_w), (5, stride_w))
+    for stride_w, kernel_h, kernel_w in itertools.product((1, 3), (1, 2, 3, 11), (1, 2, 3, 11))
+]
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    edge, share = deal(variant, EDGES, GRID)
+    sizes = [(edge, batch, rows, edge.input_for((h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    # The outputs are up to 15 times the inputs, so these are smaller than conv2d's.
+    sizes += itertools.product(share, [2], (1, 12), [(2, 2), (13, 21)])
+    for layer, batch, rows, extent in dict.fromkeys(sizes):
+        plan = transposed((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
+        x, w = operands(variant, plan, rng)
+        yield checked(variant, plan, x, w, spread(x, w, layer.stride))
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    for batch, channels, side, rows, taps in (
+        (1, 64, 128, 3, 4),
+        (1, 256, 8, 128, 4),
+        (1, 128, 32, 64, 3),
+        (4, 64, 64, 32, 4),
+        (4, 128, 32, 64, 4),
+        (8, 256, 64, 128, 2),
+        (16, 512, 32, 256, 4),
+    ):
+        yield timed(variant, transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2)))
