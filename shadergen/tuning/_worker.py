@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import statistics
+import time
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,29 @@ from shadergen.verify._worker import Task, quiet_device
 
 _SAMPLES, _SAMPLE_SECONDS, _MOST_REPEATS = 7, 0.002, 1000
 _SLOW_SECONDS = 0.02  # beyond this, three samples are enough
+# After 3 s of light load an H100 runs 5.6 times slower, and it takes 0.3 s of full load to recover.
+_AWAKE_SECONDS, _WAKE_SECONDS = 2.0, 0.5
+_woken = -math.inf
 _COPY = Interface("comp", "main", tuple(Binding(0, n, "", "storage_buffer", access="read_write") for n in (0, 1)))
 _COPY_BYTES, _COPY_ROW_BYTES = 1 << 30, 1 << 20  # a row is 256 workgroups of copy.comp
+
+
+def _wake(sequence: Sequence) -> None:
+    """Keep a GPU busy until its clocks are up, unless that was done a moment ago."""
+    global _woken
+    started = time.monotonic()
+    if sequence._context.adapter.kind == "software" or started - _woken < _AWAKE_SECONDS:
+        return
+    repeats = min(math.ceil(_SLOW_SECONDS / max(sequence.time(), 1e-7)), _MOST_REPEATS)
+    while time.monotonic() - started < _WAKE_SECONDS:
+        sequence.time(repeats)
+    _woken = time.monotonic()
 
 
 def measure(sequence: Sequence) -> tuple[float, float]:
     """The median seconds of one replay, and the spread. Short work is repeated to fill each sample."""
     sequence.run()
+    _wake(sequence)
     once = max(sequence.time(), 1e-7)
     repeats = min(math.ceil(_SAMPLE_SECONDS / once), _MOST_REPEATS)
     if once < _SLOW_SECONDS:
