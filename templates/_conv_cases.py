@@ -1,8 +1,9 @@
 """What the cases of conv2d and conv_transpose2d share, with float64 references that use no matrix tiling."""
 
+import math
 import zlib
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,19 @@ from shadergen.ops._conv_plan import Pair, Plan
 from shadergen.verify import Case
 
 Array = NDArray[Any]
-Layer = TypeVar("Layer")
+TAPS = (1, 2, 3, 11)  # the kernel heights and widths of ggml's test grid
 _DTYPES = {"f32": np.float32, "f16": np.float16}
+_SHALLOW = 75  # the depth up to which a large tile, mostly empty on the grid's 12 rows, is still quick on a CPU
+
+
+class Layer(NamedTuple):
+    """What a pipeline is compiled for."""
+
+    channels: int
+    kernel: Pair
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
 
 
 def correlate(x: Array, w: Array, stride: Pair, padding: Pair, dilation: Pair) -> Array:
@@ -50,12 +62,14 @@ def deal(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tup
     rounds = variant.axes["precision"] == "f16"
     seat = 4 * rounds + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
     path, edge = variant.axes["tile"]["path"], edges[seat % 4]
-    if path == "direct":
-        return edge, list(grid[seat::8])
-    drawn = grid[zlib.crc32(variant.name.encode()) % len(grid)]
+    shallow = [layer for layer in grid if layer.channels * math.prod(layer.kernel) <= _SHALLOW]
+    drawn = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
     if path == "matrix":
         return edge, [drawn]
-    # Here precision="f16" has the module of precision="f32", which takes the edges.
+    # On the other paths both precisions have one module, so the edge layers need only one of them.
+    if path == "direct":
+        share = list(grid[seat::8])
+        return share[0] if rounds else edge, share
     return (drawn, [drawn]) if rounds else (edge, [])
 
 
@@ -71,7 +85,7 @@ def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
 
 
 def _name(plan: Plan) -> str:
-    parts = {"x": plan.x_shape, "w": plan.w_shape}
+    parts: dict[str, tuple[int, ...]] = {"x": plan.x_shape, "w": plan.w_shape}
     for name, usual in (("STRIDE", 1), ("PADDING", 0), ("DILATION", 1)):
         pair = tuple(plan.constants.get(f"{name}_{axis}", usual) for axis in "HW")
         parts |= {name.lower(): pair} if pair != (usual, usual) else {}

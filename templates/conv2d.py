@@ -2,33 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from _conv_cases import checked, correlate, deal, edge_sizes, operands, timed
+from _conv_cases import TAPS, Layer, checked, correlate, deal, edge_sizes, operands, timed
 
 from shadergen.manifest import Variant
 from shadergen.ops._conv_plan import Pair, Shape, forward
 from shadergen.verify import Case
-
-
-class Layer(NamedTuple):
-    channels: int
-    kernel: Pair
-    stride: Pair = (1, 1)
-    padding: Pair = (0, 0)
-    dilation: Pair = (1, 1)
-
-    def input_for(self, out: Pair) -> Pair:
-        """The smallest input with at least this output."""
-        h, w = (
-            max((size - 1) * step + gap * (taps - 1) + 1 - 2 * pad, 1)
-            for size, taps, step, pad, gap in zip(
-                out, self.kernel, self.stride, self.padding, self.dilation, strict=True
-            )
-        )
-        return h, w
-
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
 EDGES = [
@@ -37,17 +17,28 @@ EDGES = [
     Layer(22, (3, 2), stride=(2, 1), padding=(0, 1), dilation=(1, 2)),
     Layer(131, (1, 1), stride=(1, 2)),
 ]
-# The channel counts alternate so that each kernel size, stride and padding meets both.
+# The geometries of ggml's test grid. Each kernel size meets 25 channels once, and one channel otherwise.
 GRID = [
-    Layer(25 if (stride_w == 1) == (padding_h == 2) else 1, (kernel_h, kernel_w), (5, stride_w), (padding_h, 5), (4, 2))
-    for stride_w, padding_h, kernel_h, kernel_w in itertools.product((1, 3), (2, 5), (1, 2, 3, 11), (1, 2, 3, 11))
+    Layer(25 if (row + column) % 4 == index else 1, (TAPS[row], TAPS[column]), (5, stride_w), (padding_h, 5), (4, 2))
+    for index, (stride_w, padding_h) in enumerate(itertools.product((1, 3), (2, 5)))
+    for row, column in np.ndindex(4, 4)
 ]
+
+
+def input_for(layer: Layer, out: Pair) -> Pair:
+    """The smallest input with at least this output."""
+    h, w = (
+        max((size - 1) * step + gap * (taps - 1) + 1 - 2 * pad, 1)
+        for size, taps, step, pad, gap in zip(out, *layer[1:], strict=True)
+    )
+    return h, w
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     edge, share = deal(variant, EDGES, GRID)
-    sizes = [(edge, batch, rows, edge.input_for((h, w))) for batch, rows, h, w in edge_sizes(variant)]
-    sizes += itertools.product(share, [2], (1, 12), itertools.product((1, 133), (1, 141)))
+    sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    sizes += itertools.product(share, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
+    sizes += [(layer, 2, 12, (133, 141)) for layer in share if variant.axes["tile"]["path"] != "tiled"]
     for layer, batch, rows, extent in dict.fromkeys(sizes):
         x_shape: Shape = (batch, layer.channels, *extent)
         plan = forward(x_shape, (rows, layer.channels, *layer.kernel), layer.stride, layer.padding, layer.dilation)

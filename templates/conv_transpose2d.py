@@ -2,29 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from _conv_cases import checked, deal, edge_sizes, operands, spread, timed
+from _conv_cases import TAPS, Layer, checked, deal, edge_sizes, operands, spread, timed
 
 from shadergen.manifest import Variant
 from shadergen.ops._conv_plan import Pair, transposed
 from shadergen.verify import Case
-
-
-class Layer(NamedTuple):
-    channels: int
-    kernel: Pair
-    stride: Pair
-
-    def input_for(self, pixels: Pair) -> Pair:
-        """The input with this many pixels in each phase. An axis of one would lose its stride, and so this layer."""
-        h, w = (
-            max(size - (taps - 1) // step, 2 if step > taps else 1)
-            for size, taps, step in zip(pixels, self.kernel, self.stride, strict=True)
-        )
-        return h, w
-
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.
 EDGES = [
@@ -33,16 +17,25 @@ EDGES = [
     Layer(67, (2, 3), (3, 2)),
     Layer(15, (3, 3), (1, 1)),
 ]
-# The channel counts alternate so that each kernel size and stride meets both.
+# Each kernel size of ggml's test grid, with its strides and channel counts in turn.
 GRID = [
-    Layer(25 if (stride_w == 1) == (kernel_h < 3) else 1, (kernel_h, kernel_w), (5, stride_w))
-    for stride_w, kernel_h, kernel_w in itertools.product((1, 3), (1, 2, 3, 11), (1, 2, 3, 11))
+    Layer(25 if (row + column) % 4 < 2 else 1, (TAPS[row], TAPS[column]), (5, 3 if (row + column) % 2 else 1))
+    for row, column in np.ndindex(4, 4)
 ]
+
+
+def input_for(layer: Layer, pixels: Pair) -> Pair:
+    """The input with this many pixels in each phase, but never one that would make the plan change the stride."""
+    h, w = (
+        max(size - (taps - 1) // step, 2 if step > taps else 1)
+        for size, taps, step in zip(pixels, layer.kernel, layer.stride, strict=True)
+    )
+    return h, w
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     edge, share = deal(variant, EDGES, GRID)
-    sizes = [(edge, batch, rows, edge.input_for((h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
     # The outputs are up to 15 times the inputs, so these are smaller than conv2d's.
     sizes += itertools.product(share, [2], (1, 12), [(2, 2), (13, 21)])
     for layer, batch, rows, extent in dict.fromkeys(sizes):

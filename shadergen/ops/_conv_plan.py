@@ -49,10 +49,10 @@ class Plan:
         outputs = self.rows * self.pixels * self.phases
         if self.rows <= 8 or self.rows * self.depth <= 1024 or self.depth <= 8:
             return "thin"
+        if self.rows <= 32:
+            return "tiny" if outputs < 2**18 else "narrow"
         if outputs < 2**17:
             return "tiny"
-        if self.rows <= 32:
-            return "narrow"
         if outputs < 2**20:
             return "small"
         if outputs < 2**21:

@@ -1,0 +1,228 @@
+import runpy
+
+import msgspec
+import numpy as np
+import pytest
+
+from shadergen import ArgumentError, ops
+from shadergen.ops import _conv_plan
+from shadergen.runtime import Buffer
+from shadergen.spec._project import builtin_project
+from shadergen.targets._select import select
+
+CASES = runpy.run_path(str(builtin_project().source / "_conv_cases.py"))
+correlate, spread = CASES["correlate"], CASES["spread"]
+NEUTRAL = (1, 1), (0, 0), (1, 1)
+
+
+@pytest.fixture(scope="module")
+def lib(bundled):
+    with bundled("conv2d", "conv_transpose2d") as lib:
+        yield lib
+
+
+def random(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def error(got, want):
+    assert (got.dtype, got.shape) == (np.float32, want.shape)
+    return np.linalg.norm(got - want) / np.linalg.norm(want)
+
+
+def test_conv2d_on_a_worked_example(lib):
+    x = np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3)
+    w = np.array([[[[1, 10], [100, 1000]]]], np.float32)
+    want = [[[[0, 2100], [6030, 8754]]]]
+    assert ops.conv2d(lib, x, w, stride=2, padding=1).tolist() == want
+    assert correlate(x, w, (2, 2), (1, 1), (1, 1)).tolist() == want
+
+
+def test_conv_transpose2d_on_a_worked_example(lib):
+    x, w = np.array([[[[1, 10]]]], np.float32), np.array([[[[1, 2, 3]]]], np.float32)
+    want = [[[[1, 2, 13, 20, 30]]]]
+    assert ops.conv_transpose2d(lib, x, w, stride=2).tolist() == want
+    assert spread(x, w, (2, 2)).tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("shape_class", "x_shape", "w_shape", "geometry", "dtype"),
+    [
+        ("thin", (2, 25, 133, 141), (1, 25, 11, 3), ((5, 3), (2, 5), (4, 2)), np.float32),
+        ("tiny", (2, 25, 33, 41), (12, 25, 2, 3), ((5, 1), (5, 5), (4, 2)), np.float16),
+        ("small", (2, 5, 40, 41), (70, 5, 3, 3), ((1, 1), (1, 1), (1, 1)), np.float32),
+        ("narrow", (1, 7, 101, 99), (31, 7, 3, 3), ((1, 1), (2, 1), (2, 1)), np.float32),
+        ("large", (3, 3, 150, 149), (130, 3, 3, 3), ((2, 2), (1, 1), (1, 1)), np.float32),
+    ],
+)
+def test_conv2d_matches_float64(lib, shape_class, x_shape, w_shape, geometry, dtype):
+    assert _conv_plan.forward(x_shape, w_shape, *geometry).shape_class == shape_class
+    x, w = random(x_shape, w_shape)
+    w = w.astype(dtype)
+    assert error(ops.conv2d(lib, x, w, *geometry), correlate(x, w, *geometry)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "stride", "dtype"),
+    [
+        ((2, 25, 133, 141), (25, 1, 3, 11), (5, 3), np.float32),
+        ((2, 25, 1, 141), (25, 12, 2, 1), (5, 3), np.float16),
+        ((2, 9, 7, 8), (9, 70, 4, 3), (2, 2), np.float32),
+        ((2, 3, 1, 1), (3, 2, 2, 3), (2**31 - 1, 2**31 - 1), np.float32),
+    ],
+)
+def test_conv_transpose2d_matches_float64(lib, x_shape, w_shape, stride, dtype):
+    x, w = random(x_shape, w_shape)
+    w = w.astype(dtype)
+    assert error(ops.conv_transpose2d(lib, x, w, stride), spread(x, w, stride)) < 1e-6
+
+
+def test_precision_f16_stays_within_f16_rounding(lib):
+    x, w = random((2, 20, 11, 12), (40, 20, 3, 3))
+    assert error(ops.conv2d(lib, x, w, precision="f16"), correlate(x, w, *NEUTRAL)) < 1e-3
+
+
+def test_precision_f16_sums_in_f32(lib):
+    x, w = np.full((1, 20, 3, 3), 1000, np.float32), np.full((40, 20, 3, 3), 3, np.float32)
+    assert ops.conv2d(lib, x, w, precision="f16").ravel().tolist() == [540_000] * 40
+
+
+@pytest.mark.parametrize("kernel", ["conv2d", "conv_transpose2d"])
+@pytest.mark.parametrize(("side", "wave"), [(16, 32), (8, 8), (None, 32)])
+def test_the_loader_takes_the_matrix_shape_that_the_device_reports(lib, kernel, side, wave):
+    manifest, target = lib.manifest, lib.device._target
+    variants = [variant for variant in manifest.variants if variant.kernel == kernel]
+    used = {matrix for variant in variants for matrix in manifest.needs[variant.needs].matrices}
+    subgroups = msgspec.structs.replace(target.subgroups, size=wave, sizes=(wave,), misreported={})
+    target = msgspec.structs.replace(target, matrices={m for m in used if m.m == side}, subgroups=subgroups)
+    for shape_class in ("small", "large"):
+        chosen = {
+            precision: select(manifest, variants, {"dtype": "f32", "precision": precision}, target, shape_class)
+            for precision in ("f32", "f16")
+        }
+        assert chosen["f32"].axes["tile"]["path"] == "tiled"
+        assert chosen["f16"].axes["matrix"].get("m") == side
+        assert side or chosen["f16"].sha256 == chosen["f32"].sha256
+
+
+def test_precision_f16_runs_without_matrices(bundled, device, monkeypatch):
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(device._target, matrices=()))
+    x, w = random((2, 20, 11, 12), (40, 20, 3, 3))
+    with bundled("conv2d") as lib:
+        assert error(ops.conv2d(lib, x, w, precision="f16"), correlate(x, w, *NEUTRAL)) < 1e-6
+
+
+@pytest.mark.parametrize(("vendor", "skew"), [(0x10DE, 1), (0x1002, 1), (0x8086, 0)])
+def test_shared_padding_follows_the_vendor(lib, vendor, skew):
+    variants = [variant for variant in lib.manifest.variants if variant.kernel == "conv2d"]
+    target = msgspec.structs.replace(lib.device._target, vendor=vendor)
+    assert select(lib.manifest, variants, {"dtype": "f32", "precision": "f32"}, target).constants["SKEW"] == skew
+
+
+def folds(lib, plan):
+    kernel = lib.kernel(plan.kernel, shape_class=plan.shape_class, dtype="f32", precision="f32", **plan.constants)
+    return plan.pixels / kernel.variant.tile[1] > lib.device._target.limits.maxComputeWorkGroupCount[1]
+
+
+def test_conv2d_folds_blocks_into_z(lib):
+    x, w = random((1, 1, 2900, 2901), (1, 1, 1, 2))
+    assert folds(lib, _conv_plan.forward(x.shape, w.shape, *NEUTRAL))
+    want = x[..., :-1] * w[0, 0, 0, 0] + x[..., 1:] * w[0, 0, 0, 1]
+    np.testing.assert_allclose(ops.conv2d(lib, x, w), want, atol=1e-5)
+
+
+def test_conv_transpose2d_folds_blocks_into_z(lib):
+    x, w = random((1, 1, 2900, 2901), (1, 1, 1, 2))
+    assert folds(lib, _conv_plan.transposed(x.shape, w.shape, (1, 2)))
+    np.testing.assert_array_equal(ops.conv_transpose2d(lib, x, w, (1, 2)), (x[..., None] * w).reshape(1, 1, 2900, -1))
+
+
+def test_more_rows_than_one_dispatch_holds(lib):
+    x, w = random((1, 1, 1, 2), (600_000, 1, 1, 1))
+    np.testing.assert_array_equal(ops.conv2d(lib, x, w), x * w.reshape(1, -1, 1, 1))
+
+
+def test_more_phases_than_one_dispatch_holds(lib):
+    x, w = random((1, 1, 2, 2), (1, 1, 1, 1))
+    want = np.zeros((1, 1, 301, 301), np.float32)
+    want[..., ::300, ::300] = x * w
+    np.testing.assert_array_equal(ops.conv_transpose2d(lib, x, w, 300), want)
+
+
+def test_a_nan_reaches_only_the_outputs_that_read_it(lib):
+    x, w = random((1, 1, 9, 9), (1, 1, 3, 3))
+    x[0, 0, 4, 4] = np.nan
+    np.testing.assert_array_equal(np.isnan(ops.conv2d(lib, x, w)), np.isnan(correlate(x, w, *NEUTRAL)))
+    np.testing.assert_array_equal(np.isnan(ops.conv_transpose2d(lib, x, w, 2)), np.isnan(spread(x, w, (2, 2))))
+
+
+def test_operands_may_have_any_strides(lib):
+    x, w = random((14, 9, 1, 2), (2, 1, 3, 3))
+    x, w = x.T[..., ::2], w[::-1, :, ::-1]
+    assert error(ops.conv2d(lib, x, w), correlate(x, w, *NEUTRAL)) < 1e-6
+
+
+def test_device_buffers_can_be_recorded_and_replayed(lib):
+    first, second, w = random((2, 1, 8, 8), (2, 1, 8, 8), (1, 1, 3, 3))
+    x, weights = lib.device.array(first), lib.device.array(w)
+    with lib.device.record() as sequence:
+        y = ops.conv_transpose2d(lib, ops.conv2d(lib, x, weights), weights, 2)
+    assert isinstance(y, Buffer)
+    x.write(second)
+    sequence.run()
+    assert error(y.numpy(), spread(correlate(second, w, *NEUTRAL), w, (2, 2))) < 1e-6
+
+
+def test_an_empty_batch_gives_an_empty_batch(lib):
+    x, w = random((0, 3, 8, 9), (3, 3, 2, 2))
+    assert ops.conv2d(lib, x, w).shape == (0, 3, 7, 8)
+    assert ops.conv_transpose2d(lib, x, w, 2).shape == (0, 3, 16, 18)
+
+
+def test_positions_far_into_the_padding_do_not_wrap_onto_the_input(lib):
+    x, w, far = np.full((1, 1, 1, 1), 2, np.float32), np.full((1, 1, 1, 1), 3, np.float32), 2**31 - 1
+    assert ops.conv2d(lib, x, w, stride=far, padding=far).tolist() == [[[[0, 0, 0], [0, 6, 0], [0, 0, 0]]]]
+
+
+def test_divisors_are_exact_below_2_to_the_31():
+    rng = np.random.default_rng(0)
+    for d in [1, 2, 3, 7, 641, 2**16, 2**30 + 1, 2**31 - 1, *rng.integers(1, 2**20, 200).tolist()]:
+        multiplier, shift = _conv_plan._divisor(d)
+        last = (2**31 - 1) // d * d
+        for n in (0, d - 1, d, last - 1, last, 2**31 - 1):
+            assert multiplier < 2**32 and ((n * multiplier >> 32) + n) % 2**32 >> shift == n // d
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.broadcast_to(dtype(0), shape)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "w", "keywords", "message"),
+    [
+        (ops.conv2d, zeros(3, 8, 8), zeros(4, 3, 3, 3), {}, r"x must have rank 4 .* not 3"),
+        (ops.conv2d, zeros(1, 3, 8, 8, dtype=np.float16), zeros(4, 3, 3, 3), {}, "x must be float32, not float16"),
+        (ops.conv2d, zeros(1, 3, 8, 8), zeros(4, 3, 3, 3, dtype=np.float64), {}, "w must be .* not float64"),
+        (ops.conv2d, zeros(1, 3, 8, 8), zeros(3, 4, 3, 3), {}, "has 3 channels, .* takes 4"),
+        (ops.conv2d, zeros(1, 3, 8, 8), zeros(0, 3, 3, 3), {}, r"w \(0, 3, 3, 3\) is empty"),
+        (
+            ops.conv2d,
+            zeros(1, 3, 8, 8),
+            zeros(4, 3, 3, 3),
+            {"dilation": 4},
+            r"empty: .* \(3, 3\) .* \(4, 4\) .* \(8, 8\)",
+        ),
+        (ops.conv2d, zeros(1, 3, 8, 8), zeros(4, 3, 3, 3), {"stride": 0}, "stride must be from 1"),
+        (ops.conv2d, zeros(1, 3, 8, 8), zeros(4, 3, 3, 3), {"precision": "tf32"}, "not 'tf32'"),
+        (ops.conv2d, zeros(1, 1, 8, 8), zeros(1, 1, 1, 1), {"padding": 2**31 - 1}, "4294967302 long, past 32-bit"),
+        (ops.conv2d, zeros(1, 1, 2048, 2048), zeros(1024, 1, 1, 1), {}, "4294967296 elements; 32-bit"),
+        (ops.conv2d, zeros(1, 1, 2048, 2048), zeros(256, 1, 1, 1), {}, "4294967296 bytes; .*maxStorageBufferRange"),
+        (ops.conv_transpose2d, zeros(1, 3, 8, 8), zeros(4, 3, 3, 3), {}, "has 3 channels, .* takes 4"),
+        (ops.conv_transpose2d, zeros(1, 3, 0, 8), zeros(3, 4, 3, 3), {}, r"empty: x \(1, 3, 0, 8\)"),
+        (ops.conv_transpose2d, zeros(1, 1, 2, 2), zeros(1, 1, 1, 1), {"stride": 2**16}, "4295098369 elements; 32-bit"),
+    ],
+)
+def test_bad_calls_are_refused_with_their_numbers(lib, op, x, w, keywords, message):
+    with pytest.raises(ArgumentError, match=message):
+        op(lib, x, w, **keywords)
