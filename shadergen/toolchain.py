@@ -7,13 +7,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from shadergen._errors import ToolchainError
+from shadergen._errors import ShadergenError, ToolchainError
 from shadergen._files import sha256, user_cache
 
 __all__: list[str] = []
 
 # A prefix of the user's own. While it is set, nothing is fetched.
 OWN_PREFIX = "SHADERGEN_TOOLCHAIN"
+_FETCH_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -50,26 +51,34 @@ class Packages:
         return self.prefix
 
     def _fetch(self) -> None:
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-
-        import rattler
-
-        async def fetch() -> None:
-            system = rattler.VirtualPackage.detect()
-            records = await rattler.solve(["conda-forge"], self.specs, virtual_packages=system)
-            await rattler.install(records, self.prefix, show_progress=sys.stderr.isatty())
+        from shadergen._workers import Pool
 
         print(f"shadergen: fetching the {self.name} ({self}) from conda-forge", file=sys.stderr)
         try:
-            with ThreadPoolExecutor(1) as thread:  # the caller may already run an event loop
-                thread.submit(asyncio.run, fetch()).result()
-        except Exception as error:  # rattler's errors share no base class
+            with Pool(1) as pool:  # rattler's threads can crash an interpreter as it exits
+                pool.call(_download, self, _FETCH_SECONDS)
+        except ShadergenError as error:
             raise ToolchainError(
                 f"cannot fetch the {self.name}: {error}",
                 hint="check the network and run: shadergen toolchain install\n"
                 "or use a prefix of your own: --toolchain DIR",
             ) from None
+
+
+def _download(packages: Packages) -> None:
+    import asyncio
+
+    import rattler
+
+    async def download() -> None:
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], packages.specs, virtual_packages=system)
+        await rattler.install(records, packages.prefix, show_progress=sys.stderr.isatty())
+
+    try:
+        asyncio.run(download())
+    except Exception as error:  # rattler's errors share no base class
+        raise ToolchainError(str(error)) from None
 
 
 COMPILER = Packages("compiler", ("shaderc==2026.3", "glslang==16.6.0", "spirv-tools==2026.4"))

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from projects import Folder
 
 from shadergen.generate._build import Settings, build
 from shadergen.runtime import Device, load
@@ -45,3 +46,20 @@ def bundled_build(run_folder):
 def bundled(bundled_build, device):
     """`bundled("pool1d")` gives a library that holds those kernels."""
     return lambda *kernels: load(bundled_build(*kernels), device)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capfd):
+    """An empty working folder, with a compile cache of its own."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("SHADERGEN_CACHE", str(tmp_path / "cache"))
+    return Folder(folder, capfd)
+
+
+@pytest.fixture
+def scale(project):
+    """The project that `shadergen init` makes."""
+    project.run("init")
+    return project

@@ -1,6 +1,7 @@
-"""Writes the generated files: tables from Khronos's registries, which load too slowly, and two shaders.
+"""Writes the generated files: tables from Khronos's registries, our own two shaders, and the JSON Schema.
 
-Run `python tools/generate_tables.py` after changing a pin. A test checks that the tables are fresh.
+Run `python tools/generate_tables.py` after changing a pin. A test checks that they are fresh.
+The registries themselves take seconds to load, which is why they are not read at run time.
 """
 
 import json
@@ -10,6 +11,7 @@ from typing import Any
 
 from vulkan_object import get_vulkan_object
 
+from shadergen import manifest
 from shadergen.toolchain import COMPILER, Packages
 
 PACKAGE = Path(__file__).parents[1] / "shadergen"
@@ -88,6 +90,7 @@ def tables() -> dict[Path, bytes]:
         "runtime/extensions.json": runtime_extensions(registry),
     }
     files = {PACKAGE / name: compact(table).encode() for name, table in contents.items()}
+    files[PACKAGE.parent / "docs/manifest.schema.json"] = f"{json.dumps(manifest.schema(), indent=1)}\n".encode()
     return files | {source.with_suffix(".spv"): compiled(source) for source in PACKAGE.glob("*/*.comp")}
 
 

@@ -1,5 +1,6 @@
 """Compiles the variants of some kernels: each distinct text once, and none that the cache holds."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -50,7 +51,7 @@ class Compilation:
         for job, outcome in pool.map(_worker.run, self._jobs(compiler), COMPILE_SECONDS):
             unit = self.units[_identity(job.key, job.source)]
             unit.compiled = True
-            self._finish(unit, _lost(outcome) if isinstance(outcome, WorkerLost) else outcome)
+            self._finish(unit, _lost(outcome, job, pool) if isinstance(outcome, WorkerLost) else outcome)
             progress(self._done, total)
 
     def _jobs(self, compiler: Compiler) -> Iterator[_worker.Job]:
@@ -130,7 +131,13 @@ def _identity(key: str, source: Source) -> tuple[object, ...]:
     return key, os.path.dirname(source.path), source.include_dirs
 
 
-def _lost(lost: WorkerLost) -> Outcome:
-    if lost.doing == _worker.OPTIMIZING:
-        return Outcome(None, [Diagnostic("error", f"the optimiser {lost}", hint=_worker.OPTIMIZER_HINT)], [], {})
-    return Outcome(None, [Diagnostic("error", f"the compiler {lost}")], [], {})
+def _lost(lost: WorkerLost, job: _worker.Job, pool: Pool) -> Outcome:
+    if lost.doing != _worker.OPTIMIZING:
+        return Outcome(None, [Diagnostic("error", f"the compiler {lost}")], [], {})
+    # The optimiser's input is not validated, to save time, and an invalid one can crash it.
+    plain = job.source._replace(optimize="none")
+    with contextlib.suppress(WorkerLost):
+        outcome = pool.call(_worker.run, job._replace(source=plain, key=job.cache.source_key(plain)), COMPILE_SECONDS)
+        if not outcome.built:
+            return outcome
+    return Outcome(None, [Diagnostic("error", f"the optimiser {lost}", hint=_worker.OPTIMIZER_HINT)], [], {})

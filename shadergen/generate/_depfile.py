@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from shadergen._errors import shown
 from shadergen.spec._project import Project
 
 
@@ -14,7 +15,8 @@ def depfile(project: Project, inputs: Mapping[str, bool]) -> bytes:
     folders = {os.path.dirname(path) for path, exists in inputs.items() if not exists or path.endswith(".toml")}
     folders = {folder for folder in folders | {str(project.source)} if os.path.isdir(folder)}
     needs = [_escaped(path) for path in (*sorted(files), *sorted(folders))]
-    rule = " \\\n  ".join([_escaped(project.out / "manifest.json") + ":", *needs])
+    # The target is relative, as Make and Ninja match it with their own by its spelling.
+    rule = " \\\n  ".join([_escaped(shown(project.out / "manifest.json")) + ":", *needs])
     # The empty rules let Make go on when one of the files has been deleted.
     return os.fsencode("\n".join([rule, *(f"{need}:" for need in needs), ""]))
 

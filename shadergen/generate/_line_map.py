@@ -72,6 +72,6 @@ class LineMap:
         written = [piece for piece in pieces if piece[0].strip()] or pieces
         chosen = next((p for p in written if token and re.search(rf"\b{token[1]}\b", p[0])), written[0])
         if chosen[1].startswith(str(MACROS)):  # the fault is in how the library was called
-            earlier = (piece for pieces in reversed(self._lines[:line]) for piece in pieces)
+            earlier = (piece for pieces in reversed(self._lines[:line]) for piece in reversed(pieces))
             chosen = next((piece for piece in earlier if not piece[1].startswith(str(MACROS))), chosen)
         return chosen[1], chosen[2]

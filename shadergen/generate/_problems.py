@@ -25,6 +25,7 @@ def missing_extension(diagnostics: Sequence[Diagnostic]) -> str | None:
 class _Problem:
     error: ShadergenError
     variants: dict[str, Planned] = field(default_factory=dict)
+    rendered: bool = False  # the compiler found it, in a template's output
 
 
 class Problems:
@@ -34,10 +35,11 @@ class Problems:
 
     def add(
         self, error: ShadergenError, variants: Sequence[Planned], severity: str = "error", key: object = None
-    ) -> None:
+    ) -> _Problem:
         key = key or (str(error.path), error.line, error.message)
         problem = self._found[severity].setdefault(key, _Problem(error))
         problem.variants.update((variant.name, variant) for variant in variants)
+        return problem
 
     def add_diagnostics(
         self, diagnostics: Sequence[Diagnostic], files: Sequence[str], variants: Sequence[Planned], failed: bool
@@ -61,7 +63,7 @@ class Problems:
             if line is None or (diagnostic.severity, path, line) not in reported:  # the rest of a line's follow
                 reported.add((diagnostic.severity, path, line))
                 error = BuildError(diagnostic.message, path=path, line=line, source=source_line(path, line), hint=hint)
-                self.add(error, variants, diagnostic.severity, lacking)
+                self.add(error, variants, diagnostic.severity, lacking).rendered = kernel.templated
 
     def told(self, severity: str) -> list[ShadergenError]:
         problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))
@@ -82,7 +84,7 @@ class Problems:
             and any((v.axes | v.constants).get(name) != value for v in among)
         }
         text = f"in {len(hit)} of {len(among)} variants" + (f", all with {described(common)}" if common else "")
-        text += f": {listed((variant.name for variant in hit), 3)}"
-        if first.kernel.templated and str(problem.error.path) != str(first.kernel.file.path):
+        text = f"{text}: {listed((variant.name for variant in hit), 3)}" if len(among) > 1 else f"in {first.name}"
+        if problem.rendered and first.kernel.templated:
             text += f"\nsee the rendered source: shadergen show {first.name} --glsl"
         return text

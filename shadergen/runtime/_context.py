@@ -4,6 +4,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from shadergen._errors import DeviceError
@@ -61,7 +62,6 @@ class Context:
         self._pool = own.create(
             "CommandPool", flags=vk.COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queueFamilyIndex=adapter.queue_family
         )
-        self._fence = vk.array("VkFence", [own.create("Fence")])
         self._own = own
         self._begin = vk.new("CommandBufferBeginInfo")
         self._submit = vk.new("SubmitInfo", commandBufferCount=1)
@@ -74,6 +74,11 @@ class Context:
             transfer, vk.ACCESS_TRANSFER_WRITE_BIT, vk.PIPELINE_STAGE_HOST_BIT, vk.ACCESS_HOST_READ_BIT
         )
         self._after_anything = self._barrier(shader | transfer, writes, shader | transfer, any_use)
+
+    @cached_property
+    def _fence(self) -> Any:
+        """Made on first use, as RADV's null device can compile but has no fences."""
+        return self.vk.array("VkFence", [self._own.create("Fence")])
 
     def _barrier(self, earlier: int, wrote: int, later: int, uses: int) -> Callable[[Any], None]:
         barrier = self.vk.new("MemoryBarrier", srcAccessMask=wrote, dstAccessMask=uses)

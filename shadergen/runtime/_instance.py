@@ -60,6 +60,7 @@ class Search:
     def __init__(self) -> None:
         self._instances: list[Instance] = []
         self.kept: Adapter | None = None
+        self._why_no_system: DeviceError | None = None
 
     def __enter__(self) -> "Search":
         return self
@@ -101,9 +102,10 @@ class Search:
     def _system_or_none(self) -> list[Adapter]:
         try:
             return self.system()
-        except DeviceError:
+        except DeviceError as error:
             if _drivers_are_named():
                 raise
+            self._why_no_system = error
             return []
 
     def choose(self, selector: str) -> Adapter:
@@ -132,9 +134,10 @@ class Search:
         if best is None or (best.kind == "software" and not _drivers_are_named()):
             try:
                 best = self.cpu()
-            except (DeviceError, ToolchainError):
+            except (DeviceError, ToolchainError) as error:
                 if best is None:
-                    raise
+                    why = self._why_no_system or error
+                    raise DeviceError(why.message, hint=f"{why.hint or ''}\nno fallback: {error}".strip()) from None
         if best.kind == "software":
             logging.getLogger("shadergen").warning("shadergen: no GPU found; using the software device %s", best.name)
         return best

@@ -127,6 +127,8 @@ def explain(error: Exception, variables: Mapping[str, Any]) -> tuple[str, str | 
         owner = vars(error)["owner"]
         if owner is jinja2.utils.missing:
             return f"{name!r} is undefined", suggest(name, variables)
+        if name.startswith("_") and hasattr(owner, name):
+            return f"the sandbox does not allow {name!r}", None
         known = owner if isinstance(owner, Mapping) else [n for n in dir(owner) if n[0] != "_"]
         return f"there is no {name!r} here", suggest(name, known)
     if isinstance(error, RecursionError):

@@ -147,6 +147,8 @@ def _check_names(file: TomlFile, spec: KernelFile) -> None:
         for name in names:
             if not IDENTIFIER.match(name):
                 raise file.error(f"{name!r} is not an identifier", table, name)
+            if table == "axes" and name in ("where", "tunable"):
+                raise file.error(f"the key {name} belongs above the first [table]", table, name)
             if name == "shape_class" or (name == "wave" and table != "axes"):
                 raise file.error(f"the name {name!r} is reserved", table, name)
             if seen.setdefault(name, table) != table:
@@ -162,7 +164,9 @@ def _is_plain(value: object) -> bool:
 def _check_values(file: TomlFile, values: object, *keys: str) -> None:
     name = keys[-1]
     if not isinstance(values, list):
-        raise file.error(f"{name} must be a list of values", *keys, hint=f"write {name} = [...]")
+        misplaced = f"the key {name} belongs above the first [table]"
+        hint = misplaced if name in KernelFile.__struct_fields__ else f"write {name} = [...]"
+        raise file.error(f"the axis {name} must be a list of values", *keys, hint=hint)
     if not values:
         raise file.error(f"{name} has no values, so there would be no variants", *keys)
     if not _is_plain(values):

@@ -22,7 +22,7 @@ def _variable(m: "Machine", i: Instruction) -> Value:
     return Pointer(Variable(m.names.get(i.result, f"the local variable %{i.result}"), value))
 
 
-@instruction("OpAccessChain", "OpInBoundsAccessChain")
+@instruction("OpAccessChain")
 def _access_chain(m: "Machine", i: Instruction) -> Value:
     region, indices = m.values[i.args[0]]
     return Pointer(region, (*indices, *[m.values[id] for id in i.args[1:]]))

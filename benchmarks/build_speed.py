@@ -1,0 +1,178 @@
+"""Times builds of generated projects, beside one glslc process a variant with as many workers.
+
+python benchmarks/build_speed.py [small] [large] [imported] [linear] [watch]
+"""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from shadergen import manifest, toolchain
+from shadergen._workers import cpu_count
+
+SHADERGEN = [sys.executable, "-m", "shadergen"]
+SMALL = """#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) buffer Data { float data[]; };
+layout(push_constant) uniform Parameters { uint n; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i < n) data[i] = data[i] * float(A) + float(B);
+}
+"""
+# A register-tiled matrix product with its inner loops unrolled.
+LARGE = """#version 450
+#extension GL_EXT_control_flow_attributes : require
+#define TM 4
+#define TN 4
+#define DEPTH 6
+layout(local_size_x = 16, local_size_y = 16) in;
+layout(binding = 0) readonly buffer Left { float a[]; };
+layout(binding = 1) readonly buffer Right { float b[]; };
+layout(binding = 2) writeonly buffer Product { float c[]; };
+layout(push_constant) uniform Parameters { uint m, n, k; };
+shared float left[DEPTH][16 * TM + A], right[DEPTH][16 * TN + B];
+void main() {
+    uvec2 me = gl_LocalInvocationID.xy, corner = gl_WorkGroupID.xy * 16 * uvec2(TM, TN) + me;
+    float sums[TM][TN];
+    [[unroll]] for (uint i = 0; i < TM; ++i) [[unroll]] for (uint j = 0; j < TN; ++j) sums[i][j] = 0;
+    for (uint start = 0; start < k; start += DEPTH) {
+        [[unroll]] for (uint i = 0; i < TM; ++i)
+            if (me.y < DEPTH) left[me.y][me.x + 16 * i] = a[(corner.x + 16 * i) * k + start + me.y];
+        [[unroll]] for (uint j = 0; j < TN; ++j)
+            if (me.x < DEPTH) right[me.x][me.y + 16 * j] = b[(corner.y + 16 * j) * k + start + me.x];
+        barrier();
+        [[unroll]] for (uint d = 0; d < DEPTH; ++d)
+            [[unroll]] for (uint i = 0; i < TM; ++i)
+                [[unroll]] for (uint j = 0; j < TN; ++j)
+                    sums[i][j] = fma(left[d][me.x + 16 * i], right[d][me.y + 16 * j], sums[i][j]);
+        barrier();
+    }
+    [[unroll]] for (uint i = 0; i < TM; ++i) [[unroll]] for (uint j = 0; j < TN; ++j)
+        if (corner.x + 16 * i < m && corner.y + 16 * j < n) c[(corner.x + 16 * i) * n + corner.y + 16 * j] = sums[i][j];
+}
+"""
+
+
+def write_project(text: str, rows: int, columns: int) -> None:
+    Path("templates").mkdir(exist_ok=True)
+    Path("templates/k.comp").write_text(text)
+    axes = f"[axes]\nA = {list(range(2, rows + 2))}\nB = {list(range(100, columns + 100))}\n"
+    Path("templates/k.toml").write_text('template = "k.comp.j2"\n' + axes)
+    Path("templates/k.comp.j2").write_text(text.replace("\n", "\n#define A {{ A }}\n#define B {{ B }}\n", 1))
+
+
+def seconds(*arguments: str) -> float:
+    started = time.perf_counter()
+    subprocess.run([*SHADERGEN, *arguments], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def cold_build() -> str:
+    """Memory is the highest sum of the build's and its workers' resident sizes, sampled from /proc."""
+    peak, started = 0, time.perf_counter()
+    process = subprocess.Popen([*SHADERGEN, "build"], stdout=subprocess.DEVNULL)
+
+    def sample() -> None:
+        nonlocal peak
+        while process.returncode is None:
+            try:
+                tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+                pids = [str(process.pid), *(pid for path in tasks for pid in path.read_text().split())]
+                peak = max(peak, sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids))
+            except OSError:
+                pass
+            time.sleep(0.25)
+
+    threading.Thread(target=sample, daemon=True).start()
+    assert process.wait() == 0
+    return f"{time.perf_counter() - started:.2f} s, {peak * resource.getpagesize() / 1e6:.0f} MB"
+
+
+def idle() -> str:
+    commands = ("build", "list-variants")
+    return ", ".join(f"{name} {statistics.median(seconds(name) for _ in range(5)):.2f} s" for name in commands)
+
+
+def against_glslc(text: str, rows: int, columns: int) -> None:
+    write_project(text, rows, columns)
+    ours = cold_build()
+    variants = manifest.read("build/manifest.json").variants
+    glslc = [str(toolchain.COMPILER.install() / "bin/glslc"), "-O", "--target-env=vulkan1.1", "templates/k.comp"]
+
+    def compile_one(variant: manifest.Variant) -> bytes:
+        defines = [f"-D{name}={value}" for name, value in variant.axes.items()]
+        return subprocess.run([*glslc, *defines, "-o", "-"], check=True, capture_output=True).stdout
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(cpu_count()) as threads:
+        modules = list(threads.map(compile_one, variants))
+    theirs = time.perf_counter() - started
+    assert modules == [Path("build", variant.spirv).read_bytes() for variant in variants]
+    print(f"{len(variants)} variants of {statistics.mean(map(len, modules)) / 1000:.1f} KB, byte-identical")
+    print(f"  cold: {ours}; glslc: {theirs:.1f} s, {theirs / float(ours.split()[0]):.1f} times as long")
+    print(f"  with nothing to do: {idle()}")
+
+
+def imported() -> None:
+    """2,000 commands over 150 files, half of them for one file, with 15 defines each."""
+    lines = []
+    for n in range(2000):
+        source = f"s{0 if n < 1000 else 1 + n % 149}.comp"
+        Path(source).write_text(SMALL)
+        defines = " ".join(f"-DOPTION_{d}={n * 7 >> d & 3}" for d in range(13))
+        lines.append(f"glslc -O -DA={n} -DB=3 {defines} {source} -o out/v{n}.spv")
+    Path("log").write_text("\n".join(lines))
+    print(f"import of 2000 commands: {seconds('import', 'log'):.2f} s; cold: {cold_build()}")
+    print(f"  with nothing to do: {idle()}")
+
+
+def linear() -> None:
+    for rows in (20, 200):
+        write_project(SMALL, rows, 100)
+        os.environ["SHADERGEN_CACHE"] = f"cache{rows}"
+        print(f"{rows * 100} small variants, cold: {cold_build()}; with nothing to do: {idle()}")
+
+
+def watch() -> None:
+    write_project(SMALL, 10, 1)
+    template, delays = Path("templates/k.comp.j2"), []
+    with subprocess.Popen(
+        [*SHADERGEN, "build", "--watch"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        assert process.stdout
+        process.stdout.readline(), process.stdout.readline()
+        for _ in range(9):
+            time.sleep(0.5)
+            started = time.perf_counter()
+            template.write_text(template.read_text().replace("float(B)", "float(B) + data[i + 1u]"))
+            assert b"10 compiled" in process.stdout.readline()
+            delays.append(time.perf_counter() - started)
+        process.kill()
+    print(f"from a save to ten rebuilt variants: median {statistics.median(delays):.2f} s, worst {max(delays):.2f} s")
+
+
+BENCHMARKS: dict[str, Callable[[], None]] = {
+    "small": lambda: against_glslc(SMALL, 20, 10),
+    "large": lambda: against_glslc(LARGE, 50, 40),
+    "imported": imported,
+    "linear": linear,
+    "watch": watch,
+}
+
+if __name__ == "__main__":
+    toolchain.COMPILER.install()
+    print(f"{cpu_count()} workers")
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.environ["SHADERGEN_CACHE"] = "cache"
+            BENCHMARKS[name]()

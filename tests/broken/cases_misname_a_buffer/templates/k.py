@@ -1,0 +1,6 @@
+import numpy as np
+from shadergen.verify import Case
+
+
+def cases(variant, rng):
+    yield Case('one', 1, expected={'dest': np.ones(1, np.uint32)})

@@ -1,0 +1,7 @@
+import numpy as np
+from shadergen.verify import Case
+
+
+def cases(variant, rng):
+    yield Case('one', 1, expected={'dst': np.ones(1, np.uint32)})
+    yield variant.axes['dtype']

@@ -1,0 +1,6 @@
+import numpy as np
+from shadergen.verify import Case
+
+
+def cases(variant, rng):
+    yield 1, 2

@@ -1,0 +1,4 @@
+// fine
+#if block == 64
+const uint a = missing;
+#endif

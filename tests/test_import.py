@@ -1,0 +1,89 @@
+import os
+import subprocess
+
+import pytest
+from projects import shader, tool
+
+from shadergen.runtime import load
+
+SHADER = shader(
+    "dst[0] = VALUE + EXTRA;", '#include "extra.h"\n#ifdef FLAG\n#undef EXTRA\n#define EXTRA 9u FLAG\n#endif'
+)
+FILES = {
+    "src/a b.comp": SHADER,
+    "src/kernel.glsl": SHADER,
+    "src/x/same.comp": SHADER,
+    "src/y/same.comp": SHADER,
+    "src/draw.frag": "#version 450\nlayout(location = 0) out vec4 c;\nvoid main() { c = vec4(1); }\n",
+    "one/extra.h": "#define EXTRA 1u\n",
+    "two/extra.h": "#define EXTRA 2u\n",
+    "gen/deep/.keep": "",
+}
+COMMANDS = r"""
+glslc -DVALUE=1u -Ione "src/a b.comp" -o gen/plain.spv
+glslc -O --target-env=vulkan1.2 -D'VALUE=(2u + 3u)' -DFLAG -I two -Ione src/a\ b.comp -o gen/fast.spv -MD -MF gen/x.d -MT x
+glslc -Os -O0 -Werror -c "-DVALUE=max(1u,2u)" -DVALUE=7u -I./one 'src/a b.comp' -ogen/last-wins.spv > gen/log 2>&1
+cd gen && glslc -g -O -fshader-stage=compute -DVALUE=3u -I../two ../src/kernel.glsl -o debug.spv && cd ..
+(cd gen/deep; glslc -g -fshader-stage=comp "-DVALUE=F(2u)" "-DF(x)=x*x" -I../../one ../../src/kernel.glsl -o ../deep.spv)
+glslc -Os --target-env=vulkan1.2 --target-spv=spv1.4 -DVALUE=4u -Ione \
+    src/x/same.comp -o gen/same.comp.spv
+glslc -DVALUE=5u -Ione src/y/same.comp -o gen/2d.spv; glslc -O src/draw.frag -o gen/draw.frag.spv
+"""
+
+
+def test_a_build_from_imported_commands_changes_no_byte(project, device):
+    project.write(FILES)
+    subprocess.run(["sh", "-ec", COMMANDS], env=os.environ | {"PATH": f"{tool('')}:{os.environ['PATH']}"}, check=True)
+    log = "-- Found glslc: /usr/bin/glslc (it's new)\ncc -c main.c\n" + COMMANDS.replace(
+        "\nglslc -DVALUE=1u", "\n[1/9] /opt/bin/glslc -DVALUE=1u"
+    )
+    project.write({"build.log": ("\ufeff" + log + COMMANDS).replace("\n", " \r\n").encode()})
+    assert project.json("import", "build.log") == {"commands": 16, "variants": 8, "kernels": 5, "other_lines": 2}
+    project.run("build")
+    assert set(project.modules()) == {"plain", "fast", "last_wins", "debug", "deep", "same_comp", "_2d", "draw_frag"}
+    for theirs in (project / "gen").glob("*.spv"):
+        assert (project / "build" / theirs.name).read_bytes() == theirs.read_bytes(), theirs.name
+    assert load("build", device).kernel("fast").variant.output == "fast.spv"
+
+
+def test_make_changes_folder_and_outputs_with_one_name_keep_theirs(project):
+    command = "glslc -DVALUE={0}u -I../../one same.comp -o ../../gen/{1}/k.spv"
+    lines = [
+        f"make[1]: Entering directory '{project / 'src' / name}'\n{command.format(n, name)}\nmake[1]: Leaving directory 'x'"
+        for n, name in enumerate("xy")
+    ]
+    project.write(FILES | {"log": "\n".join(lines)})
+    project.run("import", "log")
+    project.run("build")
+    assert {v.name: v.output for v in project.manifest().variants} == {"x_k": "x/k.spv", "y_k": "y/k.spv"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "glslc -fauto-bind-uniforms src/draw.frag -o a.spv",
+            "log:1: error: the flag -fauto-bind-uniforms cannot be honoured",
+        ),
+        ("glslc --target-env=opengl src/draw.frag -o a.spv", "--target-env=opengl"),
+        ("glslc -x hlsl src/draw.frag -o a.spv", "-x hlsl"),
+        ("glslc @flags -o a.spv src/draw.frag", "@flags"),
+        ("glslc -O 'src/draw.frag -o a.spv", "No closing quotation"),
+        ("glslc gone.comp -o a.spv", "there is no shader gone.comp"),
+        ("glslc src/draw.frag -o a.spv\nglslc -O src/draw.frag -o a.spv", "on line 1 both write a.spv"),
+        ("cc main.c", "is a glslc command"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(project, line, message):
+    project.write(FILES | {"log": line})
+    assert message in project.run("import", "log", status=1).err
+    assert not (project / "kernels").exists()
+
+
+def test_nothing_is_overwritten_unasked(project):
+    project.write(FILES | {"log": "glslc src/draw.frag -o a.spv", "shadergen.toml": "# mine"})
+    for command in (["import", "log"], ["init"]):
+        assert "would replace shadergen.toml" in project.run(*command, status=1).err
+    assert sorted(path.name for path in project.path.iterdir()) == ["gen", "log", "one", "shadergen.toml", "src", "two"]
+    project.run("import", "log", "--force")
+    assert project.json("build")["variants"] == 1
