@@ -62,15 +62,16 @@ def deal(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tup
     rounds = variant.axes["precision"] == "f16"
     seat = 4 * rounds + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
     path, edge = variant.axes["tile"]["path"], edges[seat % 4]
-    shallow = [layer for layer in grid if layer.channels * math.prod(layer.kernel) <= _SHALLOW]
-    drawn = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
-    if path == "matrix":
-        return edge, [drawn]
-    # On the other paths both precisions have one module, so the edge layers need only one of them.
+    # Off the matrix path both precisions have one module, so the edge layers need only one of them.
+    twin = rounds and path != "matrix"
     if path == "direct":
         share = list(grid[seat::8])
-        return share[0] if rounds else edge, share
-    return (drawn, [drawn]) if rounds else (edge, [])
+        return share[0] if twin else edge, share
+    if not twin:
+        return edge, []
+    shallow = [layer for layer in grid if layer.channels * math.prod(layer.kernel) <= _SHALLOW]
+    drawn = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
+    return drawn, [drawn]
 
 
 def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:

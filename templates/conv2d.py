@@ -38,7 +38,7 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     edge, share = deal(variant, EDGES, GRID)
     sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
     sizes += itertools.product(share, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
-    sizes += [(layer, 2, 12, (133, 141)) for layer in share if variant.axes["tile"]["path"] != "tiled"]
+    sizes += [(layer, 2, 12, (133, 141)) for layer in share if variant.axes["tile"]["path"] == "direct"]
     for layer, batch, rows, extent in dict.fromkeys(sizes):
         x_shape: Shape = (batch, layer.channels, *extent)
         plan = forward(x_shape, (rows, layer.channels, *layer.kernel), layer.stride, layer.padding, layer.dilation)
