@@ -26,7 +26,7 @@ from shadergen.verify._worker import Task, quiet_device
 _SAMPLES, _SAMPLE_SECONDS, _MOST_REPEATS = 7, 0.002, 1000
 _SLOW_SECONDS = 0.02  # beyond this, three samples are enough
 # After 3 s of light load an H100 runs 5.6 times slower, and it takes 0.3 s of full load to recover.
-_AWAKE_SECONDS, _WAKE_SECONDS = 2.0, 0.5
+_AWAKE_SECONDS, _WAKE_SECONDS = 1.5, 0.5
 _woken = -math.inf
 _COPY = Interface("comp", "main", tuple(Binding(0, n, "", "storage_buffer", access="read_write") for n in (0, 1)))
 _COPY_BYTES, _COPY_ROW_BYTES = 1 << 30, 1 << 20  # a row is 256 workgroups of copy.comp
@@ -39,8 +39,11 @@ def _wake(sequence: Sequence) -> None:
     if sequence._context.adapter.kind == "software" or started - _woken < _AWAKE_SECONDS:
         return
     repeats = min(math.ceil(_SLOW_SECONDS / max(sequence.time(), 1e-7)), _MOST_REPEATS)
+    with sequence._device.record() as busy:  # recorded once, or short dispatches would leave the GPU half idle
+        busy._steps.extend(sequence._steps * repeats)
     while time.monotonic() - started < _WAKE_SECONDS:
-        sequence.time(repeats)
+        busy.run()
+    busy.close()
     _woken = time.monotonic()
 
 
