@@ -52,20 +52,18 @@ def runtime(out: Path) -> None:
         scale(128, src=x, dst=y, n=128, factor=2.0)
         print(f"{device.name}\nloading 3,000 variants and running one: {time.perf_counter() - started:.3f} s")
 
+        same = median(lambda: scale(128, src=x, dst=y, n=128, factor=2.0), 2000)
+
         def alternate() -> None:
             scale(128, src=x, dst=y, n=128, factor=2.0)
             scale(128, src=y, dst=x, n=128, factor=0.5)
 
-        print(
-            f"a call, the same as the last: {median(lambda: scale(128, src=x, dst=y, n=128, factor=2.0), 2000) * 1e6:.1f} µs"
-        )
+        print(f"a call, the same as the last: {same * 1e6:.1f} µs")
         print(f"a call with other buffers and constants: {median(alternate, 1000) / 2 * 1e6:.1f} µs")
         with device.record() as sequence:
             for _ in range(500):
                 alternate()
-        print(
-            f"a replayed dispatch with its barrier, of 1,000, by the host's clock: {median(sequence.run, 50) * 1e3:.2f} µs"
-        )
+        print(f"each of 1,000 replayed dispatches, with its barrier: {median(sequence.run, 50) * 1e3:.2f} µs")
         before = resident_mb(), len(device._context._destroyers)
         for _ in range(50_000):
             alternate()

@@ -1,6 +1,5 @@
 """Axis and constant values: how they are written, compared and packed."""
 
-import numbers
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -36,9 +35,9 @@ def pack_scalar(kind: str, value: Any) -> bytes:
     """`value` as a shader's scalar of type `kind`. Raises ValueError, saying why, if it is not one."""
     if kind not in SCALAR_CODES:
         raise ValueError(f"values of type {kind} are not supported")
-    if getattr(value, "shape", None) == ():
+    if getattr(value, "shape", None) == ():  # a NumPy scalar
         value = value.item()
-    wanted = bool if kind == "bool" else numbers.Real if kind[0] == "f" else numbers.Integral
+    wanted = bool if kind == "bool" else (float, int) if kind[0] == "f" else int
     if not isinstance(value, wanted):
         raise ValueError(f"{value!r} is not {'a bool' if kind == 'bool' else 'of type ' + kind}")
     try:

@@ -29,6 +29,11 @@ def compiled(text, optimize=True, target="vulkan1.3", stage="comp"):
     return outcome.built
 
 
+class Shipped(NamedTuple):
+    spirv: bytes
+    interface: object
+
+
 class Dispatch(NamedTuple):
     """`arrays` are the buffers in order of binding."""
 
@@ -39,8 +44,12 @@ class Dispatch(NamedTuple):
     constants: dict | None = None
 
 
+def interface_of(built):
+    return built.interface if isinstance(built, Shipped) else built.reflection.interface
+
+
 def emulated(dispatch, width=32, **settings):
-    interface, arrays = dispatch.built.reflection.interface, [array.copy() for array in dispatch.arrays]
+    interface, arrays = interface_of(dispatch.built), [array.copy() for array in dispatch.arrays]
     buffers = {(0, binding): as_bytes(array) for binding, array in enumerate(arrays)}
     constants = dispatch.constants or {}
     emulate(
@@ -52,7 +61,7 @@ def emulated(dispatch, width=32, **settings):
 def native(dispatch):
     """Called in a worker, as a process can have only one width of lavapipe."""
     device = open_device(None)
-    interface, width = dispatch.built.reflection.interface, device._target.subgroups.size
+    interface, width = interface_of(dispatch.built), device._target.subgroups.size
     pipeline = Pipeline(device._context, dispatch.built.spirv, interface, dispatch.constants or {}, width=width)
     buffers = [device.array(np.asarray(array)) for array in dispatch.arrays]
     bound = [(buffers[b.binding]._allocation, buffers[b.binding].nbytes) for b in pipeline.bindings]

@@ -96,7 +96,7 @@ def tables() -> dict[Path, bytes]:
 
 def compiled(source: Path) -> bytes:
     """Our own two shaders ship compiled, as the runtime has no compiler."""
-    command = [COMPILER.install() / "bin/glslc", "--target-env=vulkan1.1", "-O", "-o", "-"]
+    command = [str(COMPILER.install() / "bin/glslc"), "--target-env=vulkan1.1", "-O", "-o", "-"]
     return subprocess.run([*command, source], capture_output=True, check=True).stdout
 
 

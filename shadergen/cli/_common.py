@@ -76,7 +76,7 @@ def update(args: argparse.Namespace, project: Project, **settings: Any) -> "Resu
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal, from the first report on."""
     with contextlib.ExitStack() as stack:
-        bars = []
+        bars: list[Any] = []
 
         def report(done: int, total: int) -> None:
             if not bars:

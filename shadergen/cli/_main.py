@@ -33,7 +33,7 @@ _INTERNAL_ERROR, _INTERRUPTED = 70, 130
 
 
 class _PrintCMakeFolder(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         print(Path(__file__).parents[1] / "cmake")
         parser.exit()
 

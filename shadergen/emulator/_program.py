@@ -144,7 +144,7 @@ class Program:
     def _analyse(self, function: Function) -> None:
         """Any operand word may be an id. Taking a literal for one only keeps a value longer."""
         last_block: dict[int, int] = defaultdict(int)
-        leaving = set()
+        leaving: set[int] = set()
         for block in function.blocks:
             for id in (id for i in block.body for id in i.args):
                 last_block[id] = block.position

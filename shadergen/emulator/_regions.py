@@ -72,13 +72,13 @@ class Layout(NamedTuple):
     dtype: np.dtype[Any] | None = None
     members: tuple[tuple[int, "Layout"], ...] = ()
     element: "Layout | None" = None
-    count: int = 0  # 0 in a runtime array
+    length: int = 0  # 0 in a runtime array
     stride: int = 0
 
     def scalars(self, offset: int = 0) -> Value:
         """A `_Scalar` for each one within, in the shape of the value."""
         if self.element:
-            return tuple(self.element.scalars(offset + n * self.stride) for n in range(self.count))
+            return tuple(self.element.scalars(offset + n * self.stride) for n in range(self.length))
         if self.dtype is None:
             return tuple(member.scalars(offset + at) for at, member in self.members)
         return _Scalar(offset, self.dtype)
@@ -147,7 +147,7 @@ class Memory:
                 fixed += at
                 continue
             active = m.mask.pick(index)
-            count = layout.count or max(-(-(self.size - fixed) // layout.stride), 0)
+            count = layout.length or max(-(-(self.size - fixed) // layout.stride), 0)
             highest = int(active[0] if active.size == 1 else active.max())
             if highest >= count:
                 raise _stray(

@@ -48,8 +48,8 @@ class Problems:
         lacking = missing_extension(diagnostics) if failed else None
         if lacking:  # the other errors follow from this one
             first = next(d for d in diagnostics if lacking in d.message)
-            hint = "use a newer compiler, or mark these variants with `optional` to skip them"
-            diagnostics = [Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, hint)]
+            advice = "use a newer compiler, or mark these variants with `optional` to skip them"
+            diagnostics = [Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, advice)]
         kernel, line_map, reported = variants[0].kernel, None, set()
         for diagnostic in diagnostics:
             path, line, hint = str(kernel.shader), diagnostic.line, diagnostic.hint

@@ -12,7 +12,7 @@ from shadergen._errors import ArgumentError
 from shadergen.runtime import Buffer, Library
 
 Operand = NDArray[Any] | Buffer
-FLOATS = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
+FLOATS: dict[np.dtype[Any], str] = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
 _MOST_ELEMENTS = 2**31 - 1  # shaders index in 32 bits, and need room to step past the end
 
 

@@ -20,7 +20,7 @@ class Allocation:
     def __init__(self, context: Context, size: int, *, host: bool = False) -> None:
         vk, lib, device = context.vk, context.vk.lib, context.handle
         self.context, self.serial, self.owner = context, next(_serials), Owner(context)
-        size = max(-(-size // 16) * 16, 16)
+        size = max(-(-size // 16) * 16, 16)  # ops may bind a buffer's last, partial word whole
         if size > (heap := max(h.size for h in context.memory.memoryHeaps)):
             message = f"out of device memory: a buffer of {size} bytes cannot fit in a heap of {heap}"
             raise DeviceError(message, hint="work in smaller pieces")

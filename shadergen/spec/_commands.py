@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from shadergen._errors import BuildError
@@ -137,7 +137,7 @@ def _parse(arguments: list[str], command: Command) -> Iterator[Command]:
         name = os.path.basename(source)
         default = (name.removesuffix(".glsl") + ".spv") if "-c" in arguments else "a.spv"
         output = default if command.output in ("", "-") else command.output
-        yield Command(**vars(command) | {"source": source, "stage": stage, "output": output})
+        yield replace(command, source=source, stage=stage, output=output)
 
 
 def _set(command: Command, flag: str, value: str) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,7 +119,8 @@ class _Expansion:
             message = f"{count:,} combinations pass the limit of {_limits.COMBINATIONS:,}"
             raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
         survivors = 0
-        for listed in kernel.listed or [None]:
+        entries: Sequence[Listed | None] = kernel.listed or (None,)
+        for listed in entries:
             options = options_for(kernel, listed)
             base = {"kernel": kernel.name, "defines": dict(options.defines), "name": listed and listed.name}
             for choice in itertools.product(*values.values()):
@@ -143,7 +144,7 @@ class _Expansion:
     ) -> Planned:
         kernel = self.kernel
         name = self._name(listed, chosen, scope)
-        constants = {n: scope.get(n, constant.default) for n, constant in kernel.constants.items()}
+        constants: dict[str, Any] = {n: scope.get(n, constant.default) for n, constant in kernel.constants.items()}
         for constant in self.computed:
             if not isinstance(value := scope[constant], int | float) or not math.isfinite(value):
                 raise kernel.file.error(f"{constant} is {value!r}, not a number or bool", "constants", constant)

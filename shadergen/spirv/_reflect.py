@@ -99,7 +99,7 @@ def _shared_bytes(module: Module, types: dict[int, Type], formulas: Formulas) ->
 def _products(module: Module, types: dict[int, Type], formulas: Formulas) -> list[_Product]:
     body = list(module.bodies())
     type_of = {i.result: i.type for i in (*module.declared.values(), *body)}
-    products = {}
+    products: dict[_Product, None] = {}
     for i in body:
         if i.op == "OpCooperativeMatrixMulAddKHR":
             # Each type's operands are its component type, scope, rows, columns and use.

@@ -27,7 +27,9 @@ def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
     try:
         counted = np.broadcast_to(True if expect.mask is None else np.asarray(expect.mask, bool), want.shape)
     except ValueError:
-        raise ArgumentError(f"{name}: a mask of shape {np.shape(expect.mask)} does not fit {want.shape}") from None
+        raise ArgumentError(
+            f"{name}: a mask of shape {np.asarray(expect.mask).shape} does not fit {want.shape}"
+        ) from None
     rtol, atol, rel_l2 = expect.rtol or 0.0, expect.atol or 0.0, expect.rel_l2
     if got.dtype.kind == "f" and (expect.rtol, expect.atol, rel_l2) == (None, None, None):
         rtol, atol = _DEFAULT_BOUNDS[got.itemsize]

@@ -73,10 +73,14 @@ class _Verifier:
         return Verification(name, self.options.seed, results, driver)
 
     def _execute(self, variants: Sequence[Variant]) -> dict[str, list[Run]]:
-        runs, tasks = defaultdict(list), []
+        runs: dict[str, list[Run]] = defaultdict(list)
+        tasks: list[Task] = []
         for variant in variants:
             for planned in self._plan(variant):
-                (tasks if isinstance(planned, Task) else runs[variant.name]).append(planned)
+                if isinstance(planned, Task):
+                    tasks.append(planned)
+                else:
+                    runs[variant.name].append(planned)
         for done, (task, run) in enumerate(self.pool.map(_worker.run, tasks, self.options.timeout), 1):
             if isinstance(run, WorkerLost):
                 what = f"case {run.doing!r}: the {'emulator' if task.width else 'driver'}" if run.doing else "the run"

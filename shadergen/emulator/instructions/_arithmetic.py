@@ -19,7 +19,7 @@ _ORDER: dict[str, Callable[..., Array]] = {
     "GreaterThan": np.greater,
     "GreaterThanEqual": np.greater_equal,
 }
-_ORDERED = _ORDER | {"Equal": np.equal, "NotEqual": lambda a, b: (a < b) | (a > b)}
+_ORDERED: dict[str, Callable[..., Array]] = {**_ORDER, "Equal": np.equal, "NotEqual": lambda a, b: (a < b) | (a > b)}
 
 
 def _or_unordered(compare: Callable[..., Array]) -> Callable[..., Array]:

@@ -69,12 +69,13 @@ def _fused(a: Array, b: Array, c: Array) -> Array:
     if a.itemsize == 8:
         return _fused_double(a, b, c)
     product = np.multiply(a, b, dtype=np.float64)  # exact
-    total = product + c
+    total: Array = product + c
     # Rounding twice goes wrong only from exactly half way, so step off it towards the true sum.
     if (halfway := unsigned(total).astype(np.uint32) << 3 == 1 << 31).any():
         error = _sum_error(product, c.astype(np.float64), total)
         total = np.where(halfway & (error != 0), np.nextafter(total, error * np.inf), total)
-    return total.astype(a.dtype)
+    rounded: Array = total.astype(a.dtype)
+    return rounded
 
 
 def _sum_error(a: Array, b: Array, total: Array) -> Array:

@@ -62,7 +62,7 @@ def _control_barrier(m: "Machine", i: Instruction) -> None:
     batch, bits = m.batch, m.mask.bits
     if m.values[i.args[0]][0] == _SUBGROUP_SCOPE:
         for races in m.races:
-            races.subgroup_barrier(bits.reshape(-1, batch.width).any(axis=1))
+            races.subgroup_barrier(np.logical_or.reduce(bits.reshape(-1, batch.width), axis=1))
         return
     arrived = np.full(len(batch.groups), batch.invocations)
     if m.mask.count != batch.everyone.count:

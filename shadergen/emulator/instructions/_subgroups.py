@@ -75,7 +75,7 @@ def _elect(m: "Machine", i: Instruction) -> Value:
 
 
 def _anywhere(m: "Machine", condition: Array) -> Array:
-    return _to_all(m, _rows(m, condition & m.mask.bits).any(axis=1))
+    return _to_all(m, np.logical_or.reduce(_rows(m, condition & m.mask.bits), axis=1))
 
 
 @instruction(_OP + "Any")
