@@ -2,8 +2,10 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import single
+from projects import shader
 
 from shadergen._workers import Pool
 from shadergen.verify._verify import find_target
@@ -19,6 +21,15 @@ class Driver(NamedTuple):
     @property
     def width(self):
         return self.target.subgroups.size
+
+    def rounds_ties_to_even(self):
+        """Lavapipe does not, when it is given wider vectors than the CPU has."""
+        text = shader(
+            "dst[gl_LocalInvocationIndex] = uint(roundEven(float(dst[gl_LocalInvocationIndex]) / 2.0));",
+            local_size="64",
+        )
+        (got,) = self.run(single.Dispatch(single.compiled(text), [np.full(64, 5, np.uint32)]))
+        return (got == 2).all()
 
     def run(self, dispatch):
         return self.pool.call(single.native, dispatch, 120)

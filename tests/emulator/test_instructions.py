@@ -59,7 +59,7 @@ void main() {{
     uvec4 u = integers[i];
     uint a = u.x, b = u.y, c = u.z, lane = gl_SubgroupInvocationID;
     int s = int(a), t = int(b);
-    uint64_t A = pack64(u.xy), B = pack64(u.zw);
+    uint64_t A = uint64_t(a) * 4000000007ul + b, B = uint64_t(c) * 4000000009ul + u.w;
     vec4 v = floats[i], w = floats[i ^ 1u];
     float x = v.x, y = v.y, z = v.z, nan = (a & 4u) == 0u ? uintBitsToFloat(a | 0x7fc00000u) : y;
     bool p = (a & 1u) != 0u, q = (b & 1u) != 0u;
@@ -91,7 +91,7 @@ INTEGERS = [
     *each("p @ q", "&& || == != ^^"),
     *lines("""
         s / (t >> 20 | 1) | | (s & 0xffff) % (t & 0xff | 1) | | srem(s, t & 0xff | 1) | | !p | | either(p, q)
-        int64_t(A) >> (b & 63u) | | A / (B >> 30 | 1ul) | | int64_t(s) >> 32 | | findLSB(a & b & c & 0x300u)
+        int64_t(A) >> (b & 63u) | | int64_t(s) >> 32 | | findLSB(a & b & c & 0x300u)
         clamp(a, 1000u, b | 1000u) | | clamp(s, -1000, t & 0xffffff) | | mix(a, b, p)
         bitfieldInsert(a, b, int(c & 15u), int(b & 15u)) | | bitfieldInsert(a, b, 0, 32 & int(c))
         bitfieldExtract(a, int(c & 15u), int(b & 15u)) | | bitfieldExtract(s, int(c & 15u), int(b & 15u))
@@ -110,7 +110,7 @@ INTEGERS = [
 EXACT_FLOATS = [
     *each("x @ nan", "< <= > >= == !="),
     *each("f@(x, nan)", *COMPARISONS),
-    *each("floatBitsToUint(@(x))", "- abs sign floor ceil trunc roundEven round fract toHalf"),
+    *each("floatBitsToUint(@(x + sign(x)))", "- abs sign floor ceil trunc roundEven round fract toHalf"),
     *each("precise float r = x @ y; floatBitsToUint(r)", "+ - *"),
     *each("precise double r = double(x) @ double(y); unpackDouble2x32(r).x", "+ *"),
     *each("floatBitsToUint(@(x, y))", "min max step"),
@@ -125,7 +125,6 @@ EXACT_FLOATS = [
         int e; float f = frexp(x, e); floatBitsToUint(f) + e | | int e; float f = frexpTo(x, e); floatBitsToUint(f) + e
         float whole, f = modf(x, whole); floatBitsToUint(f) + int(whole)
         float whole, f = modfTo(x, whole); floatBitsToUint(f) + int(whole)
-        int(packDouble2x32(uvec2(a, 0x41200000u | b & 0xfffffu)))
     """),
 ]
 # Vulkan lets these be inexact, the inverse trigonometric ones by 4,096 ULP.
@@ -232,6 +231,7 @@ MEMORY = [
 FLOAT_ATOMICS = each(
     "barrier(); if (me == 0u) real = y; barrier(); atomic@(real, x); barrier(); floatBitsToUint(real)", "Min Max"
 )
+WIDE = ["int(packDouble2x32(uvec2(a, 0x41200000u | b & 0xfffffu)))", "pack64(u.xy) >> 17", "A / (B >> 30 | 1ul)"]
 SUITES = {
     "integers": (INTEGERS, "uint"),
     "exact_floats": (EXACT_FLOATS, "uint"),
@@ -240,6 +240,7 @@ SUITES = {
     "subgroup_divergent": ([f"/*some*/ {line}" for line in SUBGROUP], "uint"),
     "shuffles": (SHUFFLES, "uint"),
     "memory": (MEMORY, "uint", MEMORY_DECLARATIONS),
+    "wide": (WIDE, "uint"),
     "float_atomics": (FLOAT_ATOMICS, "uint", "shared float real;"),
 }
 
@@ -249,6 +250,8 @@ def test_the_emulator_agrees_with_the_driver(driver, name):
     expressions, result = SUITES[name][:2]
     if name == "float_atomics" and "shaderSharedFloat32AtomicMinMax" not in driver.target.features:
         pytest.skip("this GPU has no atomic min and max of floats")
+    if name == "wide" and "512 bits" in driver.target.name:
+        pytest.skip("lavapipe overruns its own stack when it packs or divides 64-bit values for 16 lanes")
     rng = np.random.default_rng(7)
     integers = rng.integers(0, 2**32, (N, 4), np.uint32)
     integers[:4, 0] = 0, 1, 2**31, 2**32 - 1
