@@ -80,8 +80,8 @@ def emulator(out: Path) -> None:
     variant = built.variants[0]
     launch = prepare(built, variant, Case("", x.size, {"src": x, "n": x.size, "factor": 2.0}, {"dst": x * 2}))
     emulated = Emulated(built, variant, (out / variant.spirv).read_bytes(), EmulatorSettings(64))
-    np.testing.assert_array_equal(emulated.run(launch)[1].view(np.float32), x * 2)
-    print(f"emulating it over 2^20 values: {median(lambda: emulated.run(launch), 5):.3f} s")
+    np.testing.assert_array_equal(next(emulated.run(launch))[1].view(np.float32), x * 2)
+    print(f"emulating it over 2^20 values: {median(lambda: next(emulated.run(launch)), 5):.3f} s")
 
 
 if __name__ == "__main__":

@@ -130,6 +130,7 @@ class Skipped(Struct, frozen=True):
     name: str
     kernel: str
     reason: str
+    request: str = ""
 
 
 class Toolchain(Struct, frozen=True):

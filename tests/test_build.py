@@ -198,7 +198,12 @@ def test_optional_variants_are_skipped_when_the_compiler_lacks_an_extension(proj
     glsl = shader(declarations="{% if new %}#extension GL_EXT_from_the_future : require{% endif %}")
     project.kernel('optional = "new"\n[axes]\nnew = [true, false]', glsl)
     assert project.json("build")["variants"] == 1
-    assert project.manifest().skipped == [manifest.Skipped("k_new", "k", "the compiler lacks GL_EXT_from_the_future")]
+    assert project.manifest().skipped == [
+        manifest.Skipped("k_new", "k", "the compiler lacks GL_EXT_from_the_future", "new=true")
+    ]
+    assert "k with new=true" in project.run("build", "--require-profile", "nvidia", status=1).err
+    project.kernel("optional = true", shader("oops = 1;", "#extension GL_EXT_from_the_future : enable"))
+    assert "'oops' : undeclared" in project.run("build", status=1).err
 
 
 @pytest.mark.parametrize("executable", [tool("glslc"), "/usr/bin/glslc"], ids=["pinned", "system"])
@@ -253,3 +258,44 @@ def test_watching_rebuilds_and_verifies_after_each_save_even_a_failed_one(scale)
             wait_for(lambda: "0 passed, 4 failed" in log.read_text())
         finally:
             process.kill()
+
+
+def test_a_glob_never_costs_the_build_a_kernel(pair):
+    pair.edit("shadergen.toml", "include_dirs", "optimize = false\ninclude_dirs")
+    pair.run("show", "other")
+    assert len(pair.modules()) == 4
+
+
+def test_debug_printf_and_stage_pragmas_are_as_glslc_has_them(project):
+    project.kernel(glsl=shader('debugPrintfEXT("%d", 1);', "#extension GL_EXT_debug_printf : enable"), suffix="comp")
+    project.kernel(glsl='#version 450\n#include "stage.h"\nvoid main() {}\n', name="p", suffix="comp")
+    project.write(
+        {
+            "templates/stage.h": "#pragma shader_stage(fragment)\n",
+            "templates/q.toml": 'template = "p.comp"\nstage = "vert"',
+        }
+    )
+    project.run("build")
+    commands = {"k": "k.comp", "p": "p.comp", "q": "-fshader-stage=vert p.comp"}
+    assert project.modules() == {
+        n: glslc("-O", "--target-env=vulkan1.1", *c.split(), cwd="templates") for n, c in commands.items()
+    }
+
+
+def test_linked_folders_are_followed(project):
+    project.write({"real/sh/k.toml": "", "real/sh/k.comp": shader("dst[0] = N;", '#include "../n.h"')})
+    project.write({"real/n.h": "#define N 5u", "templates/n.h": "#define N 5u"})
+    (project / "templates/sh").symlink_to("../real/sh")
+    (project / "templates/loop").symlink_to(".")
+    project.run("build")
+    project.write({"real/n.h": "#define N 6u"})
+    assert project.json("build")["compiled"] == 1
+
+
+def test_a_users_file_is_not_replaced_and_an_output_may_become_a_folder(project):
+    for output in ("x/y.spv", "x", "x/z.spv"):
+        project.kernel(f'output = "{output}"')
+        project.run("build")
+        assert (project / "build" / output).read_bytes() == project.modules()["k"]
+    project.write({"build/shaders.c": "mine"})
+    assert "will not replace it" in project.run("build", "--emit", "c", status=1).err

@@ -104,3 +104,12 @@ def test_variants_are_the_product_that_passes_where_in_order(project, axes, data
         c for c in itertools.product(*axes.values()) if sum(c) <= bound
     ]
     assert len({v.name for v in planned if v.name.isidentifier()}) == len(planned)
+
+
+def test_booleans_work_in_the_preprocessor_and_axes_may_shadow_functions(project):
+    toml = 'where = ["max != 4", "min(1, 2) == 1"]\n[axes]\nbig = [true, false]\nmax = [2, 4]'
+    project.kernel(
+        toml, shader("dst[0] = N;", "#if {{ big }}\n#define N 5u\n#else\n#define N 6u {% raw %}\n{% endraw %}\n#endif")
+    )
+    built = project.json("build")
+    assert (built["variants"], built["modules"]) == (2, 2)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import tomllib
 
 import pytest
 from projects import shader, tool
@@ -72,6 +73,8 @@ def test_make_changes_folder_and_outputs_with_one_name_keep_theirs(project):
         ("glslc gone.comp -o a.spv", "there is no shader gone.comp"),
         ("glslc src/draw.frag -o a.spv\nglslc -O src/draw.frag -o a.spv", "on line 1 both write a.spv"),
         ("cc main.c", "is a glslc command"),
+        ("glslc -DX=$N src/draw.frag -o a.spv", "shell variable"),
+        ("make[1]: Entering directory 'x'\nmake[1]: Entering directory 'y'\nglslc a.comp", "several folders"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(project, line, message):
@@ -87,3 +90,24 @@ def test_nothing_is_overwritten_unasked(project):
     assert sorted(path.name for path in project.path.iterdir()) == ["gen", "log", "one", "shadergen.toml", "src", "two"]
     project.run("import", "log", "--force")
     assert project.json("build")["variants"] == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '/bin/sh -c "cd src && glslc -DX=f(64) draw.frag -o a.spv"',
+        "cmake -E chdir src glslc -DX=f(64) draw.frag -o a.spv &",
+        "#12 3.4 Running: C:\\SDK\\glslc.exe -o a.spv src/draw.frag -w -Werror -DX=f(64)",
+        "if true; then glslc '-DX=f(64)' src/draw.frag -o - > a.spv; fi",
+        "(cd one && true) && glslc src/draw.frag -o a.spv -DX=f(64)>log </dev/null",
+        "apt-get install glslc -o Dpkg::Use-Pty=0\n+ cd src\n+ glslc -DX=f(64) draw.frag -o a.spv &>log",
+    ],
+)
+def test_commands_are_found_as_real_logs_wrap_them(project, line):
+    project.write(FILES | {"log": line})
+    project.run("import", "log")
+    kernel = tomllib.loads((project / "kernels/draw.toml").read_text())
+    assert kernel == {
+        "template": "../src/draw.frag", "target": "vulkan1.0", "optimize": False, "defines": {"X": "f(64)"},
+        "variants": [{"name": "a", "output": "a.spv"}],
+    }  # fmt: skip

@@ -82,7 +82,7 @@ def test_names_aliases_use_and_needs():
     assert (points.name, unused.name) == ("points", "unused")  # both call their member `data`
     assert (points.used, unused.used) == (True, False)
     assert (settings.name, settings.element, settings.min_bytes) == ("settings", "struct", 84)
-    wanted = {"bufferDeviceAddress", "scalarBlockLayout", "storageBuffer16BitAccess", "maintenance4"}
+    wanted = {"bufferDeviceAddress", "scalarBlockLayout", "storageBuffer16BitAccess"}
     assert wanted <= set(reflection.needs.features)
 
 
@@ -104,6 +104,7 @@ def test_sizes_are_worked_out_after_specialization(target, a, b):
     size = (-b << 2 if b < 0 else a % 7) + int(b / 2) + 9 + 2 * a + (a >> 1 ^ 5) + 2
     specialized = built.reflection.specialize({0: a, 1: b})
     assert specialized.local_size == (a, 2, 1)
+    assert ("maintenance4" in specialized.needs.features) == (target == "vulkan1.3")
     assert specialized.shared_bytes == 16 + size * 32
     assert emulated(Dispatch(built, [np.zeros(2, np.uint32)], constants={"A": a, "B": b}))[0][0] == size
 

@@ -354,3 +354,17 @@ def test_each_push_constant_lands_at_its_offset(fields, data):
             for n in range(len(lists[m.name]))
         ]
         assert read == lists[m.name]
+
+
+def test_a_forked_child_gets_an_error_and_can_exit(out):
+    ran = python(
+        f"""
+        import os, numpy as np
+        from shadergen.runtime import load
+        buffer = load({str(out)!r}, "cpu").device.array(np.ones(4))
+        print(os.wait()[1] >> 8 if os.fork() else buffer.numpy())
+        """,
+        timeout=60,
+    )
+    assert ran.stdout == "1\n"
+    assert "before this process forked" in ran.stderr

@@ -195,3 +195,34 @@ def test_exit_codes_tell_usage_from_our_bugs(scale):
     assert "error" in scale.json("verify", "--device", "voodoo", status=1)
     ran = python("from shadergen.cli import _build, _main; _build.update = None; exit(_main.main(['build']))")
     assert (ran.returncode, "Traceback" in ran.stderr) == (70, True)
+
+
+def test_poison_that_a_maximum_would_drop_still_fails(project):
+    body = "if (i < 50u) tile[i] = src[i]; barrier(); float m = -9.0; for (uint n = 0u; n < 64u; ++n) if (tile[n] > m) m = tile[n]; dst[i] = m;"
+    cases = 'x = -rng.random(64, np.float32)\nyield Case("max", 64, {"src": x}, {"dst": np.full(64, x[:50].max())})'
+    project.kernel("", BUFFERS.replace("BODY", body).replace("void main", "shared float tile[64];\nvoid main"), cases)
+    assert "depends on unwritten shared memory" in project.run("verify", "--emulate", status=1).out
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "{'src': x}, x",
+        "[x], {'dst': x}",
+        "{'src': x}, {'dst': None}",
+        "{}, {'dst': x}, atol=x",
+        "{}, {'dst': x}, atol=np.nan",
+        "scratch={'t': (8, 8)}",
+    ],
+)
+def test_a_mistaken_case_is_reported_at_its_line(project, mistake):
+    kernel(project, "dst[i] = src[i];", cases=f"from helper import x\nyield Case('a', 64, {mistake})")
+    project.write({"templates/helper.py": "import numpy as np\nx = np.ones(64, np.float32)"})
+    assert "templates/k.py:5: error: " in project.run("verify", "--emulate", status=1).out
+
+
+def test_structs_and_complex_numbers_are_compared_by_field():
+    got = np.array([(1.0, 5000)], [("value", "f4"), ("index", "u4")])
+    assert compare("x", got, Expect(np.array([(1.0001, 5000)], got.dtype), rtol=1e-3)).problem is None
+    assert "x.index[0]" in compare("x", got, Expect(np.array([(1.0, 5001)], got.dtype), rtol=1e-3)).problem
+    assert "x.imag[0]" in compare("x", np.array([1 + 0j]), Expect([1 + 9j], rtol=1e-3)).problem

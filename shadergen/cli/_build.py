@@ -31,6 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.verify and not args.watch:
         args.usage_error("--verify goes with --watch; otherwise run `shadergen verify`")
+    if args.c_files and "c" not in args.emit:
+        args.usage_error("--c-files goes with --emit c")
     if args.watch:
         from shadergen.cli._watch import watch
 

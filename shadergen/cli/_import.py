@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 import tomli_w
 
-from shadergen._errors import BuildError, shown
+from shadergen._errors import BuildError, listed, shown
 from shadergen._files import write_atomically, write_new
 from shadergen.cli._common import counted, print_json
 from shadergen.spec._commands import read_commands
@@ -36,6 +37,11 @@ def run(args: argparse.Namespace) -> int:
             write_atomically(path, data)
     else:
         write_new(files, hint="pass --force to replace them")
+    if left := sorted(set(absolute(args.source).glob("*.toml")) - set(map(absolute, files))):
+        print(
+            f"warning: these kernel files are not from this log, and are built too: {listed(map(shown, left))}",
+            file=sys.stderr,
+        )
     if args.json:
         print_json({"commands": len(commands), "variants": variants, "kernels": len(kernels), "other_lines": others})
     else:

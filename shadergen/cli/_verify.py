@@ -87,6 +87,7 @@ def _replay(args: argparse.Namespace, options: Options, name: str, run: Run) -> 
     words += [f"--case={run.case}"] * bool(run.case) + ["--builtin"] * args.builtin
     for flag in ("source", "out", "toolchain", "glslc"):
         words += [f"--{flag}", str(Path(getattr(args, flag)))] if getattr(args, flag) else []
+    words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != Options.timeout)
     if run.mode == "emulated":
         words += ["--emulate", "--widths", str(run.width)] + ["--inexact"] * options.inexact
         words += ["--max-steps", str(options.max_steps)] * (options.max_steps != DEFAULT_STEPS)

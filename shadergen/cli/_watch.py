@@ -47,9 +47,7 @@ class _Session:
             *project.include_dirs,
             *(absolute(path).parent for path in self._inputs),
         }
-        for folder, children, _ in os.walk(project.source):
-            children[:] = [child for child in children if child[0] != "." and Path(folder, child) != project.out]
-            folders.add(Path(folder))
+        folders.update(Path(folder) for folder, _ in project.walk())
         return {folder for folder in folders if folder.is_dir()}
 
     def _stamps(self) -> dict[str, tuple[int, int]]:

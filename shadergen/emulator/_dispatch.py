@@ -14,7 +14,7 @@ from shadergen.emulator._machine import Machine, OutOfSteps
 from shadergen.emulator._program import prepared
 from shadergen.emulator._regions import Memory, Shared, Variable, declared_layout
 from shadergen.emulator._registry import HANDLERS
-from shadergen.emulator._values import Array, Pointer, Value, dtype_of
+from shadergen.emulator._values import POISON, Array, Pointer, Value, dtype_of
 from shadergen.manifest import Interface, Scalar
 from shadergen.spirv._module import Instruction, enum_name, op_name
 from shadergen.spirv._types import Type
@@ -34,6 +34,7 @@ class Settings:
     width: int
     inexact: bool = False  # divide by multiplying with a rounded reciprocal, and do not fuse fma
     steps: int = DEFAULT_STEPS  # a workgroup that takes more is taken to be in an endless loop
+    poison: bytes = POISON
 
 
 def emulate(
@@ -44,10 +45,10 @@ def emulate(
     buffers: Mapping[tuple[int, int], Array],
     push: bytes,
     settings: Settings,
-) -> None:
-    """`buffers` holds the bytes for each (set, binding), and is updated in place."""
+) -> bool:
+    """`buffers` holds the bytes for each (set, binding), and is updated in place. True if poison was read."""
     with np.errstate(all="ignore"):
-        _Dispatch(spirv, interface, constants, groups, push, settings).run(buffers)
+        return _Dispatch(spirv, interface, constants, groups, push, settings).run(buffers)
 
 
 class _Dispatch:
@@ -111,7 +112,14 @@ class _Dispatch:
     def _machine(self, groups: range, buffers: Mapping[tuple[int, int], Array]) -> Machine:
         module, types = self.program.module, self.program.types
         batch = Batch(groups, self.grid, self._local_size(), self.settings.width)
-        m = Machine(self.program, batch, dict(self.constants), self.names, inexact=self.settings.inexact)
+        m = Machine(
+            self.program,
+            batch,
+            dict(self.constants),
+            self.names,
+            inexact=self.settings.inexact,
+            poison=self.settings.poison,
+        )
         names = {(binding.set, binding.binding): binding.name for binding in self.interface.bindings}
         for i in module.by_op["OpVariable"]:
             type, decorations = types[types[i.type].pointee], module.decorations[i.result]
@@ -136,12 +144,13 @@ class _Dispatch:
             m.values[i.result] = Pointer(region)
         return m
 
-    def run(self, buffers: Mapping[tuple[int, int], Array]) -> None:
+    def run(self, buffers: Mapping[tuple[int, int], Array]) -> bool:
         total, steps = math.prod(self.grid), self.settings.steps
         group_lanes = -(-math.prod(self._local_size()) // self.settings.width) * self.settings.width
         size, budget, spent = self._groups_a_batch(group_lanes), steps * _WORK_PER_STEP, 0
         before = {slot: data.copy() for slot, data in buffers.items()}
         too_large = OverBudget(f"{total:,} workgroups of this kernel pass the emulator's budget; --max-steps raises it")
+        met_poison = False
         for start in range(0, total, size):
             m = self._machine(range(start, min(start + size, total)), buffers)
             cost = m.batch.size + _STEP_OVERHEAD
@@ -151,23 +160,27 @@ class _Dispatch:
                 # Only running one workgroup alone tells an endless loop from too much honest work.
                 group = m.batch.groups[m.batch.group[stopped.lane]]
                 if len(m.batch.groups) == 1 and m.step_limit == steps:
-                    raise self._endless(m, stopped) from None
+                    raise self._endless(m, stopped) or too_large from None
                 alone = self._machine(range(group, group + 1), before)
                 try:
                     self._execute(alone, steps)
                 except OutOfSteps as again:
-                    raise self._endless(alone, again) from None
+                    raise self._endless(alone, again) or too_large from None
                 raise too_large from None
-            spent += m.steps * cost
-            if spent * total > budget * m.batch.groups.stop:
+            spent += (m.steps + m.surcharge) * cost
+            met_poison |= m.met_poison
+            if spent * total > budget * m.batch.groups.stop and m.batch.groups.stop < total:
                 raise too_large
+        return met_poison
 
     def _execute(self, m: Machine, step_limit: int) -> None:
         m.step_limit = step_limit
         m.call(self.program.module.entry, ())
 
-    def _endless(self, m: Machine, stopped: OutOfSteps) -> Fault:
+    def _endless(self, m: Machine, stopped: OutOfSteps) -> Fault | None:
+        if m.surcharge > 8 * m.steps:  # the budget went on a few costly steps, not on many
+            return None
+        who = m.batch.who(stopped.lane)
         return Fault(
-            f"endless loop: {m.batch.who(stopped.lane)} is still running after {self.settings.steps:,} steps; "
-            "if it would end, raise --max-steps"
+            f"endless loop: {who} is still running after {m.steps:,} steps; if it would end, raise --max-steps"
         )

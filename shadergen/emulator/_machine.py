@@ -9,7 +9,7 @@ from shadergen.emulator._faults import Fault
 from shadergen.emulator._lanes import Batch, Mask
 from shadergen.emulator._program import Block, Program
 from shadergen.emulator._races import Races
-from shadergen.emulator._values import Array, Value, dtype_of, merge
+from shadergen.emulator._values import POISON, Array, Value, dtype_of, merge
 from shadergen.spirv._types import Type
 
 
@@ -22,14 +22,23 @@ class OutOfSteps(Exception):
 
 class Machine:
     def __init__(
-        self, program: Program, batch: Batch, values: dict[int, Value], names: dict[int, str], *, inexact: bool
+        self,
+        program: Program,
+        batch: Batch,
+        values: dict[int, Value],
+        names: dict[int, str],
+        *,
+        inexact: bool,
+        poison: bytes = POISON,
     ) -> None:
         self.program, self.types, self.batch = program, program.types, batch
         self.values, self.names, self.inexact = values, names, inexact
         self.mask = batch.everyone
         self.alive = self.mask.count  # the lanes that have not left `main`
         self.races: list[Races] = []
+        self.poison, self.met_poison = poison, False  # for unwritten shared memory and inactive lanes
         self.steps = self.step_limit = 0
+        self.surcharge = 0  # for instructions that cost as much as many steps
 
     def length(self, type: Type) -> int:
         """How many parts a composite has."""
@@ -77,7 +86,7 @@ class Machine:
             mask = Mask(mask.bits | other.bits, mask.count + other.count)
         self.mask = mask
         self.steps += len(block.body) + len(block.phis)
-        if self.steps > self.step_limit:
+        if self.steps + self.surcharge > self.step_limit:
             raise OutOfSteps(mask.lanes[0])
         for phi, value in zip(block.phis, brought, strict=True):
             values[phi.result] = self.written(value, values.get(phi.result)) if phi.result in escaping else value

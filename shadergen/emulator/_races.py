@@ -94,8 +94,11 @@ class Races:
     def atomic(self, lanes: Array, cells: Array) -> None:
         self._record_reads()
         self._check("atomically updates", lanes, cells, self._reads)
-        self._check("atomically updates", lanes, cells, self._writes, unless_among=True)
+        self._check("atomically updates", lanes, cells, self._writes)
         self._atomics.add(lanes, cells)
+
+    def atomic_read(self, lanes: Array, cells: Array) -> None:
+        self._check("atomically reads", lanes, cells, self._writes, unless_among=True)
 
     def barrier(self, groups: Array) -> None:
         """`groups` marks the workgroups that pass it."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from shadergen.emulator._faults import Fault
 from shadergen.emulator._races import Races
-from shadergen.emulator._values import POISON, Array, Value, dtype_of, gather, lift, merge, replaced, signed
+from shadergen.emulator._values import Array, Value, dtype_of, gather, lift, merge, replaced, signed
 from shadergen.spirv._types import Type
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Variable:
                 why = f"it has {len(sample)} elements"
                 raise _stray(m, verb, self.name, indices[: depth + 1], active >= len(sample), why)
             path.append(highest if active.size == 1 or active.min() == highest else index)
+            m.surcharge += 0 if isinstance(path[-1], int) else 2 * len(sample)
             sample = sample[highest]
         return path
 
@@ -184,7 +185,7 @@ class Memory:
     def write(self, m: "Machine", scalar: _Scalar, elements: Array, new: Array) -> None:
         self.view(scalar)[elements] = new[-1:] if elements.size == 1 else new
 
-    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array) -> None:
+    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array, *, writes: bool) -> None:
         """Races are tracked in shared memory alone."""
 
 
@@ -206,9 +207,10 @@ class Shared(Memory):
         layout = cell_layout(m, type, self._cell)
         size = layout.extent * len(m.batch.groups)
         super().__init__(
-            name, layout, np.frombuffer(bytearray(size) if zeroed else bytearray(POISON) * size, np.uint8, size)
+            name, layout, np.frombuffer(bytearray(size) if zeroed else bytearray(m.poison) * size, np.uint8, size)
         )
         self.size, self._base = layout.extent, m.batch.group * layout.extent
+        self._unwritten = None if zeroed else np.ones(size // self._cell, bool)
         self.races = Races(m.batch, layout.extent // self._cell, self._describe)
 
     def _describe(self, cell: int) -> str:
@@ -236,6 +238,8 @@ class Shared(Memory):
     def read(self, m: "Machine", scalar: _Scalar, elements: Array) -> Array:
         self.races.read(m.mask.lanes, self._cells(scalar, elements))
         value = super().read(m, scalar, elements)
+        if self._unwritten is not None and not m.met_poison:
+            m.met_poison = bool(self._unwritten.take(self._cells(scalar, elements)).any())
         return value.view(np.uint8) != 0 if value.dtype.kind == "b" else value
 
     def write(self, m: "Machine", scalar: _Scalar, elements: Array, new: Array) -> None:
@@ -243,7 +247,9 @@ class Shared(Memory):
         before = bits.take(elements)
         super().write(m, scalar, elements, new)
         new = new.view(bits.dtype)
+        if self._unwritten is not None:
+            self._unwritten[self._cells(scalar, elements)] = False
         self.races.write(m.mask.lanes, self._cells(scalar, elements), before != new, bits.take(elements) != new)
 
-    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array) -> None:
-        self.races.atomic(m.mask.lanes, self._cells(scalar, elements))
+    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array, *, writes: bool) -> None:
+        (self.races.atomic if writes else self.races.atomic_read)(m.mask.lanes, self._cells(scalar, elements))

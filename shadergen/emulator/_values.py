@@ -19,6 +19,8 @@ Value = Any  # an Array, a tuple of values or a Pointer
 
 # Repeated, this is a NaN in every float type and a large number in every integer type.
 POISON = b"\xf9\x7f"
+# A min, a max or a comparison can drop a NaN, but not all of these: large, very negative, and zero.
+OTHER_POISONS = (b"\x79\x79", b"\xf9\xf9", b"\0\0")
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -50,8 +52,8 @@ def unsigned(array: Array) -> Array:
 
 
 @cache
-def poison(dtype: np.dtype[Any]) -> Array:
-    return np.ones(1, bool) if dtype.kind == "b" else np.frombuffer(POISON * 4, dtype, 1)
+def poison(dtype: np.dtype[Any], pattern: bytes = POISON) -> Array:
+    return np.array([any(pattern)]) if dtype.kind == "b" else np.frombuffer(pattern * 4, dtype, 1)
 
 
 def parts(value: Value) -> tuple[Array, ...]:

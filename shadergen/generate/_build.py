@@ -23,7 +23,7 @@ from shadergen.spec._kernel import shader_candidates
 from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches
 from shadergen.spec._project import Project
 from shadergen.targets._fit import misfits
-from shadergen.targets._select import require_coverage
+from shadergen.targets._select import request_of, require_coverage
 from shadergen.targets._target import Target
 
 if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the process pool
@@ -74,10 +74,7 @@ def warm_up(pool: "Pool", glslc: Path | None) -> None:
 
 
 def build(project: Project, settings: Settings) -> Result:
-    result = _Build(project, settings).run()
-    for target in settings.required:
-        require_coverage(result.manifest, result.variants, target)
-    return result
+    return _Build(project, settings).run()
 
 
 class _Build:
@@ -91,13 +88,14 @@ class _Build:
             "compiler": self.compiler.identity,
             "version of shadergen": generator_identity(),
             "project file": _hash([project.defaults, folders if project.file else None]),
-            "profile": _hash([settings.profiles, settings.required if settings.profiles else ()]),
+            "profile": _hash(settings.profiles),
         }
 
     def run(self) -> Result:
         self._survey()
         if self.last.manifest and not self.stale and self._nothing_else_to_do():
             check_globs(self.settings.globs, self.last.variants)
+            self._require_profiles(self.last.manifest)
             return self._result(self.last.manifest, self.last.inputs)
         with self.output.locked():
             self._survey()
@@ -106,10 +104,16 @@ class _Build:
     def _survey(self) -> None:
         self.snapshot = Snapshot(self.settings.looked_at)
         self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
-        wanted = candidates(self.files, self.settings.globs)
+        # A glob must not cost the build a kernel, so those that cannot be kept are built too.
+        self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
+        wanted = sorted({*candidates(self.files, self.settings.globs), *self.lost})
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
         # A new choice of languages replaces the old; with none, emitted files are kept current.
         self.emit = dict(self.settings.emit or self.output.state.emit)
+
+    def _require_profiles(self, manifest: Manifest) -> None:
+        for target in self.settings.required:
+            require_coverage(manifest, target)
 
     def _nothing_else_to_do(self) -> bool:
         state = self.output.state
@@ -126,7 +130,7 @@ class _Build:
         # Hashed before they are parsed, so that an edit in between makes the next build run.
         own = {name: {str(self.files[name]): self.snapshot.hash(str(self.files[name]))} for name in self.stale}
         expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
-        planned = {k: vs for k, vs in expanded.items() if any(matches(globs, k, v.name) for v in vs)}
+        planned = {k: vs for k, vs in expanded.items() if k in self.lost or any(matches(globs, k, v.name) for v in vs)}
         kept = {k: last.variants[k] for k in self.files if k not in planned and last.is_whole(k)}
         named: dict[str, Sequence[Named]] = {**kept, **planned}
         check_unique(self.files, named)
@@ -144,9 +148,8 @@ class _Build:
             read = {last.relative(path): digest for path, digest in (own[name] | compilation.inputs[name]).items()}
             inputs[name] = dict(sorted(read.items()))
         skipped += [entry for entry in tables.skipped if entry.kernel in kept]
-        for target in self.settings.required if self.settings.profiles else ():  # before they are thinned
-            require_coverage(tables, [variant for variants in built.values() for variant in variants], target)
         manifest = self._assemble(tables, identity, kept | built, skipped)
+        self._require_profiles(manifest)
 
         files = {}
         for variant in manifest.variants:
@@ -187,7 +190,11 @@ class _Build:
         for variant in (variant for name in sorted(by_kernel) for variant in by_kernel[name]):
             reasons = [(target.name, misfits(tables, variant, target)) for target in self.settings.profiles]
             if reasons and all(why for _, why in reasons):
-                skipped.append(manifests.Skipped(variant.name, variant.kernel, f"{reasons[0][0]}: {reasons[0][1][0]}"))
+                reason, request = (
+                    f"{reasons[0][0]}: {reasons[0][1][0]}",
+                    request_of(tables.kernels[variant.kernel], variant),
+                )
+                skipped.append(manifests.Skipped(variant.name, variant.kernel, reason, request))
             else:
                 variants.append(variant)
         return Manifest(

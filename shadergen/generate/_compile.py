@@ -21,6 +21,7 @@ from shadergen.generate._render import Renderer
 from shadergen.manifest import Manifest, Skipped, Variant
 from shadergen.spec._expand import Planned
 from shadergen.spirv._reflect import Reflection
+from shadergen.targets._select import request_of
 
 
 @dataclass
@@ -97,7 +98,8 @@ class Compilation:
             for variant in unit.variants:
                 self._note_inputs(variant.kernel.name, unit.outcome.inputs)
                 if lacking and variant.optional:
-                    skipped.append(Skipped(variant.name, variant.kernel.name, f"the compiler lacks {lacking}"))
+                    request = request_of(variant.kernel.rules, variant)
+                    skipped.append(Skipped(variant.name, variant.kernel.name, f"the compiler lacks {lacking}", request))
                     continue
                 by_kernel[variant.kernel.name].append(variant)
                 try:

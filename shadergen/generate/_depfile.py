@@ -12,8 +12,8 @@ from shadergen.spec._project import Project
 def depfile(project: Project, inputs: Mapping[str, bool]) -> bytes:
     """Folders stand for the files that are not there yet: a new kernel, or an include that shadows one."""
     files = {path for path, exists in inputs.items() if exists} | ({str(project.file)} if project.file else set())
-    folders = {os.path.dirname(path) for path, exists in inputs.items() if not exists or path.endswith(".toml")}
-    folders = {folder for folder in folders | {str(project.source)} if os.path.isdir(folder)}
+    folders = {os.path.dirname(path) for path, exists in inputs.items() if not exists}
+    folders = {folder for folder in folders | {folder for folder, _ in project.walk()} if os.path.isdir(folder)}
     needs = [_escaped(path) for path in (*sorted(files), *sorted(folders))]
     # The target is relative, as Make and Ninja match it with their own by its spelling.
     rule = " \\\n  ".join([_escaped(shown(project.out / "manifest.json")) + ":", *needs])

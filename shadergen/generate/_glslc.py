@@ -14,7 +14,7 @@ from shadergen.generate._job import MAIN, Compiler, Rejected, Source
 from shadergen.spirv._module import Module
 from shadergen.toolchain import find_library
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
 
 
 def glslc_compiler(path: Path) -> Compiler:
@@ -52,7 +52,7 @@ class Glslc:
 
     def _run(self, source: Source, *extra: str) -> tuple[bytes | None, str]:
         flags = [f"--target-env={source.target}", *extra, *(f"-D{n}={v}" for n, v in source.defines)]
-        flags += [f"-fshader-stage={source.stage}"] * bool(source.stage)
+        flags += [f"-fshader-stage={source.stage}"] * source.stage.isalpha()
         flags += [f"--target-spv=spv{source.spirv}"] * bool(source.spirv)
         flags += ["-g"] * source.debug + ["-Werror"] * source.warnings_as_errors
         with tempfile.TemporaryDirectory() as scratch:
@@ -82,7 +82,7 @@ def _spelled_from(source: Source) -> str | None:
 
 
 def _scan(text: bytes, parent: int, includes: Includes) -> None:
-    """Record the includes. One under a false #if counts too, which can only cause a needless rebuild."""
+    """Record the includes. One in a comment or a false #if counts too, which can only cause a needless rebuild."""
     for quoted, angled in _INCLUDE.findall(text):
         known = {os.path.normpath(path) for path in includes.paths}
         found = includes.resolve(os.fsdecode(quoted or angled), bool(quoted), parent)

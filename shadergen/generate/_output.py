@@ -14,6 +14,7 @@ from shadergen._errors import BuildError, ManifestError, shown
 from shadergen._files import file_sha256, sha256
 
 MANIFEST = "manifest.json"
+_SPIRV, _SIGNATURE = b"\x03\x02\x23\x07", b"Written by shadergen"
 
 
 class State(msgspec.Struct, frozen=True):
@@ -58,7 +59,6 @@ class Output:
         """Wait for other builds into this folder, then look at it afresh."""
         from filelock import FileLock
 
-        self._refuse_foreign_manifest()
         self._private.mkdir(parents=True, exist_ok=True)
         with FileLock(self._private / "lock"):
             self.state, self._hashes = self._read_state(), {}
@@ -73,15 +73,21 @@ class Output:
     def scratch(self) -> Path:
         return self._private / "staging"
 
-    def _refuse_foreign_manifest(self) -> None:
-        path = self.folder / MANIFEST
-        if path.exists() and not self._private.exists() and b'"toolchain"' not in path.read_bytes():
-            message = "shadergen did not write this file, and will not replace it"
-            raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
+    def _refuse_foreign(self, name: str, data: bytes) -> None:
+        """A file that is not on our list may still be ours, or a module that a former build system wrote."""
+        path = self.folder / name
+        if name not in self.state.files and not name.startswith("modules/") and path.is_file():
+            old = path.read_bytes()
+            if not (
+                b'"toolchain"' in old if name == MANIFEST else old[:4] == data[:4] == _SPIRV or _SIGNATURE in old[:99]
+            ):
+                message = "shadergen did not write this file, and will not replace it"
+                raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
 
     def stage(self, name: str, data: bytes, owner: str = "") -> str:
         digest = sha256(data)
         if name not in self._staged and not self.holds(name, digest):
+            self._refuse_foreign(name, data)
             self._staged[name] = self._write(str(len(self._staged)), data, name, owner)
         return digest
 
@@ -100,25 +106,29 @@ class Output:
         """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
         written = self.state.files | state.files
         # Should we be killed, the next build must know every file that it may have to remove.
-        journal = msgspec.json.encode(State(files=written, emit=state.emit))
+        journal = msgspec.json.encode(State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit))
         pending = [
             self._write(name, data, name)
             for name, data in (("journal", journal), ("state", msgspec.json.encode(state)))
         ]
         moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)
-        for folder in {(self.folder / name).parent for name in moves}:
-            folder.mkdir(parents=True, exist_ok=True)
+        obsolete, folders = written.keys() - state.files.keys(), {f for name in moves for f in Path(name).parents}
+        for name in obsolete:  # a file that is to become a folder, or the reverse
+            if Path(name) in folders or any(folder.as_posix() in state.files for folder in Path(name).parents):
+                self._remove(name, written[name])
+        for folder in folders:
+            (self.folder / folder).mkdir(parents=True, exist_ok=True)
         pending[0].replace(self._private / "state.json")
         for name in moves:
             self._staged[name].replace(self.folder / name)
-        for name in written.keys() - state.files.keys():
+        for name in obsolete:
             self._remove(name, written[name])
         pending[1].replace(self._private / "state.json")
 
     def _remove(self, name: str, digest: str) -> None:
         """A file that somebody has since replaced is theirs."""
         if manifests._stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
-            (self.folder / name).unlink(missing_ok=True)
             with contextlib.suppress(OSError):
+                (self.folder / name).unlink()
                 for folder in Path(name).parents[:-1]:
                     (self.folder / folder).rmdir()

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
+
 from shadergen._errors import BuildError, ShadergenError, listed
 from shadergen._values import described
 from shadergen.generate._includes import Snapshot
@@ -18,7 +20,9 @@ _SHOWN = 20
 
 
 def missing_extension(diagnostics: Sequence[Diagnostic]) -> str | None:
-    return next((found[1] for d in diagnostics if (found := _MISSING_EXTENSION.search(d.message))), None)
+    """An extension that is required. One that is only enabled may have nothing to do with the errors."""
+    errors = (diagnostic.message for diagnostic in diagnostics if diagnostic.severity == "error")
+    return next((found[1] for message in errors if (found := _MISSING_EXTENSION.search(message))), None)
 
 
 @dataclass
@@ -50,6 +54,11 @@ class Problems:
             first = next(d for d in diagnostics if lacking in d.message)
             advice = "use a newer compiler, or mark these variants with `optional` to skip them"
             diagnostics = [Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, advice)]
+        elif failed:  # a warning of a missing extension may explain the errors, so it goes with them
+            diagnostics = [
+                msgspec.structs.replace(d, severity="error") if _MISSING_EXTENSION.search(d.message) else d
+                for d in diagnostics
+            ]
         kernel, line_map, reported = variants[0].kernel, None, set()
         for diagnostic in diagnostics:
             path, line, hint = str(kernel.shader), diagnostic.line, diagnostic.hint

@@ -22,6 +22,8 @@ from shadergen.spec._options import macro_text
 
 MACROS = Path(__file__).with_name("macros")
 _TAG = re.compile(r"{%.*?%}|{#.*?#}")
+_RAW = re.compile(r"{%-?\s*raw\s*%}$")
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)\b.*", re.MULTILINE)
 _COMPILED_KEPT = 512
 _compiled: dict[tuple[type, str, str], CodeType] = {}
 
@@ -37,6 +39,7 @@ class Templates(Sandbox):
         self._folders = [*map(str, (*own, *kernel.project.include_dirs, kernel.project.source))]
 
     def join_path(self, template: str, parent: str) -> str:
+        template = str(template)  # raises if it is undefined
         for folder in (os.path.dirname(parent), *self._folders):
             path = os.path.normpath(os.path.join(folder, template))
             self.inputs[path] = self._snapshot.hash(path)
@@ -50,7 +53,7 @@ class Templates(Sandbox):
         for number, line in enumerate(lines):
             line = line.rstrip()
             if line.endswith(("%}", "#}")):
-                keeps_end = _TAG.sub("", line).strip() and line[-3:-2] not in "+-"
+                keeps_end = _TAG.sub("", line).strip() and line[-3:-2] not in "+-" and not _RAW.search(line)
                 lines[number] = f"{line[:-2]}+{line[-2:]}" if keeps_end else line
         return "\n".join(lines)
 
@@ -116,7 +119,7 @@ class Renderer:
     def source(self, variant: Planned) -> Source:
         options = variant.options
         if self._templates:
-            text, defines = self._templates.text(variant).encode(), options.defines
+            text, defines = _CONDITION.sub(_in_numbers, self._templates.text(variant)).encode(), options.defines
         else:
             text, defines = self._plain(), tuple((dict(options.defines) | dict(_macros(variant))).items())
         folders = tuple(map(str, options.include_dirs))
@@ -146,6 +149,11 @@ class Renderer:
         if b"\0" in found[0]:
             raise BuildError("the file is not UTF-8", path=self._shader, hint="save it as UTF-8")
         return found[0]
+
+
+def _in_numbers(condition: re.Match[str]) -> str:
+    """To the preprocessor, `true` is an undefined name, and so is 0."""
+    return re.sub(r"\b(true|false)\b", lambda word: str(int(word[0] == "true")), condition[0])
 
 
 def _macros(variant: Planned) -> Iterator[tuple[str, str]]:

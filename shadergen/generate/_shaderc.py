@@ -13,13 +13,12 @@ from shadergen.generate import _native
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Rejected, Source
 
-# shaderc's "default" kinds: as with glslc, a `#pragma shader_stage` takes precedence.
+# shaderc's kinds for each stage: the one that forces it, and the one that yields to `#pragma shader_stage`.
 _KINDS = {
-    "": 6, "vert": 7, "frag": 8, "comp": 9, "geom": 10, "tesc": 11, "tese": 12, "rgen": 20,
-    "rahit": 21, "rchit": 22, "rmiss": 23, "rint": 24, "rcall": 25, "task": 28, "mesh": 29,
+    "": (6, 6), "vert": (0, 7), "frag": (1, 8), "comp": (2, 9), "geom": (3, 10), "tesc": (4, 11), "tese": (5, 12),
+    "rgen": (14, 20), "rahit": (15, 21), "rchit": (16, 22), "rmiss": (17, 23), "rint": (18, 24), "rcall": (19, 25),
+    "task": (26, 28), "mesh": (27, 29),
 }  # fmt: skip
-# Naming the stage saves a run of the preprocessor.
-_FORCED_KINDS = {"vert": 0, "frag": 1, "comp": 2}
 # The first Vulkan environment that accepts each version of SPIR-V.
 _FIRST_ENV = ["vulkan1.0", *["vulkan1.1"] * 3, "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
 # Tried in order; the first that the validator accepts tells which feature the layouts need.
@@ -74,9 +73,13 @@ class Shaderc:
         callbacks = _native.Resolver(resolve), _native.Releaser(lambda *_: None)
         options = self._options(source)
         api.compile_options_set_include_callbacks(options, *callbacks, None)
-        forced = _FORCED_KINDS.get(source.stage) if b"shader_stage" not in source.text else None
-        kind, name = _KINDS[source.stage] if forced is None else forced, os.fsencode(source.spelled[0])
-        result = function(self._compiler, source.text, len(source.text), kind, name, b"main", options)
+        text, name = source.text, os.fsencode(source.spelled[0])
+        forced, yielding = _KINDS[source.stage.lstrip(".")]
+        # Forcing the stage saves a run of the preprocessor, and is the same unless there is a pragma.
+        result = function(self._compiler, text, len(text), forced, name, b"main", options)
+        if source.stage.startswith(".") and any(b"shader_stage" in part for part in (text, *(i.content for i in held))):
+            api.result_release(result)
+            result = function(self._compiler, text, len(text), yielding, name, b"main", options)
         try:
             log = os.fsdecode(api.result_get_error_message(result))
             if api.result_get_compilation_status(result):
@@ -109,7 +112,6 @@ class Shaderc:
         api.SetMessageConsumer(optimizer, consumer)
         if not source.debug:
             api.RegisterPassFromFlag(optimizer, b"--strip-debug")
-            api.RegisterPassFromFlag(optimizer, b"--strip-nonsemantic")
         (api.RegisterSizePasses if source.optimize == "size" else api.RegisterPerformancePasses)(optimizer)
         binary = POINTER(_native.Span)()
         failed = api.Run(optimizer, spirv, len(spirv) // 4, byref(binary), self._optimizer_options)

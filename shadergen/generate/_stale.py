@@ -43,6 +43,8 @@ class LastBuild:
         return os.path.normpath(os.path.join(self._source, relative))
 
     def relative(self, path: str | Path) -> str:
+        if ".." in Path(path).parts:  # after a linked folder, it does not undo the name before it
+            path = os.path.realpath(path)
         return Path(os.path.relpath(path, self._source)).as_posix()
 
     def is_whole(self, kernel: str) -> bool:

@@ -1,6 +1,7 @@
 """A logical device with its queue, and the lifetime of everything made on it."""
 
 import itertools
+import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -23,7 +24,7 @@ class Context:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.vk = adapter, adapter.vk
         self.lock = threading.RLock()
-        self.open = True
+        self.open, self._process = True, os.getpid()
         self._destroyers: dict[int, Callable[[], None]] = {}
         self._tokens = itertools.count()
         try:
@@ -88,6 +89,8 @@ class Context:
     def require_open(self) -> None:
         if not self.open:
             raise DeviceError("the device is closed")
+        if os.getpid() != self._process:  # the driver's threads did not come along
+            raise DeviceError("the device was opened before this process forked", hint="open it in the child, or spawn")
 
     def command_buffer(self, owner: "Owner") -> Any:
         """An array of one, as submitting takes it."""
@@ -123,6 +126,8 @@ class Context:
         return token
 
     def _release(self, tokens: list[int]) -> None:
+        if os.getpid() != self._process:
+            return
         with self.lock:
             while tokens:
                 if destroy := self._destroyers.pop(tokens.pop(), None):

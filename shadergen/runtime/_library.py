@@ -18,7 +18,7 @@ from shadergen.targets._tuned import FILE_NAME, read_winners, tuned_names
 class Library:
     """Made by `load`. Pipelines are created when `kernel` first asks for them."""
 
-    def __init__(self, path: str | os.PathLike[str], device: Device | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], device: Device | int | str | None = None) -> None:
         path = Path(path).absolute()
         path = path / "manifest.json" if path.is_dir() else path
         self.manifest = manifests.read(path)
@@ -29,8 +29,8 @@ class Library:
             self._by_kernel[variant.kernel].append(variant)
         self._kernels: dict[str, Kernel] = {}
         self._answers: dict[str, Kernel] = {}
-        self._open, self._owns_device = True, device is None
-        self.device = device or Device()
+        self._open, self._owns_device = True, not isinstance(device, Device)
+        self.device = device if isinstance(device, Device) else Device(device)
 
     def kernel(self, name: str, /, *, shape_class: str | None = None, **keywords: Any) -> Kernel:
         """The best variant of the kernel `name` for this device. A variant's name gives that variant.
@@ -89,6 +89,6 @@ class Library:
         self.close()
 
 
-def load(path: str | os.PathLike[str], device: Device | None = None) -> Library:
-    """Open a manifest, or the build folder that holds one."""
+def load(path: str | os.PathLike[str], device: Device | int | str | None = None) -> Library:
+    """Open a manifest, or the build folder that holds one. `device` is a Device, or a selector for one."""
     return Library(path, device)

@@ -48,7 +48,6 @@ class Allocation:
         )
 
     def require_open(self) -> None:
-        self.context.require_open()
         if not self.owner.close.alive:
             raise DeviceError("the buffer is closed")
 
@@ -62,6 +61,7 @@ class Staging:
     def copy(self, allocation: Allocation, data: NDArray[np.uint8], *, upload: bool) -> None:
         context = self._context
         with context.lock:
+            context.require_open()
             allocation.require_open()
             self._reserve(min(data.size, _LARGEST_STAGING))
             for start in range(0, data.size, _LARGEST_STAGING):

@@ -30,6 +30,8 @@ class Sequence:
         if failure is None:
             with self._context.lock:
                 self._finish()
+        else:
+            self._steps.clear()
 
     def _finish(self) -> None:
         # One step for each pipeline and buffer is all that replaying has to check.
@@ -78,8 +80,8 @@ class Sequence:
 
     def time(self, repeats: int = 1) -> float:
         """Replay the calls `repeats` times back to back. Returns the device's seconds for one replay."""
-        if repeats < 1:
-            raise ArgumentError(f"repeats must be at least 1, not {repeats}")
+        if not isinstance(repeats, int) or repeats < 1:
+            raise ArgumentError(f"repeats must be an integer of at least 1, not {repeats}")
         with self._context.lock:
             self._require_ready()
             return time_commands(self._context, lambda commands: self._record(commands, repeats)) / repeats

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,11 +11,10 @@ from shadergen._files import read_text
 from shadergen.spec._kernel import STAGES
 from shadergen.spec._options import MACRO, SPIRV_VERSIONS, TARGETS
 from shadergen.spec._project import absolute
+from shadergen.spec._shell import Simple, expands, read_lines, simple_commands, unquoted
 
-_GLSLC = re.compile(r"(^|[/\\])glslc(\.exe)?$", re.IGNORECASE)
-_MAKE_FOLDER = re.compile(r"(?:\S*make(?:\[\d+\])?|ninja): (Entering|Leaving) directory [`'\"](.*)['\"]\s*$")
-# What may stand before the program: ninja's progress, a shell trace, a timestamp, a launcher.
-_PREFIX = re.compile(r"\[.*|.*\]|\++|\$|@|\w+=.*|[\dT:.Z-]+|.*\b(env|ccache|sccache|time|nice|exec|cmake)|-E")
+_GLSLC = re.compile(r"""(^|[/\\'"@])glslc(\.exe)?['"]?$""", re.IGNORECASE)
+_SHELL = re.compile(r"(^|[/\\])((ba|da|z)?sh -\w*c|cmd(\.exe)? /c)$", re.IGNORECASE)
 _STAGE_NAMES = {
     "vertex": "vert", "fragment": "frag", "compute": "comp", "geometry": "geom",
     "tesscontrol": "tesc", "tesseval": "tese", **{stage: stage for stage in STAGES},
@@ -53,63 +51,54 @@ class _Refused(Exception):
 def read_commands(path: Path, folder: Path) -> tuple[list[Command], int]:
     """The commands, which ran in `folder` unless the log says otherwise, and how many lines hold none."""
     commands: list[Command] = []
-    folders, others = [folder], 0
-    for number, line in _logical_lines(read_text(path, BuildError)):
-        if moved := _MAKE_FOLDER.match(line):
-            folders = [*folders, folders[-1] / moved[2]] if moved[1] == "Entering" else folders[:-1] or folders
+    others = 0
+    for line in read_lines(read_text(path, BuildError), folder):
         try:
-            found = list(_commands(line, number, folders[-1])) if "glslc" in line.lower() else []
+            found = (
+                list(_commands(line.text, line.number, line.folder or folder)) if "glslc" in line.text.lower() else []
+            )
+            if found and line.folder is None:
+                raise _Refused("a parallel make is in several folders at once here; use the output of make -nB")
         except _Refused as refusal:
-            raise BuildError(refusal.args[0], path=path, line=number, source=line) from None
+            raise BuildError(refusal.args[0], path=path, line=line.number, source=line.text) from None
         commands += found
         others += not found
     return commands, others
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    pending, start = "", 0
-    for number, line in enumerate([*re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n"), ""], 1):
-        start, line = start if pending else number, line.rstrip()
-        pending += line.removesuffix("\\")
-        if not line.endswith("\\"):
-            if pending.strip():
-                yield start, pending.strip()
-            pending = ""
+def _commands(text: str, number: int, folder: Path) -> Iterator[Command]:
+    try:
+        for simple in simple_commands(text, folder):
+            yield from _command(simple, number)
+    except ValueError as error:  # prose may hold a lone quote
+        if re.search(r"glslc(\.exe)?['\"]?\s+-", text):
+            raise _Refused(f"cannot read this command: {error}") from None
 
 
-def _commands(line: str, number: int, folder: Path) -> Iterator[Command]:
-    for words in _simple_commands(line):
-        program = next((n for n, word in enumerate(words) if not _PREFIX.fullmatch(word)), 0)
-        arguments = words[program + 1 :]
-        # Prose that happens to start with the program's name has neither flags nor a shader.
-        compiles = any(a.startswith("-") or a.rpartition(".")[2] in STAGES for a in arguments)
-        if words[program] == "cd" and arguments:
-            folder = folder / arguments[-1]
-        elif _GLSLC.search(words[program]) and compiles and {"--version", "--help", "-h"}.isdisjoint(arguments):
-            yield from _parse(arguments, Command(number, folder))
+def _command(simple: Simple, number: int) -> Iterator[Command]:
+    """Anything may stand before the program: progress, a timestamp, a launcher."""
+    words, folder, stdout = simple
+    for at, word in enumerate(words):
+        rest = words[at + 1 :]
+        if word == "chdir" and rest:  # cmake -E chdir
+            folder = folder / unquoted(rest[0])
+        elif at and rest and _SHELL.search(f"{words[at - 1]} {word}"):
+            yield from _commands(unquoted(rest[0]), number, folder)
+        elif _GLSLC.search(word) and "=" not in word and _compiles(words[:at], rest):
+            if variable := next(filter(expands, rest), None):
+                raise _Refused(f"{variable} holds a shell variable; use a log in which it is expanded")
+            arguments = [*map(unquoted, rest)]
+            yield from _parse(arguments, Command(number, folder), stdout and unquoted(stdout))
+            return
 
 
-def _simple_commands(line: str) -> Iterator[list[str]]:
-    """The line's commands, split at the shell's operators and without their redirections."""
-    quoted = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-    # Only operators outside quotes are marked, since shlex cannot tell them apart afterwards.
-    marked = re.sub(
-        rf"({quoted})|(\d?>>?&?\s*(?:{quoted}|[^\s;&|)])+|\s#.*)|(&&|\|\||[;|]|^\(|\)$|(?<=\s)\()",
-        lambda found: found[1] or (" " if found[2] else "\0"),
-        line,
-    )
-    for part in marked.split("\0"):
-        try:
-            words = shlex.split(part)
-        except ValueError as error:
-            if re.search(r"glslc(\.exe)?['\"]?\s+-", part):
-                raise _Refused(f"cannot read this command: {error}") from None
-            continue
-        if words:
-            yield words
+def _compiles(before: list[str], after: list[str]) -> bool:
+    """Prose, and commands that install or find glslc, give it no shader."""
+    has_shader = any(word.strip("'\"").rpartition(".")[2] in (*STAGES, "glsl", "hlsl") for word in after)
+    return has_shader or (any(word.startswith(("-o", "-fshader-stage")) for word in after) and "install" not in before)
 
 
-def _parse(arguments: list[str], command: Command) -> Iterator[Command]:
+def _parse(arguments: list[str], command: Command, stdout: str | None) -> Iterator[Command]:
     sources, words = [], iter(arguments)
     for word in words:
         flag, _, value = word.partition("=")
@@ -120,7 +109,7 @@ def _parse(arguments: list[str], command: Command) -> Iterator[Command]:
         elif word == "-g":
             command.debug = True
         elif word == "-Werror":
-            command.warnings_as_errors = True
+            command.warnings_as_errors = "-w" not in arguments
         elif flag == "--target-env" and value in (*TARGETS, "vulkan"):
             command.target = "vulkan1.0" if value == "vulkan" else value
         elif flag == "--target-spv" and value.removeprefix("spv") in SPIRV_VERSIONS:
@@ -135,8 +124,10 @@ def _parse(arguments: list[str], command: Command) -> Iterator[Command]:
         raise _Refused("a command needs one shader for each output")
     for source, stage in sources:
         name = os.path.basename(source)
+        if name.endswith(".hlsl"):
+            raise _Refused(f"{name} is HLSL, and only GLSL can be built")
         default = (name.removesuffix(".glsl") + ".spv") if "-c" in arguments else "a.spv"
-        output = default if command.output in ("", "-") else command.output
+        output = (stdout if command.output == "-" else command.output) or default
         yield replace(command, source=source, stage=stage, output=output)
 
 

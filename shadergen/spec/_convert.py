@@ -80,7 +80,7 @@ def _settings(command: Command, source: Path) -> dict[str, Any]:
     return {
         "target": command.target,
         "spirv": command.spirv,
-        "stage": None if command.shader.suffix == f".{command.stage}" else command.stage,
+        "stage": command.stage,
         "optimize": command.optimize,
         "debug": command.debug,
         # -g embeds paths as they were typed.

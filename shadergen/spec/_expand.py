@@ -16,7 +16,7 @@ from shadergen.spec._options import Options, options_for
 
 _Evaluator = Callable[[Mapping[str, Any]], Any]
 _NAME_LENGTH = 200
-_OURS = ("manifest.json", "tuning.json", "modules", ".shadergen")
+_OURS = re.compile(r"manifest\.(json|d)|tuning\.json|modules|\.shadergen|shaders(_\d+)?\.(c|h|rs)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,12 @@ class _Expansion:
             evaluate, reads = (_jinja.text if text else _jinja.expression)(source)
         except Exception as error:
             raise file.error(f"{source!r}: {_jinja.explain(error, {})[0]}", *keys, source) from None
-        for name in sorted(reads - self.known):
+        for name in sorted(reads - self.known - _jinja.GLOBALS):
             if name in self.kernel.rules.settable:
                 message = f"{keys[-1]} cannot depend on {name}, which the caller sets"
                 raise file.error(message, *keys, source, hint=f"give {name} a list of values instead")
             raise file.error(f"{name!r} is undefined", *keys, source, hint=suggest(name, sorted(self.known)))
-        order, memo = sorted(reads), dict[str, Any]()
+        order, memo = sorted(reads & self.known), dict[str, Any]()
 
         def run(scope: Mapping[str, Any]) -> Any:
             inputs = {name: scope[name] for name in order}
@@ -146,7 +146,7 @@ class _Expansion:
         name = self._name(listed, chosen, scope)
         constants: dict[str, Any] = {n: scope.get(n, constant.default) for n, constant in kernel.constants.items()}
         for constant in self.computed:
-            if not isinstance(value := scope[constant], int | float) or not math.isfinite(value):
+            if not isinstance(value := scope[constant], int | float) or not abs(value) < 1e308:
                 raise kernel.file.error(f"{constant} is {value!r}, not a number or bool", "constants", constant)
         variables = {n: scope[n] for n in (*kernel.spec.axes, *self.derived)}
         if "name" not in variables:
@@ -186,9 +186,9 @@ class _Expansion:
     def _output(self, path: str | None) -> str | None:
         if path is not None and not _stays_inside(path):
             message = f"output {path!r} must be a relative path that stays inside the output folder"
-            raise self.kernel.file.error(message, "output")
-        if path is not None and path.lower().split("/")[0] in _OURS:
-            raise self.kernel.file.error(f"output {path!r} is a name that shadergen uses itself", "output")
+            raise self.kernel.file.error(message, "output", path)
+        if path is not None and _OURS.fullmatch(path.split("/")[0]):
+            raise self.kernel.file.error(f"output {path!r} is a name that shadergen uses itself", "output", path)
         return path
 
 

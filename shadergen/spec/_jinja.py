@@ -139,6 +139,7 @@ def explain(error: Exception, variables: Mapping[str, Any]) -> tuple[str, str | 
 
 
 _EXPRESSIONS = Sandbox()
+GLOBALS = frozenset(_EXPRESSIONS.globals)
 
 
 @lru_cache(maxsize=1024)
@@ -162,4 +163,7 @@ def text(source: str) -> tuple[Callable[[Mapping[str, Any]], Any], frozenset[str
 
 
 def _variables(source: str) -> frozenset[str]:
-    return frozenset(meta.find_undeclared_variables(_EXPRESSIONS.parse(source)))
+    """Jinja's own search leaves out the names of its globals, which an axis may shadow."""
+    tree = _EXPRESSIONS.parse(source)
+    shadowing = {node.name for node in tree.find_all(nodes.Name)} & GLOBALS
+    return frozenset(meta.find_undeclared_variables(tree) | shadowing)

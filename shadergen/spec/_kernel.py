@@ -103,7 +103,7 @@ def shader_candidates(path: Path) -> list[Path]:
 
 
 def load_kernel(project: Project, path: Path) -> Kernel:
-    file = TomlFile(path)
+    file = TomlFile(path, inherits=project.file)
     spec = file.convert(file.data, KernelFile)
     inherited = {key: value for key, value in project.defaults.items() if key not in file.data}
     inherited["defines"] = {**project.defaults.get("defines", {}), **spec.defines}
@@ -195,6 +195,8 @@ def _check_constants(file: TomlFile, constants: dict[str, ConstantSpec]) -> None
         if owners.setdefault(constant.id, name) != name:
             message = f"constants {owners[constant.id]} and {name} both have id {constant.id}"
             raise file.error(message, "constants", name, "id")
+        if not _is_plain([part for part in (constant.default, constant.value) if part is not None]):
+            raise file.error(f"constant {name} must be finite", "constants", name)
         if constant.choices is not None:
             _check_values(file, constant.choices, "constants", name)
 

@@ -15,7 +15,7 @@ MACRO = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?\Z", re.ASCII)
 
 
 class Options(NamedTuple):
-    stage: str  # empty if only the shader's own #pragma gives it
+    stage: str  # "comp" if set; ".comp" from the extension, which a #pragma overrides; else empty
     target: str
     spirv: str | None
     optimize: str  # performance, size or none
@@ -49,10 +49,12 @@ def options_for(kernel: Kernel, listed: Listed | None) -> Options:
     for name, value in defines.items():
         if not MACRO.match(name) or (isinstance(value, str) and ("\n" in value or "\0" in value)):
             raise file.error(f"{name!r} must be a macro name with a one-line value", "defines", name)
+        if (name == "target" and value in TARGETS) or (name == "optimize" and isinstance(value, bool)):
+            raise file.error(f"the key {name} belongs above the first [table]", "defines", name)
     own_dirs = tuple(absolute(file.path.parent / folder) for folder in setting("include_dirs"))
     debug_paths = setting("debug_paths")
     return Options(
-        setting("stage", STAGES) or (suffix if suffix in STAGES else ""),
+        setting("stage", STAGES) or (f".{suffix}" if suffix in STAGES else ""),
         setting("target", TARGETS),
         setting("spirv", SPIRV_VERSIONS),
         {True: "performance", False: "none", "size": "size"}[setting("optimize", (True, False, "size"))],

@@ -1,6 +1,7 @@
 """A project: where its kernels are, where output goes, and the defaults for its kernel files."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,13 +46,22 @@ class Project:
     defaults: dict[str, Any] = field(default_factory=dict)
     file: Path | None = None
 
+    def walk(self) -> Iterator[tuple[str, list[str]]]:
+        """Each folder that may hold kernels, once however it is linked, with its files."""
+        seen = {os.path.realpath(self.out)} - {os.path.realpath(self.source)}
+        for folder, folders, files in os.walk(self.source, followlinks=True):
+            new = (real := os.path.realpath(folder)) not in seen
+            folders[:] = sorted(name for name in folders if new and name[0] != ".")
+            if new:
+                seen.add(real)
+                yield folder, files
+
     def kernel_files(self) -> dict[str, Path]:
         if not self.source.is_dir():
             hint = "name it with --source DIR, start a project with `shadergen init`, or try --builtin"
             raise BuildError(f"there is no source folder {shown(self.source)}", hint=hint)
         found: dict[str, Path] = {}
-        for folder, folders, files in os.walk(self.source):
-            folders[:] = sorted(f for f in folders if f[0] != "." and Path(folder, f) != self.out)
+        for folder, files in self.walk():
             for file in sorted(files):
                 if file.endswith(".toml") and file[0] != "." and file not in _NOT_KERNELS:
                     path = Path(folder, file)
@@ -92,7 +102,7 @@ def _project_file(folder: Path) -> tuple[TomlFile, dict[str, Any], tuple[str, ..
         return file, file.data, ()
     if (folder / "pyproject.toml").is_file():
         file = TomlFile(folder / "pyproject.toml")
-        if "shadergen" in file.text and "shadergen" in (tools := file.data.get("tool", {})):
+        if "shadergen" in file.text and isinstance(tools := file.data.get("tool"), dict) and "shadergen" in tools:
             return file, tools["shadergen"], ("tool", "shadergen")
     return None
 

@@ -15,8 +15,8 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 class TomlFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, inherits: Path | None = None) -> None:
+        self.path, self._inherits = path, inherits
         self.text = read_text(path, BuildError)
 
     @cached_property
@@ -54,6 +54,12 @@ class TomlFile:
             if found := as_key or re.compile(word).search(code, at):
                 at = found.start()
                 line = code.count("\n", 0, at) + 1
+        if (
+            line is None
+            and self._inherits
+            and (inherited := TomlFile(self._inherits).error(message, *keys, hint=hint)).line
+        ):
+            return inherited
         return self._at(message, line, hint)
 
     def _at(self, message: str, line: int | None, hint: str | None) -> BuildError:

@@ -3,7 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from shadergen._errors import SelectionError, listed, suggest
 from shadergen._values import described, label, position, same
@@ -12,7 +12,18 @@ from shadergen.targets._fit import misfits
 from shadergen.targets._target import Target
 
 
-def values_of(variant: Variant) -> dict[str, Any]:
+class _Point(Protocol):
+    """A variant, built or only planned."""
+
+    @property
+    def axes(self) -> Mapping[str, Any]: ...
+    @property
+    def constants(self) -> Mapping[str, Any]: ...
+    @property
+    def listed(self) -> str | None: ...
+
+
+def values_of(variant: _Point) -> dict[str, Any]:
     return {**variant.axes, **variant.constants}
 
 
@@ -30,7 +41,7 @@ def foreign_constants(rules: Rules, variant: Variant, vendor: int) -> list[str]:
     ]
 
 
-def request_of(rules: Rules, variant: Variant) -> str:
+def request_of(rules: Rules, variant: _Point) -> str:
     """What a caller must ask for to be offered this variant."""
     values = values_of(variant)
     # Variants that are listed outright differ in ways that only their names tell.
@@ -99,12 +110,18 @@ def why_not(manifest: Manifest, variants: Iterable[Variant], target: Target) -> 
     return "\n".join(f"{name}: {'; '.join(why)}" for why, name in reasons[:4])
 
 
-def require_coverage(manifest: Manifest, variants: Iterable[Variant], target: Target) -> None:
+def require_coverage(manifest: Manifest, target: Target) -> None:
     """Raise unless every choice that a caller must make leaves a variant that fits."""
+    groups = requests(manifest, manifest.variants)
+    reasons = {
+        key: why_not(manifest, group, target) for key, group in groups.items() if not best(manifest, group, target)
+    }
+    for skipped in manifest.skipped:
+        if (key := (skipped.kernel, skipped.request)) not in groups:
+            reasons.setdefault(key, f"{skipped.name}: {skipped.reason}")
     gaps = [
-        f"{kernel}{f' with {request}' if request else ''}:\n" + textwrap.indent(why_not(manifest, group, target), "  ")
-        for (kernel, request), group in requests(manifest, variants).items()
-        if not best(manifest, group, target)
+        f"{kernel}{f' with {request}' if request else ''}:\n" + textwrap.indent(reason, "  ")
+        for (kernel, request), reason in reasons.items()
     ]
     if gaps:
         raise SelectionError(

@@ -62,7 +62,9 @@ def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int
     with FileLock(private / "tune.lock"):
         winners = read_winners(path)
         journal, tuning = _Journal(private / "tune.json"), Tuning(bench.target.name)
-        groups = {key: _candidates(bench, group) for key, group in requests(bench.manifest, variants).items()}
+        # A variant is tried with all its rivals, or it would win by default.
+        rivals = requests(bench.manifest, bench.manifest.variants)
+        groups = {key: _candidates(bench, rivals[key]) for key in requests(bench.manifest, variants)}
         for (kernel, request), candidates in groups.items():
             timings = {}
             for variant in candidates:

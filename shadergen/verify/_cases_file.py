@@ -5,6 +5,7 @@ import sys
 import traceback
 import types
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -15,11 +16,31 @@ from shadergen._errors import BuildError
 from shadergen.manifest import Variant
 from shadergen.verify._case import Case
 
+_siblings: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
+
+
+@contextlib.contextmanager
+def _beside(folder: Path) -> Iterator[None]:
+    """The user's code may import files that lie beside it. Those of other folders stay apart."""
+    before, wrote = set(sys.modules), sys.dont_write_bytecode
+    sys.modules.update(_siblings[folder])
+    sys.path.append(str(folder))  # last, as a kernel may be named `select` or `copy`
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == folder:
+                _siblings[folder][name] = sys.modules.pop(name)
+
 
 @contextlib.contextmanager
 def _located(path: Path) -> Iterator[None]:
     try:
-        yield
+        with _beside(path.parent):
+            yield
     except (Exception, SystemExit) as error:  # the user's code may raise anything
         frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent == path.parent]
         file, line, text = (frames[-1].filename, frames[-1].lineno, frames[-1].line) if frames else (path, None, None)
@@ -31,21 +52,11 @@ def _located(path: Path) -> Iterator[None]:
 
 @cache
 def _module(path: Path) -> types.ModuleType:
-    """It may import files that lie beside it; those of another folder, with the same names, stay apart."""
     module = types.ModuleType(f"shadergen_cases_{zlib.crc32(bytes(path)):x}")
     module.__file__ = str(path)
-    sys.modules[module.__name__], before = module, set(sys.modules)
-    sys.path.append(str(path.parent))  # last, as a kernel may be named `select` or `copy`
-    wrote, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        with _located(path):
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    finally:
-        sys.dont_write_bytecode = wrote
-        sys.path.remove(str(path.parent))
-        for name in set(sys.modules) - before - {module.__name__}:
-            if Path(getattr(sys.modules[name], "__file__", None) or "").parent == path.parent:
-                del sys.modules[name]
+    sys.modules[module.__name__] = module
+    with _located(path):
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 

@@ -1,5 +1,6 @@
 """Compares an output with what was expected."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,14 +31,16 @@ def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
         raise ArgumentError(
             f"{name}: a mask of shape {np.asarray(expect.mask).shape} does not fit {want.shape}"
         ) from None
+    if want.size and not counted.any():
+        raise ArgumentError(f"{name}: the mask leaves nothing to compare")
+    if got.dtype.names or got.dtype.kind == "c":
+        return _by_field(name, got, want, counted, expect)
     rtol, atol, rel_l2 = expect.rtol or 0.0, expect.atol or 0.0, expect.rel_l2
     if got.dtype.kind == "f" and (expect.rtol, expect.atol, rel_l2) == (None, None, None):
         rtol, atol = _DEFAULT_BOUNDS[got.itemsize]
     equal = (got == want) | ~counted
     if equal.all():
         return Comparison(0.0)
-    if got.dtype.kind == "V":
-        return _mismatch(name, got, want, ~equal, (~equal).astype(float), "exactly")
     with np.errstate(all="ignore"):
         have, reference = got.astype(np.float64), want.astype(np.float64)
         equal |= np.isnan(have) & np.isnan(reference)
@@ -56,6 +59,19 @@ def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
                 wrong = error > rel_l2 * norm / np.sqrt(counted.sum())
                 return _mismatch(name, got, want, wrong, error, f"relative L2 error {relative:.3g} > {rel_l2:g}")
     return Comparison(float(error.max()))
+
+
+def _by_field(
+    name: str, got: NDArray[Any], want: NDArray[Any], counted: NDArray[np.bool_], expect: Expect
+) -> Comparison:
+    """A struct's integer fields are exact, whatever the bounds on its floats."""
+    results = []
+    for field in got.dtype.names or ("real", "imag"):
+        have, reference = (array[field] if got.dtype.names else getattr(array, field) for array in (got, want))
+        mask = counted.reshape(counted.shape + (1,) * (reference.ndim - counted.ndim))
+        bounds = Expect(reference) if have.dtype.kind in "iub" else expect
+        results.append(compare(f"{name}.{field}", have, dataclasses.replace(bounds, array=reference, mask=mask)))
+    return max(results, key=lambda result: (bool(result.problem), result.error or 0.0))
 
 
 def _mismatch(

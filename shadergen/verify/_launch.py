@@ -54,20 +54,16 @@ def prepare(manifest: Manifest, variant: Variant, case: Case) -> Launch:
     arguments = {canonical(name): value for name, value in case.args.items()}
     for name, value in case.scratch.items():
         arguments[canonical(name)] = poisoned(np.zeros(*value)) if isinstance(value, tuple) else value
-    expected = {}
+    expected, has_f64 = {}, "Float64" in manifest.needs[variant.needs].capabilities
     for name, value in case.expected.items():
         name, expect = canonical(name), _with_bounds(value, case)
         array, expected[name] = np.asarray(expect.array), expect
         if name not in arguments:
-            # A float64 reference is compared as it is with an output of the shader's own type.
-            floats = (
-                [t for t in element_types(signature.bindings[name]) if t.kind == "f"]
-                if name in signature.bindings
-                else []
-            )
-            narrow = array.dtype == np.float64 and floats and array.dtype not in floats
+            binding = signature.bindings.get(name)
             with np.errstate(over="ignore"):
-                arguments[name] = poisoned(array.astype(floats[0]) if narrow else array)
+                arguments[name] = poisoned(
+                    array.astype(_output_type(binding, array.dtype, has_f64)) if binding else array
+                )
         elif np.size(arguments[name]) != array.size:
             raise ArgumentError(f"{name} has {np.size(arguments[name])} elements, but {array.size} are expected")
     bound, push = signature.bind(arguments)
@@ -79,8 +75,24 @@ def prepare(manifest: Manifest, variant: Variant, case: Case) -> Launch:
     return Launch(case.grid, constants_for(manifest, variant, case.constants), push, slots, unbound)
 
 
+def _output_type(binding: Binding, expected: np.dtype[Any], has_f64: bool) -> np.dtype[Any]:
+    """A float64 reference is compared as it is with an output of the shader's own type."""
+    floats = [dtype for dtype in element_types(binding) if dtype.kind == "f"]
+    if expected == np.float64 and binding.element == "struct" and not has_f64:
+        raise ArgumentError(f"{binding.name} holds structs, so what is expected must have their type, not float64")
+    return floats[0] if expected == np.float64 and floats and expected not in floats else expected
+
+
+def _as_expect(value: Any) -> Expect:
+    return value if isinstance(value, Expect) else Expect(value)
+
+
 def _with_bounds(value: Any, case: Case) -> Expect:
-    own = value if isinstance(value, Expect) else Expect(value)
+    """Beside floats, a case's relative bounds are not meant for its integers, such as indices."""
+    own = _as_expect(value)
     if (own.rtol, own.atol, own.rel_l2) != (None, None, None):
         return own
+    kinds = {np.asarray(_as_expect(other).array).dtype.kind for other in case.expected.values()}
+    if "f" in kinds and np.asarray(own.array).dtype.kind in "iu":
+        return Expect(own.array, atol=case.atol, mask=own.mask)
     return Expect(own.array, case.rtol, case.atol, case.rel_l2, own.mask)

@@ -1,5 +1,6 @@
 """Runs a case on a device, with a guard behind every buffer."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -32,8 +33,8 @@ class Native:
         self._device, self._manifest, self._variant, self._spirv = device, manifest, variant, spirv
         self._kernels: dict[str, Kernel] = {}
 
-    def run(self, launch: Launch) -> list[Bytes]:
-        """Each slot's bytes afterwards."""
+    def run(self, launch: Launch) -> Iterator[list[Bytes]]:
+        """Each slot's bytes afterwards, once."""
         limits = self._device._target.limits
         groups = workgroups(self._variant, launch.grid, limits.maxComputeWorkGroupCount)
         guards = [_guard(number, slot.binding.access != "read") for number, slot in enumerate(launch.slots)]
@@ -53,7 +54,7 @@ class Native:
                 raise Overrun(
                     f"{slot.binding.name}[{index}] was written, past the end of its {slot.initial.size} elements"
                 )
-        return [result[:-_GUARD_BYTES] for result in results]
+        yield [result[:-_GUARD_BYTES] for result in results]
 
     def _range(self, slot: Slot) -> int:
         """Drivers may drop writes past the bound range, so the guard lies inside it where it can."""

@@ -106,14 +106,19 @@ def _run_cases(task: Task, result: Run) -> None:
             raise ArgumentError("it expects nothing, so it cannot fail")
         launch = prepare(task.manifest, variant, case)
         try:
-            comparisons = _check(launch, executor.run(launch))
+            for again, outputs in enumerate(executor.run(launch)):
+                comparisons = _check(launch, outputs)
+                if wrong := next((comparison for comparison in comparisons if comparison.problem), None):
+                    cause = "; it depends on unwritten shared memory or an inactive lane" * bool(again)
+                    break
+                announce(result.case)
         except TooLarge as error:
             skips.append(f"{result.case!r}: {error}")
             result.cases_skipped += 1
         else:
             result.cases += 1
-            if wrong := next((comparison for comparison in comparisons if comparison.problem), None):
-                result.status, result.reason = "failed", f"case {result.case!r}: {wrong.problem}"
+            if wrong:
+                result.status, result.reason = "failed", f"case {result.case!r}: {wrong.problem}{cause}"
                 result.error, result.picture, result.mismatch = wrong.error, wrong.picture, bool(wrong.picture)
                 return
             result.error = max(result.error or 0.0, *(comparison.error or 0.0 for comparison in comparisons))

@@ -48,7 +48,7 @@ def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
             arrays = {slot.binding.binding: slot.initial for slot in launch.slots}
             arrays = [arrays.get(number, np.zeros(1)) for number in range(max(arrays) + 1)]
             native = driver.run(Dispatch(Shipped(spirv, interface), arrays, groups, launch.push, launch.constants))
-            for slot, data in zip(launch.slots, emulator.run(launch), strict=True):
+            for slot, data in zip(launch.slots, next(emulator.run(launch)), strict=True):
                 got, want = data.view(slot.initial.dtype), native[slot.binding.binding].reshape(-1)
                 if slot.expect and got.dtype.kind == "f":  # sums may be fused or ordered otherwise
                     bound = 64 * np.finfo(got.dtype).eps if got.itemsize > 2 else 2 * np.finfo(got.dtype).eps

@@ -48,6 +48,7 @@ def run(request):
         ("tile[me / 2u] = src[i]; barrier(); dst[i] = tile[0];", r"tile\[0\].*writes it, and .* wrote it"),
         ("tile[me] = src[i]; subgroupBarrier(); dst[i] = tile[me ^ 32u];", r"race on shared tile\[32\]"),
         ("tile[me] = src[i]; memoryBarrierShared(); dst[i] = tile[me ^ 1u];", "race on shared tile"),
+        ("count = 0u; atomicAdd(count, 1u);", "race on shared count.*atomically updates"),
         ("if (me == 0u) count = 0u; atomicAdd(count, 1u);", "race on shared count.*atomically updates"),
         ("if (me == 0u) count = 0u; barrier(); atomicAdd(count, 1u); dst[i] = count;", "atomically updated"),
         ("while (src[i] == 200.0) dst[i] += 1.0;", r"endless loop: invocation \(72, 0, 0\) of workgroup \(1, 0, 0\)"),

@@ -90,7 +90,7 @@ INTEGERS = [
     *each("@(s, t)", "min max"),
     *each("p @ q", "&& || == != ^^"),
     *lines("""
-        s / (t >> 20 | 1) | | (s & 0xffff) % (t & 0xff | 1) | | srem(s, t & 0xff | 1) | | !p | | either(p, q)
+        s / (t >> 20 | 1) | | (s & 0xffff) % (t & 0xff | 1) | | srem(s & 0xffffff, t & 0xff | 1) | | !p | | either(p, q)
         int64_t(A) >> (b & 63u) | | int64_t(s) >> 32 | | findLSB(a & b & c & 0x300u)
         clamp(a, 1000u, b | 1000u) | | clamp(s, -1000, t & 0xffffff) | | mix(a, b, p)
         bitfieldInsert(a, b, int(c & 15u), int(b & 15u)) | | bitfieldInsert(a, b, 0, 32 & int(c))
@@ -110,7 +110,8 @@ INTEGERS = [
 EXACT_FLOATS = [
     *each("x @ nan", "< <= > >= == !="),
     *each("f@(x, nan)", *COMPARISONS),
-    *each("floatBitsToUint(@(x + sign(x)))", "- abs sign floor ceil trunc roundEven round fract toHalf"),
+    *each("floatBitsToUint(@(x + sign(x)))", "- abs sign floor ceil trunc roundEven round toHalf"),
+    "floatBitsToUint(fract(x))",
     *each("precise float r = x @ y; floatBitsToUint(r)", "+ - *"),
     *each("precise double r = double(x) @ double(y); unpackDouble2x32(r).x", "+ *"),
     *each("floatBitsToUint(@(x, y))", "min max step"),

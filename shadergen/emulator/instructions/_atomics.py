@@ -12,6 +12,7 @@ from shadergen.spirv._module import Instruction
 if TYPE_CHECKING:
     from shadergen.emulator._machine import Machine
 
+_COST = 20  # in ordinary instructions
 # Each is associative, so that a run of lanes can be combined in a logarithmic number of steps.
 _COMBINE: dict[str, Callable[..., Array]] = {
     "OpAtomicIAdd": np.add,
@@ -37,7 +38,8 @@ def _operands(m: "Machine", i: Instruction, *ids: int) -> list[Array]:
     scalar = layout.scalars()
     per_lane = [offsets // scalar.dtype.itemsize, *(m.mask.pick(m.values[id]) for id in ids)]
     per_lane = [np.broadcast_to(array, m.mask.count) for array in per_lane]
-    region.note_atomic(m, scalar, per_lane[0])
+    region.note_atomic(m, scalar, per_lane[0], writes=bool(ids))
+    m.surcharge += _COST
     return [region.view(scalar), *per_lane]
 
 

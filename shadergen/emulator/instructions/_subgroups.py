@@ -55,7 +55,8 @@ def _read_lanes(m: "Machine", value: Value, source: Array) -> Value:
     inside = (source >= 0) & (source < m.batch.width)
     lanes = np.arange(m.batch.size) - m.batch.lane + np.where(inside, source, 0)
     valid = inside & m.mask.bits.take(lanes)
-    return lift(lambda a: np.where(valid, a if a.size == 1 else a.take(lanes), poison(a.dtype)), value)
+    m.met_poison |= bool((m.mask.bits & ~valid).any())
+    return lift(lambda a: np.where(valid, a if a.size == 1 else a.take(lanes), poison(a.dtype, m.poison)), value)
 
 
 @instruction(*(_OP + name for name in _SOURCES))

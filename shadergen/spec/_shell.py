@@ -1,0 +1,84 @@
+"""Splits a build log into simple commands, each with the folder in which it ran."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+# Logs often drop the quotes round a value such as -DX=float(1), so balanced parentheses stay in a word.
+_PARENTHESES = r"\((?:[^\s()]|\([^\s()]*\))*\)"
+_WORD = rf"(?:{_QUOTED}|[^\s;&|<>()])(?:{_QUOTED}|{_PARENTHESES}|[^\s;&|<>()])*"
+_TOKEN = re.compile(
+    rf"(?P<comment>\#(?!\d).*)|(?P<redirection>(?:\d|&)?[<>]>?&?)\s*(?P<file>{_WORD})|(?P<word>{_WORD})|(?P<operator>\S)"
+)
+_MAKE_FOLDER = re.compile(r"(\S*make(?:\[\d+\])?|ninja): (Entering|Leaving) directory [`'\"](.*)['\"]$")
+_TRACED_CD = re.compile(r"\+ cd ")
+
+
+class Simple(NamedTuple):
+    """`words` are as typed, quotes and all."""
+
+    words: list[str]
+    folder: Path
+    stdout: str | None = None
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    folder: Path | None  # None while a parallel Make is in several at once
+
+
+def read_lines(text: str, folder: Path) -> Iterator[Line]:
+    """The lines that are not blank, with continued ones joined."""
+    pending, start, entered = "", 0, list[tuple[str, str]]()
+    for number, part in enumerate([*re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n"), ""], 1):
+        start, part = start if pending else number, part.rstrip()
+        pending += part.removesuffix("\\")
+        if part.endswith("\\"):
+            continue
+        line, pending = pending.strip(), ""
+        if not line:
+            continue
+        if moved := _MAKE_FOLDER.match(line):
+            if moved[2] == "Entering":
+                entered.append((moved[1], moved[3]))
+            elif entered:
+                entered.remove((moved[1], moved[3]) if (moved[1], moved[3]) in entered else entered[-1])
+        elif _TRACED_CD.match(line):
+            folder = folder / line[5:].strip("'\"")
+        levels = [level for level, _ in set(entered) if "[" in level]
+        here = folder / entered[-1][1] if entered else folder
+        yield Line(start, line, here if len(set(levels)) == len(levels) else None)
+
+
+def unquoted(word: str) -> str:
+    """Raises ValueError if a quote is left open."""
+    return " ".join(shlex.split(word))
+
+
+def expands(word: str) -> bool:
+    """Whether the shell would have put something else in this word's place."""
+    return bool(re.search(r"\$[\w{(]|`|\$$", re.sub(r"'[^']*'|\\.", "", word)))
+
+
+def simple_commands(text: str, folder: Path) -> Iterator[Simple]:
+    words: list[str] = []
+    stdout, outer = None, []
+    for token in _TOKEN.finditer(text + "\n;"):
+        if token["word"]:
+            words.append(token["word"])
+        elif token["redirection"] in (">", "1>"):
+            stdout = token["file"]
+        elif token["operator"]:
+            if "cd" in words[-2:-1]:
+                folder = folder / unquoted(words[-1])
+            elif words:
+                yield Simple(words, folder, stdout)
+            words, stdout = [], None
+            if token["operator"] == "(":
+                outer.append(folder)
+            elif token["operator"] == ")" and outer:
+                folder = outer.pop()
