@@ -1,6 +1,6 @@
 """Times builds of generated projects, beside one glslc process a variant with as many workers.
 
-python benchmarks/build_speed.py [small] [large] [imported] [linear] [watch]
+python benchmarks/build_speed.py [small] [large] [unrolled] [imported] [linear] [watch]
 """
 
 import os
@@ -28,38 +28,51 @@ void main() {
     if (i < n) data[i] = data[i] * float(A) + float(B);
 }
 """
-# A register-tiled matrix product with its inner loops unrolled.
-LARGE = """#version 450
+PRODUCT = """#version 450
 #extension GL_EXT_control_flow_attributes : require
-#define TM 4
-#define TN 4
-#define DEPTH 6
 layout(local_size_x = 16, local_size_y = 16) in;
 layout(binding = 0) readonly buffer Left { float a[]; };
 layout(binding = 1) readonly buffer Right { float b[]; };
 layout(binding = 2) writeonly buffer Product { float c[]; };
 layout(push_constant) uniform Parameters { uint m, n, k; };
-shared float left[DEPTH][16 * TM + A], right[DEPTH][16 * TN + B];
+shared float left[24][64 + A], right[24][64 + B];
 void main() {
-    uvec2 me = gl_LocalInvocationID.xy, corner = gl_WorkGroupID.xy * 16 * uvec2(TM, TN) + me;
-    float sums[TM][TN];
-    [[unroll]] for (uint i = 0; i < TM; ++i) [[unroll]] for (uint j = 0; j < TN; ++j) sums[i][j] = 0;
-    for (uint start = 0; start < k; start += DEPTH) {
-        [[unroll]] for (uint i = 0; i < TM; ++i)
-            if (me.y < DEPTH) left[me.y][me.x + 16 * i] = a[(corner.x + 16 * i) * k + start + me.y];
-        [[unroll]] for (uint j = 0; j < TN; ++j)
-            if (me.x < DEPTH) right[me.x][me.y + 16 * j] = b[(corner.y + 16 * j) * k + start + me.x];
+    uvec2 me = gl_LocalInvocationID.xy, corner = gl_WorkGroupID.xy * 64 + me;
+    mat4 sums = mat4(0);
+    for (uint start = 0; start < k; start += 24) {
+        LOADS
         barrier();
-        [[unroll]] for (uint d = 0; d < DEPTH; ++d)
-            [[unroll]] for (uint i = 0; i < TM; ++i)
-                [[unroll]] for (uint j = 0; j < TN; ++j)
-                    sums[i][j] = fma(left[d][me.x + 16 * i], right[d][me.y + 16 * j], sums[i][j]);
+        STEPS
         barrier();
     }
-    [[unroll]] for (uint i = 0; i < TM; ++i) [[unroll]] for (uint j = 0; j < TN; ++j)
-        if (corner.x + 16 * i < m && corner.y + 16 * j < n) c[(corner.x + 16 * i) * n + corner.y + 16 * j] = sums[i][j];
+    STORES
 }
 """
+LOAD = """
+        if (start + me.y < k) left[me.y][me.x + {0}] = a[(corner.x + {0}) * k + start + me.y];
+        if (start + me.x < k) right[me.x][me.y + {0}] = b[(corner.y + {0}) * k + start + me.x];"""
+STEP = """{{
+            vec4 l = vec4(left[{0}][me.x], left[{0}][me.x + 16], left[{0}][me.x + 32], left[{0}][me.x + 48]);
+            sums[0] += l * right[{0}][me.y];
+            sums[1] += l * right[{0}][me.y + 16];
+            sums[2] += l * right[{0}][me.y + 32];
+            sums[3] += l * right[{0}][me.y + 48];
+        }}"""
+STORE = """
+    if (corner.x + 16 * {0} < m && corner.y + 16 * {1} < n)
+        c[(corner.x + 16 * {0}) * n + corner.y + 16 * {1}] = sums[{1}][{0}];"""
+
+
+def product(steps: str) -> str:
+    """A matrix product with a 4 by 4 register tile."""
+    loads = "".join(LOAD.format(16 * i) for i in range(4))
+    stores = "".join(STORE.format(i, j) for i in range(4) for j in range(4))
+    return PRODUCT.replace("LOADS", loads).replace("STEPS", steps).replace("STORES", stores)
+
+
+# The same work, written out as a template would, or left for the optimiser to unroll.
+LARGE = product("".join(STEP.format(depth) for depth in range(24)))
+UNROLLED = product("[[unroll]] for (uint d = 0; d < 24; ++d) " + STEP.format("d"))
 
 
 def write_project(text: str, rows: int, columns: int) -> None:
@@ -163,6 +176,7 @@ def watch() -> None:
 BENCHMARKS: dict[str, Callable[[], None]] = {
     "small": lambda: against_glslc(SMALL, 20, 10),
     "large": lambda: against_glslc(LARGE, 50, 40),
+    "unrolled": lambda: against_glslc(UNROLLED, 20, 10),
     "imported": imported,
     "linear": linear,
     "watch": watch,

@@ -13,7 +13,8 @@ from shadergen.generate._build import find_compiler
 from shadergen.generate._cache import Cache
 from shadergen.generate._job import Source
 from shadergen.runtime._buffer import as_bytes
-from shadergen.runtime._pipeline import Launcher, Pipeline, Step
+from shadergen.runtime._dispatch import Launcher, Step
+from shadergen.runtime._pipeline import Pipeline
 from shadergen.verify._worker import open_device
 
 compiler = cache(lambda: find_compiler(None))

@@ -10,9 +10,10 @@ import numpy as np
 from shadergen._values import pack_scalar
 from shadergen.emulator._faults import Fault, OverBudget, Unsupported
 from shadergen.emulator._lanes import Batch, Triple
+from shadergen.emulator._layouts import declared_layout
 from shadergen.emulator._machine import Machine, OutOfSteps
 from shadergen.emulator._program import prepared
-from shadergen.emulator._regions import Memory, Shared, Variable, declared_layout
+from shadergen.emulator._regions import Memory, Shared, Variable
 from shadergen.emulator._registry import HANDLERS
 from shadergen.emulator._values import POISON, Array, Pointer, Value, dtype_of
 from shadergen.manifest import Interface, Scalar

@@ -1,11 +1,12 @@
 """What pointers point into: each invocation's own variables, and memory that they share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shadergen.emulator._faults import Fault
+from shadergen.emulator._layouts import Layout, Leaf, cell_layout
 from shadergen.emulator._races import Races
 from shadergen.emulator._values import Array, Value, dtype_of, gather, lift, merge, replaced, signed
 from shadergen.spirv._types import Type
@@ -66,73 +67,15 @@ class Variable:
         self.value = updated(self.value, self._path(m, "write", indices), None)
 
 
-class Layout(NamedTuple):
-    """A scalar (`dtype`), a struct (`members`, with offsets) or anything indexed (`element`)."""
-
-    extent: int
-    dtype: np.dtype[Any] | None = None
-    members: tuple[tuple[int, "Layout"], ...] = ()
-    element: "Layout | None" = None
-    length: int = 0  # 0 in a runtime array
-    stride: int = 0
-
-    def scalars(self, offset: int = 0) -> Value:
-        """A `_Scalar` for each one within, in the shape of the value."""
-        if self.element:
-            return tuple(self.element.scalars(offset + n * self.stride) for n in range(self.length))
-        if self.dtype is None:
-            return tuple(member.scalars(offset + at) for at, member in self.members)
-        return _Scalar(offset, self.dtype)
-
-
-class _Scalar(NamedTuple):
-    offset: int
-    dtype: np.dtype[Any]
-
-
-def _repeated(element: Layout, count: int, stride: int) -> Layout:
-    return Layout((count - 1) * stride + element.extent if count else 0, None, (), element, count, stride)
-
-
-def declared_layout(m: "Machine", type: Type, member: dict[str, tuple[int, ...]]) -> Layout:
-    """The layout that decorations give. `member` has those of the struct member that `type` is in."""
-    size = type.bits // 8
-    if type.kind == "struct":
-        decorated = [m.program.module.member_decorations[type.id, n] for n in range(len(type.parts))]
-        members = [(d["Offset"][0], declared_layout(m, part, d)) for part, d in zip(type.parts, decorated, strict=True)]
-        return Layout(max(at + layout.extent for at, layout in members), members=tuple(members))
-    if type.kind == "matrix":
-        down, across = (member["MatrixStride"][0], size)[:: 1 if "RowMajor" in member else -1]
-        return _repeated(_repeated(Layout(size, dtype_of(type)), type.element.count, down), type.count, across)
-    if type.parts:
-        count = 0 if type.kind == "runtime_array" else m.length(type)
-        return _repeated(declared_layout(m, type.element, member), count, type.stride or size)
-    return Layout(size, dtype_of(type))
-
-
-def cell_layout(m: "Machine", type: Type, cell: int) -> Layout:
-    """Shared memory has no declared layout, so each scalar takes a cell, by which races are tracked."""
-    if type.kind == "struct":
-        members, end = [], 0
-        for part in type.parts:
-            members.append((end, cell_layout(m, part, cell)))
-            end += members[-1][1].extent
-        return Layout(end, members=tuple(members))
-    if type.parts:
-        element = cell_layout(m, type.element, cell)
-        return _repeated(element, m.length(type), element.extent)
-    return Layout(cell, dtype_of(type))
-
-
 class Memory:
     """A buffer or the push constants."""
 
     def __init__(self, name: str, layout: Layout, data: Array) -> None:
         self.name, self.layout, self.size = name, layout, data.size
         self._data = data
-        self._views: dict[_Scalar, Array] = {}
+        self._views: dict[Leaf, Array] = {}
 
-    def view(self, scalar: _Scalar) -> Array:
+    def view(self, scalar: Leaf) -> Array:
         """The memory from the scalar's offset on, as its type."""
         if scalar not in self._views:
             rest = self._data[scalar.offset :]
@@ -179,13 +122,13 @@ class Memory:
         elements = _Elements(offsets)
         lift(lambda s, new: self.write(m, s, elements[s.dtype.itemsize], m.mask.pick(new)), layout.scalars(), value)
 
-    def read(self, m: "Machine", scalar: _Scalar, elements: Array) -> Array:
+    def read(self, m: "Machine", scalar: Leaf, elements: Array) -> Array:
         return self.view(scalar).take(elements)
 
-    def write(self, m: "Machine", scalar: _Scalar, elements: Array, new: Array) -> None:
+    def write(self, m: "Machine", scalar: Leaf, elements: Array, new: Array) -> None:
         self.view(scalar)[elements] = new[-1:] if elements.size == 1 else new
 
-    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array, *, writes: bool) -> None:
+    def note_atomic(self, m: "Machine", scalar: Leaf, elements: Array, *, writes: bool) -> None:
         """Races are tracked in shared memory alone."""
 
 
@@ -231,18 +174,18 @@ class Shared(Memory):
         offsets, layout = super().locate(m, verb, indices)
         return offsets + m.mask.pick(self._base), layout
 
-    def _cells(self, scalar: _Scalar, elements: Array) -> Array:
+    def _cells(self, scalar: Leaf, elements: Array) -> Array:
         cells = elements if scalar.dtype.itemsize == self._cell else elements // (self._cell // scalar.dtype.itemsize)
         return cells + scalar.offset // self._cell if scalar.offset else cells
 
-    def read(self, m: "Machine", scalar: _Scalar, elements: Array) -> Array:
+    def read(self, m: "Machine", scalar: Leaf, elements: Array) -> Array:
         self.races.read(m.mask.lanes, self._cells(scalar, elements))
         value = super().read(m, scalar, elements)
         if self._unwritten is not None and not m.met_poison:
             m.met_poison = bool(self._unwritten.take(self._cells(scalar, elements)).any())
         return value.view(np.uint8) != 0 if value.dtype.kind == "b" else value
 
-    def write(self, m: "Machine", scalar: _Scalar, elements: Array, new: Array) -> None:
+    def write(self, m: "Machine", scalar: Leaf, elements: Array, new: Array) -> None:
         bits = self.view(scalar).view(f"u{new.itemsize}")
         before = bits.take(elements)
         super().write(m, scalar, elements, new)
@@ -251,5 +194,5 @@ class Shared(Memory):
             self._unwritten[self._cells(scalar, elements)] = False
         self.races.write(m.mask.lanes, self._cells(scalar, elements), before != new, bits.take(elements) != new)
 
-    def note_atomic(self, m: "Machine", scalar: _Scalar, elements: Array, *, writes: bool) -> None:
+    def note_atomic(self, m: "Machine", scalar: Leaf, elements: Array, *, writes: bool) -> None:
         (self.races.atomic if writes else self.races.atomic_read)(m.mask.lanes, self._cells(scalar, elements))

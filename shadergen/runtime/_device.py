@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._context import Context
+from shadergen.runtime._dispatch import Step
 from shadergen.runtime._instance import Search
 from shadergen.runtime._memory import Staging
-from shadergen.runtime._pipeline import Step
 from shadergen.runtime._probe import probed
 from shadergen.runtime._sequence import Sequence
 from shadergen.targets._target import Target

@@ -11,7 +11,8 @@ from shadergen.runtime._arguments import Signature, unrunnable
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._context import Context
 from shadergen.runtime._device import Device
-from shadergen.runtime._pipeline import Launcher, Pipeline, Step, pinned_width
+from shadergen.runtime._dispatch import Launcher, Step
+from shadergen.runtime._pipeline import Pipeline, pinned_width
 from shadergen.targets._grid import workgroups
 from shadergen.targets._target import Limits
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from shadergen.manifest import Binding, Constant, Interface
 from shadergen.runtime._context import Context
+from shadergen.runtime._dispatch import Launcher, Step
 from shadergen.runtime._memory import Allocation, Staging
-from shadergen.runtime._pipeline import Launcher, Pipeline, Step
+from shadergen.runtime._pipeline import Pipeline
 from shadergen.targets._target import Subgroups
 
 _INTERFACE = Interface(

@@ -1,12 +1,12 @@
 """Reads a TOML file into a typed struct, and points errors at the line of the key."""
 
 import re
-import tomllib
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import tomli  # tomllib compiled: three times as fast on a long list of variants
 
 from shadergen._errors import BuildError, suggest
 from shadergen._files import read_text
@@ -22,8 +22,8 @@ class TomlFile:
     @cached_property
     def data(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            return tomli.loads(self.text)
+        except (tomli.TOMLDecodeError, RecursionError) as error:
             place = re.search(r" \(at line (\d+), column \d+\)", str(error))
             message = str(error).replace(place[0], "") if place else str(error)
             raise self._at(f"not valid TOML: {message}", int(place[1]) if place else None, None) from None

@@ -42,7 +42,7 @@ def read_interface(named: Module, shipped: Module, body: list[Instruction]) -> I
     reader = _Reader(named)
     push = [reader.pointee(variable) for variable in named.variables("PushConstant")]
     members = reader.members(push[0]) if push else ()
-    live = shipped.body_words()
+    live = shipped.body_words
     used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if v.result in live}
     measured = {_slot(shipped, i.args[0]) for i in body if i.op == "OpArrayLength"}
     private = shipped.variables("Workgroup", "Private") + [i for i in body if i.op == "OpVariable"]

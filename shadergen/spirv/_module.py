@@ -4,6 +4,7 @@ import json
 import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,6 +94,7 @@ class Module:
     def bodies(self, only: Collection[str] | None = None) -> Iterator[Instruction]:
         return self._decode(self._bodies, only)
 
+    @cached_property
     def body_words(self) -> set[int]:
         """Every id that a function uses, and some literals besides."""
         return set(self._words[self._bodies :])

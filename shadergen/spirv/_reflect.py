@@ -89,7 +89,7 @@ def local_size_nodes(module: Module, formulas: Formulas) -> tuple[int, ...]:
 
 def _shared_bytes(module: Module, types: dict[int, Type], formulas: Formulas) -> int:
     variables = module.variables("Workgroup")
-    live = module.body_words() if variables else set()
+    live = module.body_words if variables else set()
     held = [types[types[variable.type].pointee] for variable in variables if variable.result in live]
     if any("Block" in module.decorations[type.id] for type in held):  # shared blocks overlay one another
         return formulas.node("max", formulas.value(0), *(formulas.size(type)[0] for type in held))

@@ -3,13 +3,13 @@
 import json
 import logging
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import tomli
 
 from shadergen._errors import ShadergenError, listed, suggest
 from shadergen.targets._target import Target, describe
@@ -75,7 +75,7 @@ def _stronger(old: Any, new: Any) -> Any:
 
 
 def _builtin_table() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(Path(__file__).with_name("builtin.toml").read_text(encoding="utf-8"))
+    return tomli.loads(Path(__file__).with_name("builtin.toml").read_text(encoding="utf-8"))
 
 
 def builtin_names() -> list[str]:

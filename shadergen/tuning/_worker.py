@@ -16,7 +16,8 @@ from shadergen._workers import announce
 from shadergen.manifest import Binding, Interface
 from shadergen.runtime import Buffer, Device, Kernel, Sequence
 from shadergen.runtime._arguments import constants_for
-from shadergen.runtime._pipeline import Pipeline, Step
+from shadergen.runtime._dispatch import Step
+from shadergen.runtime._pipeline import Pipeline
 from shadergen.verify._case import Case
 from shadergen.verify._cases_file import read_cases
 from shadergen.verify._launch import TooLarge, prepare

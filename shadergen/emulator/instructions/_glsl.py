@@ -74,8 +74,7 @@ def _fused(a: Array, b: Array, c: Array) -> Array:
     if (halfway := unsigned(total).astype(np.uint32) << 3 == 1 << 31).any():
         error = _sum_error(product, c.astype(np.float64), total)
         total = np.where(halfway & (error != 0), np.nextafter(total, error * np.inf), total)
-    rounded: Array = total.astype(a.dtype)
-    return rounded
+    return total.astype(a.dtype)
 
 
 def _sum_error(a: Array, b: Array, total: Array) -> Array:
@@ -91,7 +90,8 @@ def _fused_double(a: Array, b: Array, c: Array) -> Array:
     lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
     total = product + c
     correction = _sum_error(product, c, total) + lost
-    return np.where(np.isfinite(correction), total + correction, total)
+    corrected: Array = np.where(np.isfinite(correction), total + correction, total)
+    return corrected
 
 
 @on_values("GLSL.ModfStruct")

@@ -1,0 +1,107 @@
+"""The descriptors and commands for one dispatch of a pipeline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from shadergen._errors import DeviceError
+from shadergen.runtime._context import Owner
+from shadergen.runtime._memory import Allocation
+from shadergen.runtime._pipeline import DESCRIPTOR_TYPES, Pipeline
+from shadergen.runtime._vulkan import check
+
+
+class Step(NamedTuple):
+    """One dispatch. `buffers` has an allocation and a byte count for each of the pipeline's bindings."""
+
+    pipeline: Pipeline
+    groups: tuple[int, int, int]
+    push: bytes
+    buffers: Sequence[tuple[Allocation, int]]
+
+
+class Descriptors:
+    """The descriptor sets for one dispatch of a pipeline."""
+
+    def __init__(self, pipeline: Pipeline, pool: Any) -> None:
+        context, vk, bindings = pipeline.context, pipeline.context.vk, pipeline.bindings
+        self._context, self._count = context, len(pipeline.set_layouts)
+        self._sets = vk.array("VkDescriptorSet", self._count)
+        if self._count:
+            layouts = vk.array("VkDescriptorSetLayout", pipeline.set_layouts)
+            info = vk.new(
+                "DescriptorSetAllocateInfo", descriptorPool=pool, descriptorSetCount=self._count, pSetLayouts=layouts
+            )
+            check(vk.lib.vkAllocateDescriptorSets(context.handle, info, self._sets), "allocating descriptors")
+        self._buffers = vk.array("VkDescriptorBufferInfo", len(bindings))
+        self._writes = vk.array("VkWriteDescriptorSet", len(bindings))
+        for index, (write, binding) in enumerate(zip(self._writes, bindings, strict=True)):
+            write.sType, write.descriptorType = vk.STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, DESCRIPTOR_TYPES[binding.kind]
+            write.dstSet, write.dstBinding = self._sets[binding.set], binding.binding
+            write.descriptorCount, write.pBufferInfo = 1, self._buffers + index
+
+    def point(self, step: Step) -> None:
+        vk = self._context.vk
+        for index, (allocation, size) in enumerate(step.buffers):
+            self._buffers[index] = allocation.handle, 0, size or 1  # Vulkan has no empty range
+        vk.lib.vkUpdateDescriptorSets(self._context.handle, len(step.buffers), self._writes, 0, vk.NULL)
+
+    def dispatch(self, commands: Any, step: Step, previous: Step | None = None) -> None:
+        vk, pipeline = self._context.vk, step.pipeline
+        lib, compute = vk.lib, vk.PIPELINE_BIND_POINT_COMPUTE
+        if previous is None or previous.pipeline is not pipeline:
+            lib.vkCmdBindPipeline(commands, compute, pipeline.handle)
+        if previous != step:
+            if self._count:
+                lib.vkCmdBindDescriptorSets(commands, compute, pipeline.layout, 0, self._count, self._sets, 0, vk.NULL)
+            if size := pipeline.push_bytes:
+                lib.vkCmdPushConstants(commands, pipeline.layout, vk.SHADER_STAGE_COMPUTE_BIT, 0, size, step.push)
+        lib.vkCmdDispatch(commands, *step.groups)
+
+
+def descriptors_for(owner: Owner, pipelines: Sequence[Pipeline]) -> list[Descriptors]:
+    """One for each entry of `pipelines`, from a pool that goes with `owner`."""
+    sizes = Counter(DESCRIPTOR_TYPES[binding.kind] for pipeline in pipelines for binding in pipeline.bindings)
+    pool = None
+    if sizes:
+        pool = owner.create(
+            "DescriptorPool",
+            maxSets=sum(len(pipeline.set_layouts) for pipeline in pipelines),
+            poolSizeCount=len(sizes),
+            pPoolSizes=pipelines[0].context.vk.array("VkDescriptorPoolSize", list(sizes.items())),
+        )
+    return [Descriptors(pipeline, pool) for pipeline in pipelines]
+
+
+class Launcher:
+    """Runs single dispatches of one pipeline, and records again only when a call differs from the last."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._context = pipeline.context
+        with self._context.lock:
+            self._context.require_open()
+            self._commands = self._context.command_buffer(pipeline.owner)
+            (self._descriptors,) = descriptors_for(pipeline.owner, [pipeline])
+        self._last: object = None
+
+    def run(self, step: Step) -> None:
+        context, commands = self._context, self._commands
+        call = step.groups, step.push, [(allocation.serial, size) for allocation, size in step.buffers]
+        with context.lock:
+            require_open(step)
+            if call != self._last:
+                self._last = None
+                context.begin(commands)
+                self._descriptors.point(step)
+                self._descriptors.dispatch(commands[0], step)
+                context.end(commands)
+                self._last = call
+            context.run(commands)
+
+
+def require_open(step: Step) -> None:
+    step.pipeline.context.require_open()
+    if not step.pipeline.owner.close.alive:
+        raise DeviceError("the kernel's library is closed")
+    for allocation, _ in step.buffers:
+        allocation.require_open()
