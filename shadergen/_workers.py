@@ -50,7 +50,7 @@ class _Worker:
             [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[1])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **env},
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **env},  # there is a worker for each core already
         )
         self.messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_receive, args=(self.process.stdout, self.messages), daemon=True).start()

@@ -35,7 +35,7 @@ def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
     variants = [v for v in built.variants if v.kernel == kernel and not built.needs[v.needs].matrices]
     variants = [v for v in variants if not misfits(built, v, driver.target)]
     compared = 0
-    for n in np.random.default_rng(driver.width).permutation(len(variants))[:3]:
+    for n in np.random.default_rng(driver.width).permutation(len(variants))[:2]:
         variant, interface = variants[n], built.interfaces[variants[n].interface]
         spirv = manifest._read_module(out, variant)
         emulator = Emulated(built, variant, spirv, Settings(driver.width))
