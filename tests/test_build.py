@@ -202,8 +202,12 @@ def test_optional_variants_are_skipped_when_the_compiler_lacks_an_extension(proj
         manifest.Skipped("k_new", "k", "the compiler lacks GL_EXT_from_the_future", "new=true")
     ]
     assert "k with new=true" in project.run("build", "--require-profile", "nvidia", status=1).err
-    project.kernel("optional = true", shader("oops = 1;", "#extension GL_EXT_from_the_future : enable"))
-    assert "'oops' : undeclared" in project.run("build", status=1).err
+    project.kernel("", shader("future();", "#extension GL_EXT_from_the_future : enable"))
+    err = project.run("build", status=1).err
+    assert "this compiler lacks GL_EXT_from_the_future" in err
+    assert "'future' : no matching" in err
+    project.write({"templates/k.toml": "optional = true"})
+    assert project.json("build")["skipped"] == 1
 
 
 @pytest.mark.parametrize("executable", [tool("glslc"), "/usr/bin/glslc"], ids=["pinned", "system"])

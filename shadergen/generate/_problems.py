@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from shadergen._errors import BuildError, ShadergenError, listed
 from shadergen._values import described
 from shadergen.generate._includes import Snapshot
@@ -20,9 +18,8 @@ _SHOWN = 20
 
 
 def missing_extension(diagnostics: Sequence[Diagnostic]) -> str | None:
-    """An extension that is required. One that is only enabled may have nothing to do with the errors."""
-    errors = (diagnostic.message for diagnostic in diagnostics if diagnostic.severity == "error")
-    return next((found[1] for message in errors if (found := _MISSING_EXTENSION.search(message))), None)
+    """glslang reports one that is required as an error, and one that is only enabled as a warning."""
+    return next((found[1] for d in diagnostics if (found := _MISSING_EXTENSION.search(d.message))), None)
 
 
 @dataclass
@@ -50,15 +47,13 @@ class Problems:
     ) -> None:
         """`variants` are of one kernel and share the text that was compiled."""
         lacking = missing_extension(diagnostics) if failed else None
-        if lacking:  # the other errors follow from this one
+        if lacking:
             first = next(d for d in diagnostics if lacking in d.message)
             advice = "use a newer compiler, or mark these variants with `optional` to skip them"
-            diagnostics = [Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, advice)]
-        elif failed:  # a warning of a missing extension may explain the errors, so it goes with them
-            diagnostics = [
-                msgspec.structs.replace(d, severity="error") if _MISSING_EXTENSION.search(d.message) else d
-                for d in diagnostics
-            ]
+            # Other errors follow from a required extension, but may have nothing to do with an enabled one.
+            others = [d for d in diagnostics if d.severity == "error"][:1] if first.severity == "warning" else []
+            lack = Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, advice)
+            diagnostics = [lack, *others]
         kernel, line_map, reported = variants[0].kernel, None, set()
         for diagnostic in diagnostics:
             path, line, hint = str(kernel.shader), diagnostic.line, diagnostic.hint
@@ -72,7 +67,8 @@ class Problems:
             if line is None or (diagnostic.severity, path, line) not in reported:  # the rest of a line's follow
                 reported.add((diagnostic.severity, path, line))
                 error = BuildError(diagnostic.message, path=path, line=line, source=source_line(path, line), hint=hint)
-                self.add(error, variants, diagnostic.severity, lacking).rendered = kernel.templated
+                key = lacking if diagnostic is diagnostics[0] else None  # once, however many files ask for it
+                self.add(error, variants, diagnostic.severity, key).rendered = kernel.templated
 
     def told(self, severity: str) -> list[ShadergenError]:
         problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))

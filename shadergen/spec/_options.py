@@ -47,7 +47,9 @@ def options_for(kernel: Kernel, listed: Listed | None) -> Options:
     suffix = Path(kernel.shader.name.removesuffix(".j2")).suffix[1:]
     defines = {**kernel.spec.defines, **(listed.defines if listed else {})}
     for name, value in defines.items():
-        if not MACRO.match(name) or (isinstance(value, str) and ("\n" in value or "\0" in value)):
+        if not ((name.isascii() and name.isidentifier()) or MACRO.match(name)) or (
+            isinstance(value, str) and ("\n" in value or "\0" in value)
+        ):
             raise file.error(f"{name!r} must be a macro name with a one-line value", "defines", name)
         if (name == "target" and value in TARGETS) or (name == "optimize" and isinstance(value, bool)):
             raise file.error(f"the key {name} belongs above the first [table]", "defines", name)
@@ -60,7 +62,7 @@ def options_for(kernel: Kernel, listed: Listed | None) -> Options:
         {True: "performance", False: "none", "size": "size"}[setting("optimize", (True, False, "size"))],
         setting("debug"),
         setting("warnings_as_errors"),
-        tuple((name, macro_text(value)) for name, value in defines.items()),
+        tuple((name, value if type(value) is str else macro_text(value)) for name, value in defines.items()),
         own_dirs + kernel.project.include_dirs,
         tuple(debug_paths) if debug_paths else None,
     )
