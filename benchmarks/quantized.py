@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _peers import cuda_torch
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
@@ -24,14 +25,6 @@ INPUT_BYTES, WEIGHT_BYTES = 512 << 20, 256 << 20  # both far above any cache
 DRAWN_ROWS = 251  # rows repeat after this many, which keeps drawing and checking cheap
 ROW_LENGTHS = (1024, 2560, 4096, 8192, 14336, 28672)
 BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (512, 4096, 4096))  # M, N, K
-
-
-def cuda_torch() -> Any:
-    try:
-        import torch
-    except ImportError:
-        return None
-    return torch if torch.cuda.is_available() else None
 
 
 def torch_seconds(torch: Any, work: Callable[[], object]) -> float:

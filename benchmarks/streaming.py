@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _peers import cuda_torch
 from numpy.typing import NDArray
 
 from shadergen import ops
@@ -48,14 +49,6 @@ POOLS: Sequence[tuple[tuple[int, ...], int, int, int]] = (
     ((7, 7), 7, 1, 0),
 )
 ROW_LENGTHS = (127, 1027, 8192, 131_071, 1 << 20)
-
-
-def cuda_torch() -> Any:
-    try:
-        import torch
-    except ImportError:
-        return None
-    return torch if torch.cuda.is_available() else None
 
 
 class Bench:
