@@ -30,13 +30,13 @@ class Layer(NamedTuple):
 
 def correlate(x: Array, w: Array, stride: Pair, padding: Pair, dilation: Pair) -> Array:
     padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (padding[0],) * 2, (padding[1],) * 2])
-    reach = [gap * (taps - 1) + 1 for gap, taps in zip(dilation, w.shape[2:], strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(reach), (2, 3))
+    window = [spacing * (taps - 1) + 1 for spacing, taps in zip(dilation, w.shape[2:], strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, tuple(window), (2, 3))
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
     return np.asarray(np.einsum("nchwyx,ocyx->nohw", windows, w.astype(np.float64), optimize=True))
 
 
-def spread(x: Array, w: Array, stride: Pair) -> Array:
+def scatter(x: Array, w: Array, stride: Pair) -> Array:
     span_h, span_w = ((size - 1) * step + 1 for size, step in zip(x.shape[2:], stride, strict=True))
     out = np.zeros((len(x), w.shape[1], span_h + w.shape[2] - 1, span_w + w.shape[3] - 1))
     wide = x.astype(np.float64)
@@ -48,30 +48,30 @@ def spread(x: Array, w: Array, stride: Pair) -> Array:
 
 def operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:
     """Where the variant may round to f16 they are rounded already, so one tight bound serves every variant."""
-    held = _DTYPES[variant.axes["precision"]]
-    x = rng.uniform(-1, 1, plan.x_shape).astype(held).astype(np.float32)
-    return x, rng.uniform(-1, 1, plan.w_shape).astype(held).astype(_DTYPES[variant.axes["dtype"]])
+    operand_type = _DTYPES[variant.axes["precision"]]
+    x = rng.uniform(-1, 1, plan.x_shape).astype(operand_type).astype(np.float32)
+    return x, rng.uniform(-1, 1, plan.w_shape).astype(operand_type).astype(_DTYPES[variant.axes["dtype"]])
 
 
-def deal(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tuple[Layer, list[Layer]]:
-    """This variant's layer for the edges of its tile, and its share of the grid's layers.
+def assign_layers(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tuple[Layer, list[Layer]]:
+    """This variant's layer for the edges of its tile, and its part of the grid's layers.
 
-    Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile share out
-    the four `edges`, and those of the direct path, the quickest to compile, share out the whole `grid`.
+    Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile split
+    the four `edges` among them, and those of the direct path, the quickest to compile, split the whole `grid`.
     """
-    rounds = variant.axes["precision"] == "f16"
-    seat = 4 * rounds + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
-    path, edge = variant.axes["tile"]["path"], edges[seat % 4]
+    rounds_to_f16 = variant.axes["precision"] == "f16"
+    slot = 4 * rounds_to_f16 + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
+    path, edge = variant.axes["tile"]["path"], edges[slot % 4]
     # Off the matrix path both precisions have one module, so the edge layers need only one of them.
-    twin = rounds and path != "matrix"
+    duplicate = rounds_to_f16 and path != "matrix"
     if path == "direct":
-        share = list(grid[seat::8])
-        return share[0] if twin else edge, share
-    if not twin:
+        assigned = list(grid[slot::8])
+        return assigned[0] if duplicate else edge, assigned
+    if not duplicate:
         return edge, []
     shallow = [layer for layer in grid if layer.channels * math.prod(layer.kernel) <= _SHALLOW]
-    drawn = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
-    return drawn, [drawn]
+    chosen = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
+    return chosen, [chosen]
 
 
 def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
@@ -97,7 +97,7 @@ def _grid(variant: Variant, plan: Plan) -> Pair:
     return plan.row_blocks(variant.tile[0]) * variant.tile[0], plan.pixels
 
 
-def checked(variant: Variant, plan: Plan, x: Array, w: Array, expected: Array) -> Case:
+def verify_case(variant: Variant, plan: Plan, x: Array, w: Array, expected: Array) -> Case:
     return Case(
         _name(plan),
         _grid(variant, plan),
@@ -108,7 +108,7 @@ def checked(variant: Variant, plan: Plan, x: Array, w: Array, expected: Array) -
     )
 
 
-def timed(variant: Variant, plan: Plan) -> Case:
+def benchmark_case(variant: Variant, plan: Plan) -> Case:
     return Case(
         _name(plan),
         _grid(variant, plan),

@@ -17,7 +17,7 @@ def pooled_length(length: int, kernel: int, stride: int, padding: int) -> int:
     return (length + 2 * padding - kernel) // stride + 1
 
 
-def draw(variant: Variant, rng: np.random.Generator, shape: Sequence[int]) -> NDArray[Any]:
+def random_input(variant: Variant, rng: np.random.Generator, shape: Sequence[int]) -> NDArray[Any]:
     """Mostly negative, so that padding read as 0 would win a maximum."""
     return rng.uniform(-3, 1, shape).astype(DTYPES[variant.axes["dtype"]])
 
@@ -28,9 +28,9 @@ def pooled(x: NDArray[Any], mode: str, kernel: Sequence[int], stride: Sequence[i
 
     def windows(values: NDArray[Any], fill: float) -> NDArray[Any]:
         margins = [(0, 0)] * (values.ndim - len(kernel)) + [(p, p) for p in padding]
-        every = sliding_window_view(np.pad(values, margins, constant_values=fill), tuple(kernel), axes)
+        all_windows = sliding_window_view(np.pad(values, margins, constant_values=fill), tuple(kernel), axes)
         steps = [1] * (values.ndim - len(kernel)) + list(stride)
-        return every[tuple(slice(None, None, step) for step in steps)]
+        return all_windows[tuple(slice(None, None, step) for step in steps)]
 
     counts = windows(np.ones(x.shape[-len(kernel) :]), 0).sum(axes)
     if mode == "max":

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, checked, correlate, deal, edge_sizes, operands, timed
+from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, correlate, edge_sizes, operands, verify_case
 
 from shadergen.manifest import Variant
 from shadergen.ops._conv_plan import Pair, Shape, forward
@@ -28,23 +28,23 @@ GRID = [
 def input_for(layer: Layer, out: Pair) -> Pair:
     """The smallest input with at least this output."""
     h, w = (
-        max((size - 1) * step + gap * (taps - 1) + 1 - 2 * pad, 1)
-        for size, taps, step, pad, gap in zip(out, *layer[1:], strict=True)
+        max((size - 1) * step + spacing * (taps - 1) + 1 - 2 * pad, 1)
+        for size, taps, step, pad, spacing in zip(out, *layer[1:], strict=True)
     )
     return h, w
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    edge, share = deal(variant, EDGES, GRID)
+    edge, assigned = assign_layers(variant, EDGES, GRID)
     sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
-    sizes += itertools.product(share, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
-    sizes += [(layer, 2, 12, (133, 141)) for layer in share if variant.axes["tile"]["path"] == "direct"]
+    sizes += itertools.product(assigned, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
+    sizes += [(layer, 2, 12, (133, 141)) for layer in assigned if variant.axes["tile"]["path"] == "direct"]
     for layer, batch, rows, extent in dict.fromkeys(sizes):
         x_shape: Shape = (batch, layer.channels, *extent)
         plan = forward(x_shape, (rows, layer.channels, *layer.kernel), layer.stride, layer.padding, layer.dilation)
         if min(plan.out_shape) > 0:
             x, w = operands(variant, plan, rng)
-            yield checked(variant, plan, x, w, correlate(x, w, layer.stride, layer.padding, layer.dilation))
+            yield verify_case(variant, plan, x, w, correlate(x, w, layer.stride, layer.padding, layer.dilation))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
@@ -62,4 +62,4 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         (16, 256, 19, 4096, 4, 0),
     ):
         plan = forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))
-        yield timed(variant, plan)
+        yield benchmark_case(variant, plan)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, checked, deal, edge_sizes, operands, spread, timed
+from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, edge_sizes, operands, scatter, verify_case
 
 from shadergen.manifest import Variant
 from shadergen.ops._conv_plan import Pair, transposed
@@ -34,14 +34,14 @@ def input_for(layer: Layer, pixels: Pair) -> Pair:
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    edge, share = deal(variant, EDGES, GRID)
+    edge, assigned = assign_layers(variant, EDGES, GRID)
     sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
     # The outputs are up to 15 times the inputs, so these are smaller than conv2d's.
-    sizes += itertools.product(share, [2], (1, 12), [(2, 2), (13, 21)])
+    sizes += itertools.product(assigned, [2], (1, 12), [(2, 2), (13, 21)])
     for layer, batch, rows, extent in dict.fromkeys(sizes):
         plan = transposed((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
         x, w = operands(variant, plan, rng)
-        yield checked(variant, plan, x, w, spread(x, w, layer.stride))
+        yield verify_case(variant, plan, x, w, scatter(x, w, layer.stride))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
@@ -54,4 +54,4 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         (8, 256, 64, 128, 2),
         (16, 512, 32, 256, 4),
     ):
-        yield timed(variant, transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2)))
+        yield benchmark_case(variant, transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2)))

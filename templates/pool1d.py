@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from _pool_cases import DTYPES, draw, pooled, pooled_length
+from _pool_cases import DTYPES, pooled, pooled_length, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
@@ -30,15 +30,15 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
 
     shapes = (1, 2, 3, 10), (2, 3, 1, 11), (3, 1, 2, 128)
     for kernel, stride, padding, shape in itertools.product((1, 2, 3), (1, 2, 3), (0, 1, 2, 3), shapes):
-        yield case(draw(variant, rng, shape), kernel, stride, padding)
-    yield case(draw(variant, rng, (1, 1)), 1, 1, 0)
-    yield case(draw(variant, rng, (9, 1031)), 3, 2, 1)  # several groups, and rows at every alignment
-    yield case(draw(variant, rng, (70, 3)), 3, 1, 0)  # a run crosses many rows
-    yield case(draw(variant, rng, (3, 301)), 100, 7, 20)  # too wide for registers
-    yield case(draw(variant, rng, (5, 67)) * 1000 - 60_000, 3, 1, 1)  # sums pass the range of f16
-    holed = draw(variant, rng, (5, 69))
-    holed[:, :4] = holed[:, 20:30] = -np.inf
-    yield case(holed, 3, 2, 1)
+        yield case(random_input(variant, rng, shape), kernel, stride, padding)
+    yield case(random_input(variant, rng, (1, 1)), 1, 1, 0)
+    yield case(random_input(variant, rng, (9, 1031)), 3, 2, 1)  # several groups, and rows at every alignment
+    yield case(random_input(variant, rng, (70, 3)), 3, 1, 0)  # a run crosses many rows
+    yield case(random_input(variant, rng, (3, 301)), 100, 7, 20)  # too wide for registers
+    yield case(random_input(variant, rng, (5, 67)) * 1000 - 60_000, 3, 1, 1)  # sums pass the range of f16
+    masked = random_input(variant, rng, (5, 69))
+    masked[:, :4] = masked[:, 20:30] = -np.inf
+    yield case(masked, 3, 2, 1)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

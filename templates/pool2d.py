@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from _pool_cases import DTYPES, draw, pooled, pooled_length
+from _pool_cases import DTYPES, pooled, pooled_length, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
@@ -20,8 +20,8 @@ def _launch(
 ) -> dict[str, Any]:
     planes, band, run = math.prod(shape[:-2]), variant.axes["patch"]["band"], variant.axes["patch"]["run"]
     out_height, out_width = map(pooled_length, shape[-2:], kernel, stride, padding)
-    latest_start = run - math.gcd(out_width, run)
-    runs_per_row = math.ceil((latest_start + out_width) / run)
+    max_offset = run - math.gcd(out_width, run)
+    runs_per_row = math.ceil((max_offset + out_width) / run)
     sizes = {"in_height": shape[-2], "in_width": shape[-1], "out_height": out_height, "out_width": out_width}
     margins = {"padding_h": padding[0], "padding_w": padding[1]}
     return {
@@ -38,16 +38,16 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         return Case(**_launch(variant, x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
 
     for kh, kw, sh, sw, ph, pw in itertools.product((1, 3), (1, 3), (1, 2), (1, 2), (0, 1), (0, 1)):
-        yield case(draw(variant, rng, (1, 3, 10, 10)), (kh, kw), (sh, sw), (ph, pw))
-    yield case(draw(variant, rng, (1, 1, 1)), (1, 1), (1, 1), (0, 0))
-    yield case(draw(variant, rng, (3, 37, 45)), (3, 3), (2, 2), (1, 1))  # rows at every alignment
-    yield case(draw(variant, rng, (3, 21, 64)), (3, 3), (1, 1), (1, 1))  # whole runs only
-    yield case(draw(variant, rng, (2, 5, 7)), (3, 3), (2, 2), (5, 4))  # windows that end before the plane begins
-    yield case(draw(variant, rng, (2, 15, 101)), (11, 90), (2, 5), (1, 3))  # too large for registers
-    yield case(draw(variant, rng, (3, 9, 19)) * 1000 - 60_000, (3, 3), (1, 1), (1, 1))  # sums pass the range of f16
-    holed = draw(variant, rng, (3, 12, 21))
-    holed[:, :5, :9] = -np.inf
-    yield case(holed, (3, 3), (2, 2), (1, 1))
+        yield case(random_input(variant, rng, (1, 3, 10, 10)), (kh, kw), (sh, sw), (ph, pw))
+    yield case(random_input(variant, rng, (1, 1, 1)), (1, 1), (1, 1), (0, 0))
+    yield case(random_input(variant, rng, (3, 37, 45)), (3, 3), (2, 2), (1, 1))  # rows at every alignment
+    yield case(random_input(variant, rng, (3, 21, 64)), (3, 3), (1, 1), (1, 1))  # whole runs only
+    yield case(random_input(variant, rng, (2, 5, 7)), (3, 3), (2, 2), (5, 4))  # windows wholly in padding
+    yield case(random_input(variant, rng, (2, 15, 101)), (11, 90), (2, 5), (1, 3))  # too large for registers
+    yield case(random_input(variant, rng, (3, 9, 19)) * 1000 - 60_000, (3, 3), (1, 1), (1, 1))  # sums overflow f16
+    masked = random_input(variant, rng, (3, 12, 21))
+    masked[:, :5, :9] = -np.inf
+    yield case(masked, (3, 3), (2, 2), (1, 1))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from _pool_cases import DTYPES, draw, pooled
+from _pool_cases import DTYPES, pooled, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
@@ -26,16 +26,16 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         expected = pooled(x, variant.axes["mode"], [2 * r + 1 for r in radius], (1, 1), radius)
         return Case(**_launch(x.shape, radius, src=x), expected={"dst": expected})
 
-    yield case(draw(variant, rng, (3, 21, 64)), (1, 1))
-    yield case(draw(variant, rng, (17, 3, 9)), (1, 1))  # runs that cross rows and planes at every place
-    yield case(draw(variant, rng, (9, 7, 11)), (2, 3))
-    yield case(draw(variant, rng, (5, 3, 13)), (0, 1))
-    yield case(draw(variant, rng, (5, 2, 3)), (3, 4))  # a plane smaller than the window
-    yield case(draw(variant, rng, (2, 23, 19)), (9, 0))  # too tall for registers
-    yield case(draw(variant, rng, (11, 3, 9)) * 1000 - 60_000, (1, 1))  # sums pass the range of f16
-    holed = draw(variant, rng, (4, 21, 64))
-    holed[:, :5, :9] = -np.inf
-    yield case(holed, (1, 1))
+    yield case(random_input(variant, rng, (3, 21, 64)), (1, 1))
+    yield case(random_input(variant, rng, (17, 3, 9)), (1, 1))  # runs that cross rows and planes at every place
+    yield case(random_input(variant, rng, (9, 7, 11)), (2, 3))
+    yield case(random_input(variant, rng, (5, 3, 13)), (0, 1))
+    yield case(random_input(variant, rng, (5, 2, 3)), (3, 4))  # a plane smaller than the window
+    yield case(random_input(variant, rng, (2, 23, 19)), (9, 0))  # too tall for registers
+    yield case(random_input(variant, rng, (11, 3, 9)) * 1000 - 60_000, (1, 1))  # sums pass the range of f16
+    masked = random_input(variant, rng, (4, 21, 64))
+    masked[:, :5, :9] = -np.inf
+    yield case(masked, (1, 1))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -9,7 +9,7 @@ from shadergen.ops._conv_plan import Pair, Plan, Shape
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Library
 
-_POSITIONS = 2**32  # the shaders hold positions in the padded input as uint
+_MAX_PADDED_SIDE = 2**32  # the shaders hold positions in the padded input as uint
 
 
 def conv2d(
@@ -30,13 +30,13 @@ def conv2d(
     x_shape, w_shape = _shapes(call, x, w, "Cout, Cin, KH, KW")
     pads = call.pair("padding", padding, 0)
     for size, pad in zip(x_shape[2:], pads, strict=True):
-        if size + 2 * pad >= _POSITIONS:
+        if size + 2 * pad >= _MAX_PADDED_SIDE:
             raise call.error(f"a side of {size} padded by {pad} is {size + 2 * pad} long, past 32-bit indices")
-    steps, gaps = call.pair("stride", stride, 1), call.pair("dilation", dilation, 1)
-    plan = _conv_plan.forward(x_shape, w_shape, steps, pads, gaps)
+    strides, dilations = call.pair("stride", stride, 1), call.pair("dilation", dilation, 1)
+    plan = _conv_plan.forward(x_shape, w_shape, strides, pads, dilations)
     if min(plan.out_shape[2:]) < 1:
         raise call.error(
-            f"the output would be empty: a kernel of {w_shape[2:]} with dilation {gaps} "
+            f"the output would be empty: a kernel of {w_shape[2:]} with dilation {dilations} "
             f"does not fit in an input of {x_shape[2:]} with padding {pads}"
         )
     return _run(lib, call, plan, x, w, precision)
@@ -45,7 +45,10 @@ def conv2d(
 def conv_transpose2d(
     lib: Library, x: Operand, w: Operand, stride: int | Pair = 1, *, precision: str = "f32"
 ) -> Operand:
-    """Spread float32 `x` (N, Cin, H, W) by `w` (Cin, Cout, KH, KW), float32 or float16. `precision` is conv2d's."""
+    """The transposed convolution of float32 `x` (N, Cin, H, W) with `w` (Cin, Cout, KH, KW), float32 or float16.
+
+    `precision` is as in `conv2d`.
+    """
     call = Call(lib, "conv_transpose2d")
     x_shape, w_shape = _shapes(call, x, w, "Cin, Cout, KH, KW")
     if 0 in x_shape[2:]:
@@ -73,8 +76,8 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
         )
         arguments = {"src": call.put(x), "weights": call.put(w), "dst": dst, **plan.sizes}
         # Only y can fold into z, so more blocks than x holds take several dispatches.
-        tile_rows, most = kernel.variant.tile[0], lib.device._target.limits.maxComputeWorkGroupCount[0]
+        tile_rows, max_groups = kernel.variant.tile[0], lib.device._target.limits.maxComputeWorkGroupCount[0]
         blocks = plan.row_blocks(tile_rows)
-        for first in range(0, blocks, most):
-            kernel((min(most, blocks - first) * tile_rows, plan.pixels), first_block=first, **arguments)
+        for first in range(0, blocks, max_groups):
+            kernel((min(max_groups, blocks - first) * tile_rows, plan.pixels), first_block=first, **arguments)
     return call.result(dst)

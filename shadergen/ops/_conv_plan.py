@@ -29,18 +29,18 @@ class Plan:
 
     @property
     def sizes(self) -> dict[str, int | Pair]:
-        """The push constants, but for `first_block`."""
+        """All push constants except `first_block`."""
         names = "batch", "out_channels", "out_height", "out_width", "height", "width"
         lines, line = self.extent
         return {
             **dict(zip(names, (*self.out_shape, *self.x_shape[2:]), strict=True)),
             "extent": (line, lines),
-            "by_line": _divisor(line),
-            "by_image": _divisor(lines * line),
+            "by_line": _magic_divisor(line),
+            "by_image": _magic_divisor(lines * line),
         }
 
     def row_blocks(self, tile_rows: int) -> int:
-        """The workgroups along x."""
+        """The number of workgroups along x."""
         return -(-self.rows // tile_rows) * self.phases
 
     @property
@@ -63,8 +63,8 @@ class Plan:
 def forward(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Plan:
     (batch, channels, *extent), (rows, _, *kernel) = x_shape, w_shape
     out_h, out_w = (
-        (size + 2 * pad - gap * (taps - 1) - 1) // step + 1
-        for size, taps, step, pad, gap in zip(extent, kernel, stride, padding, dilation, strict=True)
+        (size + 2 * pad - spacing * (taps - 1) - 1) // step + 1
+        for size, taps, step, pad, spacing in zip(extent, kernel, stride, padding, dilation, strict=True)
     )
     constants = _constants(channels, KERNEL=w_shape[2:], STRIDE=stride, PADDING=padding, DILATION=dilation)
     depth = channels * kernel[0] * kernel[1]
@@ -89,7 +89,7 @@ def transposed(x_shape: Shape, w_shape: Shape, stride: Pair) -> Plan:
     )
 
 
-def _divisor(d: int) -> Pair:
+def _magic_divisor(d: int) -> Pair:
     """A multiplier m and a shift s such that n // d == ((n * m >> 32) + n) >> s for every n below 2**32."""
     shift = (d - 1).bit_length()
     return (((1 << shift) - d) << 32) // d + 1, shift

@@ -17,7 +17,7 @@ def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
     check_activations(call, x)
     call.check("weights", weights, "N, bytes", [np.uint8])
     (m, k), (n, row_bytes) = x.shape, weights.shape
-    block_values, block_bytes = _block_of(lib, call, type)
+    block_values, block_bytes = _block_format(lib, call, type)
     if k % block_values:
         raise call.error(f"x has rows of {k} values; for {type}, K must be a multiple of {block_values}")
     if row_bytes != (wanted := k // block_values * block_bytes):
@@ -28,13 +28,13 @@ def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
         codes, scales = quantize_on_device(lib, call, x)
         kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, row_bytes))
         tokens = min(m, lib.device._target.limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
-        words = _whole_words(call.put(weights))
+        words = _as_words(call.put(weights))
         kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
     return call.result(product)
 
 
-def _block_of(lib: Library, call: Call, type: str) -> tuple[int, int]:
-    """The values and the bytes in a block."""
+def _block_format(lib: Library, call: Call, type: str) -> tuple[int, int]:
+    """The number of values, and of bytes, in a GGUF block of this type."""
     rules = lib.manifest.kernels.get("matmul_q")
     if rules is None:
         raise call.error("the library has no kernel named 'matmul_q'")
@@ -50,6 +50,6 @@ def _shape_class(tokens: int, row_bytes: int) -> str:
     return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
 
 
-def _whole_words(buffer: Buffer) -> Buffer:
-    """Blocks may end half way through a word. Allocations are rounded up, so the other half is there to bind."""
+def _as_words(buffer: Buffer) -> Buffer:
+    """The buffer as uint32, rounded up: the last block may end inside a word, and allocations are padded."""
     return Buffer(buffer.device, -(-buffer.nbytes // 4), np.uint32, buffer._allocation)

@@ -1,4 +1,4 @@
-"""The least and greatest value of each row, and the int8 scales that follow from them."""
+"""The minimum and maximum of each row, and the int8 scales that follow from them."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def row_minmax(
 
     Instead of `x`, `packed` takes the same values as (ceil(K / 4), M, 4). Give `k` if its last lanes are unused.
     """
-    return _both_passes(lib, Call(lib, "row_minmax"), x, packed, k, "minmax", ("row_min", "row_max"))
+    return _reduce_rows(lib, Call(lib, "row_minmax"), x, packed, k, "minmax", ("row_min", "row_max"))
 
 
 def row_scales(
@@ -25,10 +25,10 @@ def row_scales(
 
     It takes what `row_minmax` takes.
     """
-    return _both_passes(lib, Call(lib, "row_scales"), x, packed, k, "scales", ("scale", "offset"))
+    return _reduce_rows(lib, Call(lib, "row_scales"), x, packed, k, "scales", ("scale", "offset"))
 
 
-def _both_passes(
+def _reduce_rows(
     lib: Library,
     call: Call,
     x: Operand | None,
@@ -62,7 +62,7 @@ def _both_passes(
 def _pack(lib: Library, call: Call, x: Operand) -> tuple[Buffer, int]:
     call.check("x", x, "M, K")
     rows, k = x.shape
-    _require_values(call, "x", x, k)
+    _check_not_empty(call, "x", x, k)
     pack = lib.kernel("row_pack", dtype=FLOATS[x.dtype])
     vectors, strip = -(-k // _LANES), pack.variant.axes["strip"]
     packed = call.empty("the packed copy of x", (vectors, rows, _LANES), x.dtype)
@@ -75,14 +75,14 @@ def _already_packed(call: Call, packed: Operand, k: int | None) -> tuple[Buffer,
     vectors, _, lanes = packed.shape
     if lanes != _LANES:
         raise call.error(f"packed must have {_LANES} lanes on its last axis, not {lanes}: its shape is {packed.shape}")
-    most = vectors * _LANES
-    _require_values(call, "packed", packed, most)
-    k = most if k is None else call.integer("k", k, 1)
-    if not most - _LANES < k <= most:
-        raise call.error(f"packed {packed.shape} holds a K from {most - _LANES + 1} to {most}, not k={k}")
+    max_k = vectors * _LANES
+    _check_not_empty(call, "packed", packed, max_k)
+    k = max_k if k is None else call.integer("k", k, 1)
+    if not max_k - _LANES < k <= max_k:
+        raise call.error(f"packed {packed.shape} holds a K from {max_k - _LANES + 1} to {max_k}, not k={k}")
     return call.put(packed), k
 
 
-def _require_values(call: Call, name: str, operand: Operand, k: int) -> None:
+def _check_not_empty(call: Call, name: str, operand: Operand, k: int) -> None:
     if not k:
         raise call.error(f"{name} {operand.shape} has K = 0, and an empty row has no minimum")

@@ -13,14 +13,14 @@ from shadergen.runtime import Buffer, Library
 
 Operand = NDArray[Any] | Buffer
 FLOATS: dict[np.dtype[Any], str] = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
-_MOST_ELEMENTS = 2**31 - 1  # shaders index in 32 bits, and need room to step past the end
+_MAX_ELEMENTS = 2**31 - 1  # shaders index in 32 bits, and need room to step past the end
 
 
 class Call:
-    """One call of an op. Its results stay on the device if any operand was there."""
+    """Checks and uploads the operands of one call. Results stay on the device if any operand is a device buffer."""
 
     def __init__(self, lib: Library, op: str) -> None:
-        self._device, self._op, self._stays = lib.device, op, False
+        self._device, self._op, self._on_device = lib.device, op, False
 
     def error(self, message: str) -> ArgumentError:
         return ArgumentError(f"{self._op}: {message}")
@@ -36,30 +36,32 @@ class Call:
         if value.dtype not in dtypes:
             raise self.error(f"{name} must be {' or '.join(np.dtype(d).name for d in dtypes)}, not {value.dtype}")
         self.check_size(name, value.shape, value.dtype)
-        self._stays |= isinstance(value, Buffer)
+        self._on_device |= isinstance(value, Buffer)
 
     def check_size(self, name: str, shape: Sequence[int], dtype: DTypeLike) -> None:
-        count, most = math.prod(shape), self._device._target.limits.maxStorageBufferRange
-        if count > _MOST_ELEMENTS:
-            raise self.error(f"{name} {tuple(shape)} has {count} elements; 32-bit indices reach {_MOST_ELEMENTS}")
-        if (size := count * np.dtype(dtype).itemsize) > most:
-            raise self.error(f"{name} {tuple(shape)} has {size} bytes; the device's maxStorageBufferRange is {most}")
+        count, max_bytes = math.prod(shape), self._device._target.limits.maxStorageBufferRange
+        if count > _MAX_ELEMENTS:
+            raise self.error(f"{name} {tuple(shape)} has {count} elements; 32-bit indices reach {_MAX_ELEMENTS}")
+        if (size := count * np.dtype(dtype).itemsize) > max_bytes:
+            raise self.error(
+                f"{name} {tuple(shape)} has {size} bytes; the device's maxStorageBufferRange is {max_bytes}"
+            )
 
-    def integer(self, name: str, value: Any, least: int) -> int:
+    def integer(self, name: str, value: Any, minimum: int) -> int:
         try:
             number = operator.index(value)
         except TypeError:
             raise self.error(f"{name} must be an integer, not {value!r}") from None
-        if not least <= number <= _MOST_ELEMENTS:
-            raise self.error(f"{name} must be from {least} to {_MOST_ELEMENTS}, not {number}")
+        if not minimum <= number <= _MAX_ELEMENTS:
+            raise self.error(f"{name} must be from {minimum} to {_MAX_ELEMENTS}, not {number}")
         return number
 
-    def pair(self, name: str, value: Any, least: int) -> tuple[int, int]:
+    def pair(self, name: str, value: Any, minimum: int) -> tuple[int, int]:
         """An integer for both axes, or an (h, w) pair."""
         both = tuple(value) if isinstance(value, tuple | list) else (value, value)
         if len(both) != 2:
             raise self.error(f"{name} must be an integer or an (h, w) pair, not {value!r}")
-        return self.integer(name, both[0], least), self.integer(name, both[1], least)
+        return self.integer(name, both[0], minimum), self.integer(name, both[1], minimum)
 
     def put(self, value: Operand) -> Buffer:
         return value if isinstance(value, Buffer) else self._device.array(value)
@@ -69,4 +71,4 @@ class Call:
         return self._device.empty(shape, dtype)
 
     def result(self, buffer: Buffer) -> Operand:
-        return buffer if self._stays else buffer.numpy()
+        return buffer if self._on_device else buffer.numpy()

@@ -86,8 +86,8 @@ def _pool_planes(
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
     pool = lib.kernel("pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants)
     planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
-    latest_start = run - math.gcd(out_width, run)  # how far into its first run a row can begin
-    runs_per_row = -(-(latest_start + out_width) // run)
+    max_offset = run - math.gcd(out_width, run)  # how far into its first run a row can begin
+    runs_per_row = -(-(max_offset + out_width) // run)
     pool(
         planes * -(-out_height // band) * runs_per_row,
         src=src,

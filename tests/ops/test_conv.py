@@ -11,7 +11,7 @@ from shadergen.spec._project import builtin_project
 from shadergen.targets._select import select
 
 CASES = runpy.run_path(str(builtin_project().source / "_conv_cases.py"))
-correlate, spread = CASES["correlate"], CASES["spread"]
+correlate, scatter = CASES["correlate"], CASES["scatter"]
 NEUTRAL = (1, 1), (0, 0), (1, 1)
 
 
@@ -43,7 +43,7 @@ def test_conv_transpose2d_on_a_worked_example(lib):
     x, w = np.array([[[[1, 10]]]], np.float32), np.array([[[[1, 2, 3]]]], np.float32)
     want = [[[[1, 2, 13, 20, 30]]]]
     assert ops.conv_transpose2d(lib, x, w, stride=2).tolist() == want
-    assert spread(x, w, (2, 2)).tolist() == want
+    assert scatter(x, w, (2, 2)).tolist() == want
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_conv2d_matches_float64(lib, shape_class, x_shape, w_shape, geometry, dt
 def test_conv_transpose2d_matches_float64(lib, x_shape, w_shape, stride, dtype):
     x, w = random(x_shape, w_shape)
     w = w.astype(dtype)
-    assert error(ops.conv_transpose2d(lib, x, w, stride), spread(x, w, stride)) < 1e-6
+    assert error(ops.conv_transpose2d(lib, x, w, stride), scatter(x, w, stride)) < 1e-6
 
 
 def test_precision_f16_stays_within_f16_rounding(lib):
@@ -154,7 +154,7 @@ def test_a_nan_reaches_only_the_outputs_that_read_it(lib):
     x, w = random((1, 1, 9, 9), (1, 1, 3, 3))
     x[0, 0, 4, 4] = np.nan
     np.testing.assert_array_equal(np.isnan(ops.conv2d(lib, x, w)), np.isnan(correlate(x, w, *NEUTRAL)))
-    np.testing.assert_array_equal(np.isnan(ops.conv_transpose2d(lib, x, w, 2)), np.isnan(spread(x, w, (2, 2))))
+    np.testing.assert_array_equal(np.isnan(ops.conv_transpose2d(lib, x, w, 2)), np.isnan(scatter(x, w, (2, 2))))
 
 
 def test_operands_may_have_any_strides(lib):
@@ -171,7 +171,7 @@ def test_device_buffers_can_be_recorded_and_replayed(lib):
     assert isinstance(y, Buffer)
     x.write(second)
     sequence.run()
-    assert error(y.numpy(), spread(correlate(second, w, *NEUTRAL), w, (2, 2))) < 1e-6
+    assert error(y.numpy(), scatter(correlate(second, w, *NEUTRAL), w, (2, 2))) < 1e-6
 
 
 def test_an_empty_batch_gives_an_empty_batch(lib):
@@ -188,7 +188,7 @@ def test_positions_far_into_the_padding_do_not_wrap_onto_the_input(lib):
 def test_divisors_are_exact_below_2_to_the_31():
     rng = np.random.default_rng(0)
     for d in [1, 2, 3, 7, 641, 2**16, 2**30 + 1, 2**31 - 1, *rng.integers(1, 2**20, 200).tolist()]:
-        multiplier, shift = _conv_plan._divisor(d)
+        multiplier, shift = _conv_plan._magic_divisor(d)
         last = (2**31 - 1) // d * d
         for n in (0, d - 1, d, last - 1, last, 2**31 - 1):
             assert multiplier < 2**32 and ((n * multiplier >> 32) + n) % 2**32 >> shift == n // d

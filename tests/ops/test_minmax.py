@@ -9,7 +9,7 @@ from shadergen.cli._main import main
 from shadergen.runtime import Buffer, load
 
 DTYPES = [np.float32, np.float16]
-MOST_GROUPS = 65_535  # what lavapipe allows on an axis, and all that Vulkan promises
+MAX_GROUPS = 65_535  # what lavapipe allows on an axis, and all that Vulkan promises
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_local_size_and_row_tile_are_constants_0_and_3(lib):
 
 
 def test_both_passes_fold_a_large_grid(lib):
-    rows = (MOST_GROUPS + 1) * lib.kernel("row_minmax", dtype="f16").variant.tile[0]
+    rows = (MAX_GROUPS + 1) * lib.kernel("row_minmax", dtype="f16").variant.tile[0]
     few = draw(1009, 3, np.float16)
     low, high = ops.row_minmax(lib, packed=np.resize(pack(few, np.nan), (1, rows, 4)), k=3)
     assert np.array_equal(low, np.resize(few.min(axis=1).astype(np.float32), rows))
@@ -132,7 +132,7 @@ def test_both_passes_fold_a_large_grid(lib):
 
 def test_packing_folds_a_large_grid(lib):
     variant = lib.kernel("row_pack", dtype="f32").variant
-    x = draw((MOST_GROUPS + 2) * variant.tile[0] // variant.axes["strip"], 2)
+    x = draw((MAX_GROUPS + 2) * variant.tile[0] // variant.axes["strip"], 2)
     check(ops.row_minmax(lib, x), x)
 
 

@@ -9,7 +9,7 @@ from shadergen.runtime import Buffer
 
 DTYPES = [np.float32, np.float16]
 MODES = ["avg", "max"]
-MOST_GROUPS = 65_535  # what lavapipe allows on an axis, and all that Vulkan promises
+MAX_GROUPS = 65_535  # what lavapipe allows on an axis, and all that Vulkan promises
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_device_buffers_chain_in_a_recording(lib):
 
 def test_pool1d_folds_a_large_grid(lib):
     pool = lib.kernel("pool1d", dtype="f32", mode="max", block=64, KERNEL=2, STRIDE=1)
-    x = np.resize(draw(100_003), (MOST_GROUPS + 2) * pool.variant.tile[0])
+    x = np.resize(draw(100_003), (MAX_GROUPS + 2) * pool.variant.tile[0])
     y = np.zeros(x.size - 1, np.float32)
     pool(y.size, src=x, dst=y, rows=1, in_length=x.size, out_length=y.size, padding=0)
     assert np.array_equal(y, np.maximum(x[:-1], x[1:]))
@@ -138,14 +138,14 @@ def test_pool1d_folds_a_large_grid(lib):
 
 def test_pool2d_folds_a_large_grid(lib):
     tile = lib.kernel("pool2d", dtype="f32", mode="max").variant.tile[0]
-    x = np.resize(draw(100_003), ((MOST_GROUPS + 2) * tile, 1, 3))
+    x = np.resize(draw(100_003), ((MAX_GROUPS + 2) * tile, 1, 3))
     assert np.array_equal(ops.pool2d(lib, x, "max", (1, 2)), np.maximum(x[..., :-1], x[..., 1:]))
 
 
 def test_pool2d_same_folds_a_large_grid(lib):
     tile = lib.kernel("pool2d_same", dtype="f32", mode="max").variant.tile[0]
     few = draw((7, 16, 16))
-    x = np.resize(few, ((MOST_GROUPS + 1) * tile // few[0].size, 16, 16))
+    x = np.resize(few, ((MAX_GROUPS + 1) * tile // few[0].size, 16, 16))
     want = reference(few, "max", (3, 3), (1, 1), (1, 1)).astype(np.float32)
     assert np.array_equal(ops.pool2d(lib, x, "max", 3, 1, 1), np.resize(want, x.shape))
 
