@@ -137,8 +137,8 @@ def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
         shutil.copy(builtin_project().source / name, source)
     template = source / "quantize.comp.j2"
     exact, uncorrected = (
-        "float inverse = lifted > 0.0 ? divide(127.0, lifted) : 0.0;",
-        "precise float inverse = lifted > 0.0 ? 127.0 * (1.0 / lifted) : 0.0;",
+        "float inverse = divide(127.0, divisor);",
+        "precise float inverse = 127.0 * (1.0 / divisor);",
     )
     assert exact in template.read_text()
     template.write_text(template.read_text().replace(exact, uncorrected))
