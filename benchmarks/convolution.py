@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ArgumentError, ops
@@ -19,13 +20,8 @@ from shadergen.ops._conv_plan import forward
 from shadergen.runtime import Library, load
 from shadergen.tuning._worker import measure
 
-try:
-    import torch
-except ImportError:
-    torch = None
-
 Array = NDArray[Any]
-CUDA = torch is not None and torch.cuda.is_available()
+torch = cuda_torch()
 BOUNDS = {"f32": 1e-5, "f16": 1e-3}  # relative L2 error for each precision
 
 
@@ -84,24 +80,9 @@ def pytorch(shape: Shape, x: Array, w: Array, dtype: Any) -> Callable[[], Any]:
     return lambda: function(*operands, stride=shape.stride, padding=shape.padding)
 
 
-def pytorch_microseconds(call: Callable[[], Any], tf32: bool, repeats: int = 20) -> float:
-    """Replayed from a graph, so that launching costs it as little as it costs a recorded sequence."""
-    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = tf32, True
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(repeats):
-            call()
-    samples = []
-    for _ in range(5):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        samples.append(float(start.elapsed_time(end)) * 1e3 / repeats)
-    torch.backends.cudnn.benchmark = False
-    return statistics.median(samples)
+def cudnn_microseconds(call: Callable[[], Any], tf32: bool) -> float:
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=tf32):
+        return torch_seconds(call) * 1e6
 
 
 def one_output(shape: Shape, x: Array, w: Array, row: int, top: int, left: int) -> float:
@@ -120,7 +101,7 @@ def one_output(shape: Shape, x: Array, w: Array, row: int, top: int, left: int) 
 
 
 def check(shape: Shape, x: Array, w: Array, y: Array, precision: str) -> float:
-    if CUDA:
+    if torch:
         want = pytorch(shape, x, w, torch.float64)()
         error = float((torch.from_numpy(y).cuda() - want).norm() / want.norm())
     else:
@@ -143,7 +124,7 @@ def compare(lib: Library, shape: Shape) -> list[float]:
         microseconds = measure(sequence)[0] * 1e6
         ratios += [shape.ggml[index] / microseconds] if shape.ggml else []
         line += f" | {microseconds:8.2f} {f'{ratios[-1]:.2f}' if ratios else '':>6}"
-        line += f" {pytorch_microseconds(pytorch(shape, x, w, torch.float32), bool(index)):8.1f}" if CUDA else " " * 9
+        line += f" {cudnn_microseconds(pytorch(shape, x, w, torch.float32), bool(index)):8.1f}" if torch else " " * 9
         line += f" {check(shape, x, w, y.numpy(), precision):7.0e}"
     print(line)
     return ratios
@@ -163,7 +144,7 @@ def check_fold(lib: Library) -> None:
 
 def main() -> None:
     with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
-        print(f"{lib.device.name}; checked against {'PyTorch' if CUDA else 'NumPy'}; times in µs")
+        print(f"{lib.device.name}; checked against {'PyTorch' if torch else 'NumPy'}; times in µs")
         print(f"{'side,kernel,Cout,Cin,N':36} |      f32  ggml/    cuDNN   error |      f16  ggml/     tf32   error")
         ratios = []
         for shape in SHAPES:

@@ -3,14 +3,12 @@
 python benchmarks/quantized.py [BUILD_FOLDER]
 """
 
-import statistics
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _peers import cuda_torch
+from _peers import cuda_torch, torch_seconds
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
@@ -27,20 +25,6 @@ ROW_LENGTHS = (1024, 2560, 4096, 8192, 14336, 28672)
 BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (512, 4096, 4096))  # M, N, K
 
 
-def torch_seconds(torch: Any, work: Callable[[], object]) -> float:
-    samples = []
-    for _ in range(7):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        work()
-        start.record()
-        for _ in range(5):
-            work()
-        end.record()
-        end.synchronize()
-        samples.append(start.elapsed_time(end) / 5e3)
-    return float(statistics.median(samples))
-
-
 def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
     blocks = torch.from_numpy(x).cuda().view(-1, BLOCK)
 
@@ -48,7 +32,7 @@ def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
         amax = blocks.abs().amax(1, keepdim=True).float()
         return (blocks * torch.where(amax > 0, 127 / amax, 0)).round_().to(torch.int8), amax / 127
 
-    return torch_seconds(torch, work)
+    return torch_seconds(work)
 
 
 def best_copy_rate(torch: Any) -> float:
@@ -56,7 +40,7 @@ def best_copy_rate(torch: Any) -> float:
     if torch:
         source = torch.randn(INPUT_BYTES // 4, device="cuda")
         destination = torch.empty_like(source)
-        rates["PyTorch"] = 2 * INPUT_BYTES / torch_seconds(torch, lambda: destination.copy_(source)) / 1e9
+        rates["PyTorch"] = 2 * INPUT_BYTES / torch_seconds(lambda: destination.copy_(source)) / 1e9
     print("copy rate:", ", ".join(f"{rate:.0f} GB/s by {who}" for who, rate in rates.items()))
     return max(rates.values())
 
@@ -104,13 +88,15 @@ def main() -> int:
     rng, torch = np.random.default_rng(0), cuda_torch()
     with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
         print(lib.device.name)
-        copy, most = best_copy_rate(torch), lib.device._target.limits.maxStorageBufferRange
-        right = [time_quantize(lib, rng, t, min(INPUT_BYTES, most), copy, torch) for t in (np.float32, np.float16)]
+        copy, max_bytes = best_copy_rate(torch), lib.device._target.limits.maxStorageBufferRange
+        correct = [
+            time_quantize(lib, rng, t, min(INPUT_BYTES, max_bytes), copy, torch) for t in (np.float32, np.float16)
+        ]
         print("matmul_q's time includes quantizing x; its rate counts only the weights' bytes")
         for type, (values, size) in BLOCKS.items():
-            tokens = [(1, min(WEIGHT_BYTES, most) // (k // values * size), k) for k in ROW_LENGTHS]
-            right += [time_matmul(lib, rng, type, *shape, copy) for shape in (*tokens, *BATCHES)]
-    return 0 if all(right) else 1
+            tokens = [(1, min(WEIGHT_BYTES, max_bytes) // (k // values * size), k) for k in ROW_LENGTHS]
+            correct += [time_matmul(lib, rng, type, *shape, copy) for shape in (*tokens, *BATCHES)]
+    return 0 if all(correct) else 1
 
 
 if __name__ == "__main__":

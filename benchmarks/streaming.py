@@ -8,14 +8,13 @@ NumPy, and all of them against PyTorch where it has a GPU.
 
 import functools
 import math
-import statistics
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _peers import cuda_torch
+from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ops
@@ -56,8 +55,8 @@ class Bench:
 
     def __init__(self, lib: Library, dtype: type[np.floating[Any]]) -> None:
         self.lib, self.torch, self.copy_rate = lib, cuda_torch(), copy_rate(None)
-        roomy = lib.device._target.limits.maxStorageBufferRange >= 2 * INPUT_BYTES
-        self.count = (INPUT_BYTES if roomy else CPU_INPUT_BYTES) // np.dtype(dtype).itemsize
+        is_large = lib.device._target.limits.maxStorageBufferRange >= 2 * INPUT_BYTES
+        self.count = (INPUT_BYTES if is_large else CPU_INPUT_BYTES) // np.dtype(dtype).itemsize
         drawn = np.random.default_rng(0).standard_normal(4_000_037).astype(dtype)
         self.values = np.resize(drawn, self.count * 17 // 16 + max(ROW_LENGTHS))  # shapes round up
         self.buffer = lib.device.array(self.values)
@@ -103,22 +102,9 @@ class Bench:
             np.testing.assert_array_equal(got, self.torch.stack(peer()).cpu().numpy())
         self.report(f"row_minmax {rows}x{k}", packed.nbytes + got.nbytes, seconds, peer)
 
-    def peer_seconds(self, work: Callable[[], object]) -> float:
-        samples = []
-        for _ in range(3):
-            start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
-            work()
-            start.record()
-            for _ in range(3):
-                work()
-            end.record()
-            end.synchronize()
-            samples.append(start.elapsed_time(end) / 3e3)
-        return float(statistics.median(samples))
-
     def report(self, name: str, moved: int, seconds: float, peer: Callable[[], object] | None) -> None:
         rate = moved / seconds / 1e9
-        theirs = f"{moved / self.peer_seconds(peer) / 1e9:.0f}" if peer else "-"
+        theirs = f"{moved / torch_seconds(peer) / 1e9:.0f}" if peer else "-"
         print(f"{self.values.dtype} {name:<32}{rate:>7.0f}{rate / self.copy_rate:>9.0%}{theirs:>9}")
 
 
