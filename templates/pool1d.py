@@ -36,9 +36,10 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     yield case(random_input(variant, rng, (70, 3)), 3, 1, 0)  # a run crosses many rows
     yield case(random_input(variant, rng, (3, 301)), 100, 7, 20)  # too wide for registers
     yield case(random_input(variant, rng, (5, 67)) * 1000 - 60_000, 3, 1, 1)  # sums pass the range of f16
-    masked = random_input(variant, rng, (5, 69))
-    masked[:, :4] = masked[:, 20:30] = -np.inf
-    yield case(masked, 3, 2, 1)
+    if variant.axes["infinities"]:
+        masked = random_input(variant, rng, (5, 69))
+        masked[:, :4] = masked[:, 20:30] = -np.inf
+        yield case(masked, 3, 2, 1)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -45,9 +45,10 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     yield case(random_input(variant, rng, (2, 5, 7)), (3, 3), (2, 2), (5, 4))  # windows wholly in padding
     yield case(random_input(variant, rng, (2, 15, 101)), (11, 90), (2, 5), (1, 3))  # too large for registers
     yield case(random_input(variant, rng, (3, 9, 19)) * 1000 - 60_000, (3, 3), (1, 1), (1, 1))  # sums overflow f16
-    masked = random_input(variant, rng, (3, 12, 21))
-    masked[:, :5, :9] = -np.inf
-    yield case(masked, (3, 3), (2, 2), (1, 1))
+    if variant.axes["infinities"]:
+        masked = random_input(variant, rng, (3, 12, 21))
+        masked[:, :5, :9] = -np.inf
+        yield case(masked, (3, 3), (2, 2), (1, 1))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -33,9 +33,10 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     yield case(random_input(variant, rng, (5, 2, 3)), (3, 4))  # a plane smaller than the window
     yield case(random_input(variant, rng, (2, 23, 19)), (9, 0))  # too tall for registers
     yield case(random_input(variant, rng, (11, 3, 9)) * 1000 - 60_000, (1, 1))  # sums pass the range of f16
-    masked = random_input(variant, rng, (4, 21, 64))
-    masked[:, :5, :9] = -np.inf
-    yield case(masked, (1, 1))
+    if variant.axes["infinities"]:
+        masked = random_input(variant, rng, (4, 21, 64))
+        masked[:, :5, :9] = -np.inf
+        yield case(masked, (1, 1))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

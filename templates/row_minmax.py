@@ -29,6 +29,12 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         low[:, :rows], high[:, :rows] = np.minimum.reduceat(x.T, starts), np.maximum.reduceat(x.T, starts)
         args = {"src": padded.reshape(rows, -1, 4).transpose(1, 0, 2).copy(), "rows": rows, "k": k}
         yield Case(f"rows={rows} k={k}", low.size, args, {"block_min": low, "block_max": high}, rtol=0, atol=0)
+    if variant.axes["infinities"]:
+        x = np.array([[np.inf] * 4, [-np.inf] * 4, [1, np.inf, -np.inf, 2], [3, 4, np.inf, 5]], dtype)
+        low, high = np.zeros((2, *_output_shape(variant, 4, 4)), np.float32)
+        low[0, :4], high[0, :4] = x.min(axis=1), x.max(axis=1)
+        args = {"src": x[None], "rows": 4, "k": 4}
+        yield Case("infinities", low.size, args, {"block_min": low, "block_max": high}, rtol=0, atol=0)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

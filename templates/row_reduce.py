@@ -22,7 +22,7 @@ def _case(variant: Variant, name: str, block_min: NDArray[Any], block_max: NDArr
         scale = np.where(high - low > np.float32(1e-8), high - low, 1).astype(np.float64) / 255
         expected = {
             "scale": Expect(padded(scale), rtol=3e-7, atol=0),
-            "offset": Expect(padded(low + 128 * scale), rtol=2e-7, atol=3e-7 * 128 * scale.max()),
+            "offset": Expect(padded(low + 128 * scale), rtol=2e-7, atol=3e-7 * 128 * scale[np.isfinite(scale)].max()),
         }
     else:
         expected = {"row_min": Expect(padded(low), rtol=0, atol=0), "row_max": Expect(padded(high), rtol=0, atol=0)}
@@ -39,6 +39,9 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         yield _case(variant, f"blocks={blocks} rows={rows}+{padding}", block_min, block_max, padding)
     low, high = np.array([[[0, -5, 0, 0, 0, 0]], [[0, -5, 5e-9, 1e-8, 1.1e-8, 1e-6]]], np.float32)
     yield _case(variant, "flat rows", low, high, 2)
+    if variant.axes["infinities"]:
+        low, high = np.array([[[0, 1], [-2, 3]], [[np.inf, 2], [0, 4]]], np.float32)
+        yield _case(variant, "an infinity", low, high, 0)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

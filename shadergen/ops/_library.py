@@ -1,6 +1,9 @@
-"""Opens the bundled kernels."""
+"""Opens the bundled kernels, and selects among them."""
 
-from shadergen.runtime import Device, Library, load
+from typing import Any
+
+from shadergen import SelectionError
+from shadergen.runtime import Device, Kernel, Library, load
 
 
 def library(device: Device | None = None) -> Library:
@@ -12,3 +15,11 @@ def library(device: Device | None = None) -> Library:
     project = builtin_project()
     build(project, Settings())
     return load(project.out, device)
+
+
+def kernel_with_infinities(lib: Library, name: str, /, **keywords: Any) -> Kernel:
+    """A variant that preserves infinities if the device can, even where tuning found the fallback faster."""
+    try:
+        return lib.kernel(name, infinities=True, **keywords)
+    except SelectionError:
+        return lib.kernel(name, **keywords)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shadergen.ops._library import kernel_with_infinities
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
@@ -45,14 +46,16 @@ def _reduce_rows(
         raise call.error("give either x, (M, K), or packed=, (ceil(K / 4), M, 4), with k=K")
     rows = source.shape[1]
 
-    scan = lib.kernel("row_minmax", dtype=FLOATS[source.dtype], shape_class="few_rows" if rows < 128 else "rows")
+    scan = kernel_with_infinities(
+        lib, "row_minmax", dtype=FLOATS[source.dtype], shape_class="few_rows" if rows < 128 else "rows"
+    )
     row_tile = int(scan.variant.constants["ROW_TILE"])
     blocks, padded_rows = -(-k // scan.variant.axes["k_block"]), -(-rows // row_tile) * row_tile
     parts = {name: call.empty(name, (blocks, padded_rows), np.float32) for name in ("block_min", "block_max")}
     scan(blocks * padded_rows, src=source, rows=rows, k=k, **parts)
 
     shape_class = "few_blocks" if blocks < 8 else "blocks" if blocks < 256 else "many_blocks"
-    reduce = lib.kernel("row_reduce", result=result, shape_class=shape_class)
+    reduce = kernel_with_infinities(lib, "row_reduce", result=result, shape_class=shape_class)
     outputs = {name: call.empty(name, (padded_rows,), np.float32) for name in names}
     reduce(padded_rows, rows=rows, padded_rows=padded_rows, blocks=blocks, **parts, **outputs)
     first, second = (call.result(output.view(shape=rows)) for output in outputs.values())

@@ -2,6 +2,7 @@
 
 import math
 
+from shadergen.ops._library import kernel_with_infinities
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
@@ -65,8 +66,8 @@ def _pooled_length(call: Call, axis: str, length: int, kernel: int, stride: int,
 
 def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, stride: int, padding: int) -> None:
     shape_class = "dense" if stride < 4 else "strided" if stride < 8 else "sparse"
-    pool = lib.kernel(
-        "pool1d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, KERNEL=kernel, STRIDE=stride
+    pool = kernel_with_infinities(
+        lib, "pool1d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, KERNEL=kernel, STRIDE=stride
     )
     rows = math.prod(src.shape[:-1])
     pool(dst.size, src=src, dst=dst, rows=rows, in_length=src.shape[-1], out_length=dst.shape[-1], padding=padding)
@@ -74,7 +75,9 @@ def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, s
 
 def _pool_same(lib: Library, src: Buffer, dst: Buffer, mode: str, radius: _Pair) -> None:
     constants = {"RADIUS_H": radius[0], "RADIUS_W": radius[1], "HEIGHT": src.shape[-2], "WIDTH": src.shape[-1]}
-    pool = lib.kernel("pool2d_same", dtype=FLOATS[src.dtype], mode=mode, shape_class="same", **constants)
+    pool = kernel_with_infinities(
+        lib, "pool2d_same", dtype=FLOATS[src.dtype], mode=mode, shape_class="same", **constants
+    )
     pool(dst.size, src=src, dst=dst, size=dst.size)
 
 
@@ -84,7 +87,9 @@ def _pool_planes(
     *batch, out_height, out_width = dst.shape
     shape_class = "small" if out_height < _SMALL_SIDE else f"stride{stride[0]}" if stride[0] < 4 else "sparse"
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
-    pool = lib.kernel("pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants)
+    pool = kernel_with_infinities(
+        lib, "pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants
+    )
     planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
     max_offset = run - math.gcd(out_width, run)  # how far into its first run a row can begin
     runs_per_row = -(-(max_offset + out_width) // run)

@@ -70,10 +70,12 @@ def test_codes_survive_where_the_inverse_would_overflow(lib):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_a_value_that_is_not_finite_shows_in_its_own_scale(lib, value):
-    x = np.ones((1, 96), np.float32)
-    x[0, 41] = value
-    assert np.isfinite(ops.quantize(lib, x)[1]).tolist() == [[True, False, True]]
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("index", [40, 63])
+def test_a_value_that_is_not_finite_shows_in_its_own_scale(lib, value, dtype, index):
+    x = np.ones((1, 96), dtype)
+    x[0, index] = value
+    assert np.isnan(ops.quantize(lib, x)[1]).tolist() == [[False, True, False]]
 
 
 def test_any_strides(lib):
