@@ -3,6 +3,7 @@
 python benchmarks/quantized.py [BUILD_FOLDER]
 """
 
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,10 @@ from _gguf import BLOCKS, dequantized, random_weights
 INPUT_BYTES, WEIGHT_BYTES = 512 << 20, 256 << 20  # both far above any cache
 DRAWN_ROWS = 251  # rows repeat after this many, which keeps drawing and checking cheap
 ROW_LENGTHS = (1024, 2560, 4096, 8192, 14336, 28672)
-BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (512, 4096, 4096))  # M, N, K
+BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (128, 14336, 4096), (32, 4096, 4096), (512, 4096, 4096))  # M, N, K
+# ggml's Vulkan kernels at d99724f2 on an H200, in its best mode for each count of tokens, in µs.
+GGML_N, GGML_K, GGML_TOKENS = 4096, 14336, (1, 2, 4, 8, 16, 64, 512)
+GGML = {"q8_0": (29.3, 27.1, 41.7, 65.1, 126, 140, 472), "q4_0": (14.4, 21.3, 34.4, 60.9, 102, 117, 510)}
 
 
 def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
@@ -68,7 +72,8 @@ def time_quantize(lib: Library, rng: np.random.Generator, dtype: DTypeLike, size
     return exact
 
 
-def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: int, k: int, copy: float) -> bool:
+def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: int, k: int, copy: float) -> float:
+    """Checks the product, prints its line, and returns its microseconds."""
     x, drawn = rng.standard_normal((m, k), np.float32), random_weights(rng, type, DRAWN_ROWS, k)
     weights = lib.device.array(repeated(drawn, n))
     with lib.device.record() as sequence:
@@ -81,7 +86,17 @@ def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: in
     rate = weights.nbytes / seconds / 1e9
     speed = f"{rate:6.0f} GB/s {rate / copy:5.0%} of copy" if m == 1 else f"{2 * m * n * k / seconds / 1e12:6.2f} TOP/s"
     print(f"matmul_q {type:5} M={m:<3} N={n:<7} K={k:<5} {seconds * 1e6:8.1f} µs {speed:25}  error {error:.1e}")
-    return error <= 2e-5
+    if not error <= 2e-5:
+        raise SystemExit("the error is above 2e-5")
+    return seconds * 1e6
+
+
+def compare_with_ggml(lib: Library, rng: np.random.Generator, type: str, copy: float) -> None:
+    ours = [time_matmul(lib, rng, type, m, GGML_N, GGML_K, copy) for m in GGML_TOKENS]
+    if type in GGML:
+        ratios = [theirs / time for theirs, time in zip(GGML[type], ours, strict=True)]
+        each = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+        print(f"{type}: {statistics.geometric_mean(ratios):.2f} times ggml's H200 speed by geometric mean ({each})")
 
 
 def main() -> int:
@@ -95,7 +110,9 @@ def main() -> int:
         print("matmul_q's time includes quantizing x; its rate counts only the weights' bytes")
         for type, (values, size) in BLOCKS.items():
             tokens = [(1, min(WEIGHT_BYTES, max_bytes) // (k // values * size), k) for k in ROW_LENGTHS]
-            correct += [time_matmul(lib, rng, type, *shape, copy) for shape in (*tokens, *BATCHES)]
+            for shape in (*tokens, *BATCHES):
+                time_matmul(lib, rng, type, *shape, copy)
+            compare_with_ggml(lib, rng, type, copy)
     return 0 if all(correct) else 1
 
 

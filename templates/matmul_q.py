@@ -21,8 +21,13 @@ def case(rng: np.random.Generator, type: str, m: int, n: int, k: int, grid_token
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     type = variant.axes["type"]["name"]
-    block = BLOCKS[type][0]
+    block, team = BLOCKS[type][0], variant.axes["team"]
     yield case(rng, type, 1, 3, block)  # the weights end within a word
+    if "matrix" in team:
+        tokens, rows, step = team["tokens"], team["rows"], team["blocks"] * BLOCK
+        yield case(rng, type, tokens, rows + 3, max(step, block) + block)  # several steps, the last one short
+        yield case(rng, type, tokens + 2, 2, block, grid_tokens=1)  # one group strides over the tokens
+        return
     yield case(rng, type, 1, 9, 35 * 256 + block % 256)  # every team takes several turns, the last one short
     yield case(rng, type, 11, 67, 3 * block)  # rows and tokens fill no whole tile
     yield case(rng, type, 9, 2, 2 * block, grid_tokens=1)  # one group strides over the tokens
@@ -35,8 +40,14 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         ("short", 1, 393216, 512 // size),
         ("token", 1, 98304, 2048 // size),
         ("long", 1, 24576, 8192 // size),
-        ("few", 4, 4096, 4096 // values),
-        ("many", 256, 1024, 4096 // values),
+        ("pair", 2, 4096, 8192 // values),
+        ("quad", 4, 4096, 8192 // values),
+        ("few", 4, 16384, 512 // size),
+        ("batch16", 16, 4096, 4096 // values),
+        ("batch32", 32, 4096, 4096 // values),
+        ("batch64", 64, 4096, 4096 // values),
+        ("batch128", 256, 4096, 1024 // values),
+        ("many", 512, 4096, 1024 // values),
     ):
         k = blocks * values
         buffers = {

@@ -7,6 +7,10 @@ from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import check_activations, quantize_on_device
 from shadergen.runtime import Buffer, Library
 
+# Tokens by rows, largest first. A larger tile reuses more, but there must be enough of them to fill a GPU.
+_BATCH_TILES = {"many": (128, 128), "batch128": (128, 64), "batch64": (64, 32), "batch32": (32, 32)}
+_MIN_TILES = 96
+
 
 def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
     """The float32 product (M, N) of `x` (M, K), once quantized, and the transpose of `weights`.
@@ -26,7 +30,7 @@ def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
     product = call.empty("the product", (m, n), np.float32)
     if product.size:
         codes, scales = quantize_on_device(lib, call, x)
-        kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, row_bytes))
+        kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, n, row_bytes))
         tokens = min(m, lib.device._target.limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
         words = _as_words(call.put(weights))
         kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
@@ -44,10 +48,15 @@ def _block_format(lib: Library, call: Call, type: str) -> tuple[int, int]:
     raise call.error(f"type must be one of {listed(block['name'] for block in rules.values['type'])}, not {type!r}")
 
 
-def _shape_class(tokens: int, row_bytes: int) -> str:
-    if tokens > 1:
-        return "many" if tokens >= 128 else "few"
-    return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
+def _shape_class(tokens: int, rows: int, row_bytes: int) -> str:
+    if tokens == 1:
+        return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
+    if tokens <= 4:
+        return "few" if row_bytes < 1024 else "pair" if tokens == 2 else "quad"
+    for shape_class, (tile_tokens, tile_rows) in _BATCH_TILES.items():
+        if tokens > tile_tokens // 2 and -(-tokens // tile_tokens) * -(-rows // tile_rows) >= _MIN_TILES:
+            return shape_class
+    return "batch16"
 
 
 def _as_words(buffer: Buffer) -> Buffer:

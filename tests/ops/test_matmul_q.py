@@ -6,6 +6,7 @@ import pytest
 from gguf import GGMLQuantizationType, quants
 
 from shadergen import ArgumentError, ops
+from shadergen.ops._matmul import _shape_class
 from shadergen.runtime import Buffer, load
 from shadergen.spec._project import builtin_project
 
@@ -33,10 +34,40 @@ def assert_close(lib, got, x, weights, type):
 
 
 @pytest.mark.parametrize("type", TYPES)
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 256), (1, 37, 4352), (1, 5, 16640), (3, 19, 768), (130, 67, 2560)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"),
+    [(1, 1, 256), (1, 37, 4352), (1, 5, 16640), (3, 19, 768), (2, 7, 4352), (4, 9, 4352), (130, 67, 2560)],
+)
 def test_matches_gguf_in_float64(lib, type, m, n, k):
     x, weights = operands(type, m, n, k)
     assert_close(lib, ops.matmul_q(lib, x, weights, type), x, weights, type)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "shape_class"),
+    [
+        (2, 5, 64, "few"),
+        (2, 5, 1024, "pair"),
+        (3, 5, 1024, "quad"),
+        (5, 3072, 32, "batch16"),
+        (512, 64, 32, "batch16"),  # too few rows for a larger tile to fill a GPU
+        (17, 3072, 32, "batch32"),
+        (33, 3072, 32, "batch64"),
+        (129, 3072, 32, "batch128"),
+        (385, 3072, 32, "many"),
+    ],
+)
+def test_each_batch_class(lib, m, n, k, shape_class):
+    x, weights = operands("q8_0", m, n, k)
+    assert _shape_class(m, n, weights.shape[1]) == shape_class
+    assert shape_class in lib.manifest.kernels["matmul_q"].prefer
+    assert_close(lib, ops.matmul_q(lib, x, weights, "q8_0"), x, weights, "q8_0")
+
+
+@pytest.mark.parametrize("type", TYPES)
+def test_a_batch_takes_the_devices_matrices(lib, type):
+    variant = lib.kernel("matmul_q", type=type, shape_class="batch16").variant
+    assert [(m.a, m.result) for m in lib.manifest.needs[variant.needs].matrices] == [("i8", "i32")]
 
 
 @pytest.mark.parametrize("type", TYPES)
@@ -71,7 +102,7 @@ def test_f16_activations_and_any_strides(lib):
     assert_close(lib, ops.matmul_q(lib, x, weights, "q4_0"), x, weights, "q4_0")
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(0, 3, 32), (2, 0, 32), (2, 3, 0)])
+@pytest.mark.parametrize(("m", "n", "k"), [(0, 3, 32), (2, 0, 32), (2, 3, 0), (9, 3, 0)])
 def test_empty_operands(lib, m, n, k):
     got = ops.matmul_q(lib, np.ones((m, k), np.float32), np.ones((n, k // 32 * 18), np.uint8), "q4_0")
     np.testing.assert_array_equal(got, np.zeros((m, n), np.float32), strict=True)
