@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: shaders verify test lint clean
+.PHONY: shaders verify test test-slow lint clean
 
 shaders: .venv/.installed
 	$(BIN)/shadergen build
@@ -11,7 +12,11 @@ verify: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/shadergen toolchain install
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.installed-dev
+	$(BIN)/shadergen toolchain install
+	$(PYTEST) -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -19,8 +24,9 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Tuning results take a GPU to make, so they stay.
 clean:
-	rm -rf build
+	if [ -d build ]; then find build -mindepth 1 -maxdepth 1 ! -name tuning.json -exec rm -rf {} +; fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

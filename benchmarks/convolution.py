@@ -16,9 +16,9 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ArgumentError, ops
-from shadergen.ops._conv_plan import forward
+from shadergen.ops import forward
 from shadergen.runtime import Library, load
-from shadergen.tuning._worker import measure
+from shadergen.tuning import measure
 
 Array = NDArray[Any]
 torch = cuda_torch()

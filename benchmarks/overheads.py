@@ -1,4 +1,4 @@
-"""Times what the runtime and the emulator add, on the kernel that `shadergen init` writes."""
+"""Times what the runtime adds, on the kernel that `shadergen init` writes."""
 
 import resource
 import shutil
@@ -11,14 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import shadergen
-from shadergen import manifest
-from shadergen.emulator._dispatch import Settings as EmulatorSettings
-from shadergen.generate._build import Settings, build
 from shadergen.runtime import Device, load
-from shadergen.spec._project import find_project
-from shadergen.verify import Case
-from shadergen.verify._emulated import Emulated
-from shadergen.verify._launch import prepare
 
 
 def median(function: Callable[[], object], repeats: int) -> float:
@@ -40,7 +33,7 @@ def build_3000_variants(folder: Path) -> Path:
         file.write(f"[constants.COPY]\nid = 0\nvalues = {list(range(750))}\n")
     with (folder / "templates/scale.comp.j2").open("a") as file:
         file.write("layout(constant_id = 0) const int COPY = 0;\n")
-    build(find_project(folder / "templates", folder / "build"), Settings())
+    shadergen.Project(folder).build()
     return folder / "build"
 
 
@@ -64,28 +57,17 @@ def runtime(out: Path) -> None:
             for _ in range(500):
                 alternate()
         print(f"each of 1,000 replayed dispatches, with its barrier: {median(sequence.run, 50) * 1e3:.2f} µs")
-        before = resident_mb(), len(device._context._destroyers)
+        before = resident_mb()
         for _ in range(50_000):
             alternate()
-        grown = resident_mb() - before[0], len(device._context._destroyers) - before[1]
-        print("100,000 calls added {:.1f} MB and {} Vulkan objects".format(*grown))
+        print(f"100,000 calls added {resident_mb() - before:.1f} MB")
         data = np.ones(100 << 20, np.uint8)
         buffer = device.array(data)
         rates = (data.nbytes / median(copy, 5) / 1e9 for copy in (lambda: buffer.write(data), buffer.numpy))
         print("100 MiB up: {:.1f} GB/s; down: {:.1f} GB/s".format(*rates))
 
 
-def emulator(out: Path) -> None:
-    built, x = manifest.read(out / "manifest.json"), np.arange(2**20, dtype=np.float32)
-    variant = built.variants[0]
-    launch = prepare(built, variant, Case("", x.size, {"src": x, "n": x.size, "factor": 2.0}, {"dst": x * 2}))
-    emulated = Emulated(built, variant, (out / variant.spirv).read_bytes(), EmulatorSettings(64))
-    np.testing.assert_array_equal(next(emulated.run(launch))[1].view(np.float32), x * 2)
-    print(f"emulating it over 2^20 values: {median(lambda: next(emulated.run(launch)), 5):.3f} s")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         built_folder = build_3000_variants(Path(scratch))
         runtime(built_folder)
-        emulator(built_folder)

@@ -13,8 +13,8 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
-from shadergen.runtime import Buffer, Library, load
-from shadergen.tuning._worker import copy_rate, measure
+from shadergen.runtime import Buffer, Library, load, target_of
+from shadergen.tuning import copy_rate, measure
 
 sys.path.append(str(Path(__file__).parents[1] / "templates"))
 from _codes import BLOCK, quantized
@@ -103,7 +103,7 @@ def main() -> int:
     rng, torch = np.random.default_rng(0), cuda_torch()
     with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
         print(lib.device.name)
-        copy, max_bytes = best_copy_rate(torch), lib.device._target.limits.maxStorageBufferRange
+        copy, max_bytes = best_copy_rate(torch), target_of(lib.device).limits.maxStorageBufferRange
         correct = [
             time_quantize(lib, rng, t, min(INPUT_BYTES, max_bytes), copy, torch) for t in (np.float32, np.float16)
         ]

@@ -18,8 +18,8 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ops
-from shadergen.runtime import Buffer, Library, load
-from shadergen.tuning._worker import copy_rate, measure
+from shadergen.runtime import Buffer, Library, load, target_of
+from shadergen.tuning import copy_rate, measure
 
 sys.path.append(str(Path(__file__).parents[1] / "templates"))
 from _pool_cases import pooled
@@ -55,7 +55,7 @@ class Bench:
 
     def __init__(self, lib: Library, dtype: type[np.floating[Any]]) -> None:
         self.lib, self.torch, self.copy_rate = lib, cuda_torch(), copy_rate(None)
-        is_large = lib.device._target.limits.maxStorageBufferRange >= 2 * INPUT_BYTES
+        is_large = target_of(lib.device).limits.maxStorageBufferRange >= 2 * INPUT_BYTES
         self.count = (INPUT_BYTES if is_large else CPU_INPUT_BYTES) // np.dtype(dtype).itemsize
         drawn = np.random.default_rng(0).standard_normal(4_000_037).astype(dtype)
         self.values = np.resize(drawn, self.count * 17 // 16 + max(ROW_LENGTHS))  # shapes round up

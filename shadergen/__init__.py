@@ -3,6 +3,8 @@
 The public API is what `__all__` lists here and in `runtime`, `ops`, `verify` and `manifest`.
 """
 
+from typing import TYPE_CHECKING
+
 from shadergen._errors import (
     ArgumentError,
     BuildError,
@@ -12,6 +14,12 @@ from shadergen._errors import (
     ShadergenError,
     ToolchainError,
 )
+from shadergen._faces import on_first_use
+
+if TYPE_CHECKING:
+    from shadergen._project import Project
+else:
+    __getattr__ = on_first_use(__name__)
 
 __version__ = "0.1.0"
 
@@ -20,6 +28,7 @@ __all__ = [
     "BuildError",
     "DeviceError",
     "ManifestError",
+    "Project",
     "SelectionError",
     "ShadergenError",
     "ToolchainError",

@@ -25,21 +25,7 @@ class ShadergenError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
-        return self._format("error") if self.path else self._body()
-
-    def _format(self, severity: str) -> str:
-        if self.path is None:
-            return f"{severity}: {self._body()}"
-        line = f":{self.line}" if self.line else ""
-        return f"{shown(self.path)}{line}: {severity}: {self._body()}"
-
-    def _body(self) -> str:
-        lines = [self.message]
-        if self.source is not None:
-            lines.append(f"{self.line:5} | {self.source.rstrip()[:200]}")
-        if self.hint:
-            lines += [f"  {part}" for part in self.hint.splitlines()]
-        return "\n".join(lines)
+        return formatted(self) if self.path else _body(self)
 
 
 class BuildError(ShadergenError):
@@ -77,8 +63,24 @@ class ManyErrors(BuildError):
         vars(many).update(vars(errors[0]), errors=errors)
         return many
 
-    def _format(self, severity: str) -> str:
-        return "\n".join(error._format(severity) for error in self.errors)
+
+def formatted(error: ShadergenError, severity: str = "error") -> str:
+    """The error as a compiler would print it."""
+    if isinstance(error, ManyErrors):
+        return "\n".join(formatted(one, severity) for one in error.errors)
+    if error.path is None:
+        return f"{severity}: {_body(error)}"
+    line = f":{error.line}" if error.line else ""
+    return f"{shown(error.path)}{line}: {severity}: {_body(error)}"
+
+
+def _body(error: ShadergenError) -> str:
+    lines = [error.message]
+    if error.source is not None:
+        lines.append(f"{error.line:5} | {error.source.rstrip()[:200]}")
+    if error.hint:
+        lines += [f"  {part}" for part in error.hint.splitlines()]
+    return "\n".join(lines)
 
 
 def shown(path: str | Path) -> str:
@@ -97,6 +99,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return "known: " + (listed(names.values()) or "none")
 
 
-def listed(names: Iterable[object], most: int = 12) -> str:
+def listed(names: Iterable[object], limit: int = 12) -> str:
     texts = [str(name) for name in names]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

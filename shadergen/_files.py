@@ -1,11 +1,15 @@
-"""Reading what users saved, and writing so that a reader never sees half a file."""
+"""Reads users' files, and writes ours atomically."""
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
-from shadergen._errors import ShadergenError, listed, shown
+import msgspec
+
+from shadergen._errors import ManifestError, ShadergenError, listed, shown
 
 
 def sha256(data: bytes) -> str:
@@ -57,3 +61,28 @@ def write_new(files: Mapping[Path, bytes], hint: str) -> None:
         )
     for path, data in files.items():
         write_atomically(path, data)
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a relative path stays in its folder on every platform."""
+    return not re.search(r"[\\:\x00-\x1f]", path) and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def relative_path(path: str | Path, start: str | Path) -> str:
+    """`path` from `start`, with forward slashes. It stays absolute if it lies on another Windows drive."""
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(os.path.abspath(path)).as_posix()
+
+
+class _Versioned(msgspec.Struct):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+
+
+def check_format(text: str, newest: int, path: Path) -> None:
+    """Refuse a JSON file that a later release wrote."""
+    found = msgspec.json.decode(text, type=_Versioned).format
+    if found > newest:
+        message = f"format {found} is newer than this shadergen reads (format {newest})"
+        raise ManifestError(message, path=path, hint="upgrade shadergen")

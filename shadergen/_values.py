@@ -33,6 +33,9 @@ def described(values: Mapping[str, Any]) -> str:
 
 def pack_scalar(kind: str, value: Any) -> bytes:
     """`value` as a shader's scalar of type `kind`. Raises ValueError, saying why, if it is not one."""
+    if kind == "bf16":  # the upper half of an f32, rounded to even
+        bits = int.from_bytes(pack_scalar("f32", value), "little")
+        return (bits + (0x7FFF + (bits >> 16 & 1)) * bool(value == value) >> 16).to_bytes(2, "little")
     if kind not in SCALAR_CODES:
         raise ValueError(f"values of type {kind} are not supported")
     if getattr(value, "shape", None) == ():  # a NumPy scalar

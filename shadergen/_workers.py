@@ -32,6 +32,7 @@ class WorkerLost(ShadergenError):
     """A task crashed its process or ran out of time. `doing` is the last thing that it announced."""
 
     doing = ""
+    timed_out = False
 
 
 def announce(doing: str) -> None:
@@ -73,7 +74,7 @@ class _Worker:
                 raise value
             else:
                 lost = WorkerLost(f"did not finish in {timeout:g} s" if kind == "late" else self._death())
-                lost.doing = doing
+                lost.doing, lost.timed_out = doing, kind == "late"
                 self.kill()
                 raise lost
 

@@ -1,7 +1,6 @@
 """The manifest: the plain data that a build hands to any host. docs/manifest.md describes each field."""
 
 import os
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from shadergen._errors import ManifestError
-from shadergen._files import read_text, sha256
+from shadergen._files import check_format, read_text, stays_inside
 
 __all__ = ["FORMAT", "Manifest", "Variant", "read", "schema"]
 
@@ -26,6 +25,16 @@ SCALAR_CODES = {
 }  # fmt: skip
 
 
+class Member(Struct, frozen=True, omit_defaults=True):
+    name: str
+    offset: Count
+    type: str
+    shape: tuple[Count, ...] = ()
+    strides: tuple[Count, ...] = ()
+    members: tuple["Member", ...] = ()
+    used: bool = True
+
+
 class Binding(Struct, frozen=True):
     set: Count
     binding: Count
@@ -39,15 +48,11 @@ class Binding(Struct, frozen=True):
     min_bytes: Count = 0
     used: bool = True
     reads_length: bool = False
-
-
-class Member(Struct, frozen=True, omit_defaults=True):
-    name: str
-    offset: Count
-    type: str
-    shape: tuple[Count, ...] = ()
-    strides: tuple[Count, ...] = ()
-    members: tuple["Member", ...] = ()
+    members: tuple[Member, ...] = ()
+    alias_members: tuple[tuple[Member, ...], ...] = ()
+    dimension: str = ""
+    format: str = ""
+    sampled_type: str = ""
 
 
 class Constant(Struct, frozen=True):
@@ -82,6 +87,17 @@ class Matrix(Struct, frozen=True, order=True):
         return f"{self.m}x{self.n}x{self.k} {self.a} by {self.b} into {self.result}"
 
 
+class MatrixType(Struct, frozen=True, order=True):
+    rows: int
+    columns: int
+    type: str
+    use: str
+    scope: str = "subgroup"
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns} {self.type} as {self.use}"
+
+
 class Needs(Struct, frozen=True):
     vulkan: tuple[int, int] = (1, 0)
     capabilities: tuple[str, ...] = ()
@@ -91,6 +107,8 @@ class Needs(Struct, frozen=True):
     one_of: tuple[tuple[str, ...], ...] = ()
     matrices: tuple[Matrix, ...] = ()
     unknown: tuple[str, ...] = ()
+    matrix_types: tuple[MatrixType, ...] = ()
+    limits: tuple[tuple[str, int], ...] = ()
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):
@@ -109,11 +127,26 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     fold: Literal["x", "y"] | None = None
     output: str | None = None
     listed: str | None = None
+    defines: dict[str, str] = {}
+    robust: bool = False
+    widths: tuple[int, ...] = ()
+    depends_on_host: dict[str, tuple[Count, ...]] = {}
 
 
 class VendorRule(Struct, frozen=True):
     default: Scalar
     vendors: dict[int, Scalar]
+
+
+FindingKind = Literal["out_of_bounds", "race", "barrier", "undefined", "alignment", "endless", "portability"]
+
+
+class Allow(Struct, frozen=True, omit_defaults=True):
+    """Findings that a kernel's author has accepted."""
+
+    kind: FindingKind
+    reason: str
+    name: str | None = None
 
 
 class Rules(Struct, frozen=True):
@@ -124,6 +157,7 @@ class Rules(Struct, frozen=True):
     vendor_constants: dict[str, VendorRule] = {}
     settable: list[str] = []
     prefer: dict[str, dict[str, list[Any]]] = {}
+    allow: list[Allow] = []
 
 
 class Skipped(Struct, frozen=True):
@@ -160,23 +194,12 @@ def read(path: str | os.PathLike[str]) -> Manifest:
         raise ManifestError("there is no manifest here", path=path, hint="run: shadergen build")
     text = read_text(path, ManifestError)
     try:
-        _check_format(text, FORMAT, path)
+        check_format(text, FORMAT, path)
         manifest = msgspec.json.decode(text, type=Manifest)
         _check(manifest)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ManifestError(f"damaged manifest: {error}", path=path, hint="run: shadergen build") from None
     return manifest
-
-
-class _Versioned(Struct):
-    format: Annotated[int, Meta(ge=1)]
-
-
-def _check_format(text: str, newest: int, path: Path) -> None:
-    found = msgspec.json.decode(text, type=_Versioned).format
-    if found > newest:
-        message = f"format {found} is newer than this shadergen reads (format {newest})"
-        raise ManifestError(message, path=path, hint="upgrade shadergen")
 
 
 def _check(manifest: Manifest) -> None:
@@ -188,38 +211,5 @@ def _check(manifest: Manifest) -> None:
         if not (v.kernel in manifest.kernels and v.interface in manifest.interfaces and v.needs in manifest.needs):
             raise ValueError(f"{v.name} refers to a kernel, interface or needs that is not there")
         for path in (v.spirv, v.output):
-            if path is not None and not _stays_inside(path):
+            if path is not None and not stays_inside(path):
                 raise ValueError(f"{v.name} points outside the manifest's folder: {path!r}")
-
-
-def _stays_inside(path: str) -> bool:
-    """Whether a relative path stays in its folder on every platform."""
-    return not re.search(r"[\\:\x00-\x1f]", path) and {"", ".", ".."}.isdisjoint(path.split("/"))
-
-
-def _read_module(folder: Path, variant: Variant) -> bytes:
-    path = folder / variant.spirv
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    else:
-        if sha256(data) == variant.sha256:
-            return data
-        problem = "is truncated or altered: its SHA-256 is not the manifest's"
-    raise ManifestError(f"the module of {variant.name} {problem}", path=path, hint="run: shadergen build")
-
-
-def _encode(manifest: Manifest) -> bytes:
-    """One entry a line: small, and a change gives a readable diff."""
-    encode = msgspec.json.encode
-
-    def block(value: object) -> bytes:
-        if isinstance(value, list) and value:
-            return b"[\n  " + b",\n  ".join(map(encode, value)) + b"\n ]"
-        if isinstance(value, dict) and value:
-            return b"{\n  " + b",\n  ".join(encode(k) + b": " + encode(v) for k, v in value.items()) + b"\n }"
-        return encode(value)
-
-    fields = msgspec.structs.asdict(manifest).items()
-    return b"{\n " + b",\n ".join(encode(key) + b": " + block(value) for key, value in fields) + b"\n}\n"

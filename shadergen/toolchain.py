@@ -112,8 +112,8 @@ class CpuDriver:
     icd: Path
 
 
-def own_prefix() -> Path | None:
-    return Path(value).absolute() if (value := os.environ.get(OWN_PREFIX)) else None
+def own_prefix(given: Path | None = None) -> Path | None:
+    return Path(value).absolute() if (value := given or os.environ.get(OWN_PREFIX)) else None
 
 
 def find_library(prefix: Path, *stems: str) -> Path | None:
@@ -125,8 +125,8 @@ def find_library(prefix: Path, *stems: str) -> Path | None:
     return None
 
 
-def compiler() -> CompilerLibraries:
-    own = own_prefix()
+def compiler(given: Path | None = None) -> CompilerLibraries:
+    own = own_prefix(given)
     prefix = own or COMPILER.install()
 
     def need(*stems: str) -> Path:
@@ -149,9 +149,9 @@ def compiler() -> CompilerLibraries:
     )
 
 
-def cpu_driver(*, fetch: bool) -> CpuDriver | None:
+def cpu_driver(given: Path | None = None, *, fetch: bool) -> CpuDriver | None:
     """Lavapipe from the user's own prefix, else the pinned one."""
-    own = own_prefix()
+    own = own_prefix(given)
     prefixes = [own] if own else []
     if CPU_DRIVER.installed or (fetch and not own):
         prefixes.append(CPU_DRIVER.install())

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.ops._conv_plan import Pair, Plan
+from shadergen.ops import Pair, Plan
 from shadergen.verify import Case
 
 Array = NDArray[Any]

@@ -7,7 +7,7 @@ import numpy as np
 from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, correlate, edge_sizes, operands, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops._conv_plan import Pair, Shape, forward
+from shadergen.ops import Pair, Shape, forward
 from shadergen.verify import Case
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.

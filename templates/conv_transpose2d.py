@@ -7,7 +7,7 @@ import numpy as np
 from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, edge_sizes, operands, scatter, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops._conv_plan import Pair, transposed
+from shadergen.ops import Pair, transposed
 from shadergen.verify import Case
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.

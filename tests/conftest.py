@@ -3,9 +3,9 @@ import os
 import pytest
 from projects import Folder
 
-from shadergen.generate._build import Settings, build
+from shadergen.generate._build import BuildOptions, build
 from shadergen.runtime import Device, load
-from shadergen.spec._project import builtin_project
+from shadergen.spec._layout import builtin_layout
 
 # Two lavapipe widths that share Mesa's shader cache give wrong subgroup results.
 os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
@@ -35,8 +35,8 @@ def bundled_build(run_folder):
     """`bundled_build("pool1d")` builds those bundled kernels, or all, and gives the output folder."""
 
     def built(*kernels):
-        project = builtin_project(run_folder / "bundled")
-        build(project, Settings(globs=kernels))
+        project = builtin_layout(run_folder / "bundled")
+        build(project, BuildOptions(globs=kernels))
         return project.out
 
     return built

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shadergen import manifest, toolchain
+from shadergen._built import read_module
 from shadergen.cli._main import main
 
 ROOT = Path(__file__).parents[1]
@@ -95,7 +96,7 @@ class Folder:
 
     def modules(self, out="build"):
         """Each variant's bytes, checked against its hash."""
-        return {v.name: manifest._read_module(self.path / out, v) for v in self.manifest(out).variants}
+        return {v.name: read_module(self.path / out, v) for v in self.manifest(out).variants}
 
     def tree(self, out="build"):
         files = (path for path in (self.path / out).rglob("*") if path.is_file() and path.name != "lock")

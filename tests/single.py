@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadergen.emulator._dispatch import Settings, emulate
+from shadergen._formats import as_bytes
+from shadergen.emulator import Dispatch as EmulatedDispatch, EmulatorOptions, Resource, Storage, emulate
 from shadergen.generate import _worker
 from shadergen.generate._build import find_compiler
 from shadergen.generate._cache import Cache
 from shadergen.generate._job import Source
-from shadergen.runtime._buffer import as_bytes
+from shadergen.runtime import DeviceChoice, target_of
 from shadergen.runtime._dispatch import Launcher, Step
 from shadergen.runtime._pipeline import Pipeline
-from shadergen.verify._worker import open_device
 
 compiler = cache(lambda: find_compiler(None))
 
@@ -49,22 +49,39 @@ def interface_of(built):
     return built.interface if isinstance(built, Shipped) else built.reflection.interface
 
 
-def emulated(dispatch, width=32, **settings):
+def by_id(dispatch):
+    given = dispatch.constants or {}
+    return {c.id: given[key] for c in interface_of(dispatch.built).constants for key in (c.name, c.id) if key in given}
+
+
+def checked(dispatch, width=32, **options):
+    """The arrays afterwards, and the emulator's report. Every buffer must end up defined."""
     interface, arrays = interface_of(dispatch.built), [array.copy() for array in dispatch.arrays]
-    buffers = {(0, binding): as_bytes(array) for binding, array in enumerate(arrays)}
-    constants = dispatch.constants or {}
-    emulate(
-        dispatch.built.spirv, interface, constants, dispatch.groups, buffers, dispatch.push, Settings(width, **settings)
-    )
+    bindings = {
+        (0, b.binding): Resource(b.name, Storage(as_bytes(array)), output=True, itemsize=array.itemsize)
+        for b in interface.bindings
+        if b.used
+        for array in [arrays[b.binding]]
+    }
+    spirv, names = dispatch.built.spirv, interface.variables
+    work = EmulatedDispatch(spirv, dispatch.groups, bindings, dispatch.push, by_id(dispatch), variable_names=names)
+    return arrays, emulate(work, EmulatorOptions(width, **options))
+
+
+def emulated(dispatch, width=32, **options):
+    """For correct code: an error finding is a false alarm."""
+    arrays, report = checked(dispatch, width, **options)
+    assert [fault.message for fault in report.faults if fault.severity == "error"] == []
     return arrays
 
 
 def native(dispatch):
     """Called in a worker, as a process can have only one width of lavapipe."""
-    device = open_device(None)
-    interface, width = interface_of(dispatch.built), device._target.subgroups.size
-    pipeline = Pipeline(device._context, dispatch.built.spirv, interface, dispatch.constants or {}, width=width)
+    device = DeviceChoice().open()
+    interface, width = interface_of(dispatch.built), target_of(device).subgroups.size
+    pipeline = Pipeline(device._context, dispatch.built.spirv, interface, by_id(dispatch), width=width)
     buffers = [device.array(np.asarray(array)) for array in dispatch.arrays]
-    bound = [(buffers[b.binding]._allocation, buffers[b.binding].nbytes) for b in pipeline.bindings]
-    Launcher(pipeline).run(Step(pipeline, dispatch.groups, dispatch.push, bound))
+    Launcher(pipeline).run(
+        Step(pipeline, dispatch.groups, dispatch.push, [buffers[b.binding]._region for b in pipeline.bindings])
+    )
     return [buffer.numpy() for buffer in buffers]

@@ -12,8 +12,8 @@ from projects import COMMAND, ROOT, glslc, shader, tool, wait_for
 from shadergen import manifest, toolchain
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import Renderer
+from shadergen.spec._layout import builtin_layout
 from shadergen.spec._plan import plan
-from shadergen.spec._project import builtin_project
 
 LOOP = "for (uint n = 0u; n < dst[1]; ++n) dst[0] += twice(n) + size;"
 TWICE = "uint twice(uint n) { return n * 2u; }\n"
@@ -58,7 +58,7 @@ def test_modules_are_what_glslc_gives(project, settings, flags):
 
 def test_bundled_modules_are_what_glslc_gives(bundled_build, tmp_path):
     built = {v.name: v for v in manifest.read(bundled_build() / "manifest.json").variants}
-    for variant in plan(builtin_project())[::23]:
+    for variant in plan(builtin_layout())[::23]:
         (tmp_path / "k.comp").write_bytes(Renderer(variant.kernel, Snapshot()).source(variant).text)
         wanted = glslc("-O", f"--target-env={variant.options.target}", tmp_path / "k.comp")
         assert (bundled_build() / built[variant.name].spirv).read_bytes() == wanted, variant.name

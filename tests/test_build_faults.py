@@ -116,8 +116,9 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
         import os, random, signal, sys
         from pathlib import Path
         from shadergen import manifest
-        from shadergen.generate._build import Settings, build
-        from shadergen.spec._project import find_project
+from shadergen._built import read_module
+        from shadergen.generate._build import BuildOptions, build
+        from shadergen.spec._layout import find_layout
 
         def write(version):
             Path("templates/k.toml").write_text(f'output = "{{{{ name }}}}.spv"\\n[axes]\\nn = [{version}, 3, {version + 4}]')
@@ -135,7 +136,7 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
             reader, writer = os.pipe()
             if not (child := os.fork()):
                 sys.addaudithook(count)
-                build(find_project(), Settings())
+                build(find_layout(), BuildOptions())
                 os.write(writer, b"%d" % calls)
                 os._exit(0)
             os.close(writer)
@@ -146,7 +147,7 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
         whole = {}
         for version in (1, 2):
             write(version)
-            build(find_project(), Settings())
+            build(find_layout(), BuildOptions())
             whole[version] = tree()
         write(1)
         calls, seen, rng = int(finish()), set(), random.Random(0)
@@ -156,10 +157,10 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
             finish(rng.randint(1, calls))
             now = manifest.read("build/manifest.json")
             for variant in now.variants:
-                manifest._read_module(Path("build"), variant)
+                read_module(Path("build"), variant)
             assert any(tree()[Path("build/manifest.json")] == w[Path("build/manifest.json")] for w in whole.values())
             seen.add(now.variants[0].axes["n"] == version)
-            build(find_project(), Settings())
+            build(find_layout(), BuildOptions())
             assert {p: d for p, d in tree().items() if "staging" not in p.parts} == whole[version], round
         assert seen == {True, False}
     """)

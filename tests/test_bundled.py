@@ -1,15 +1,16 @@
-"""Every bundled variant is executed and passes: on lavapipe, or emulated where that cannot run it."""
+"""Every bundled variant passes with no finding: in the emulator, and on lavapipe too where that can run it."""
 
 import pytest
 
-from shadergen.spec._project import builtin_project
+from shadergen.spec._layout import builtin_layout
 
-KERNELS = list(builtin_project().kernel_files())
+KERNELS = list(builtin_layout().kernel_files())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_every_variant_passes(project, bundled_build, kernel):
     results = project.json("verify", kernel, "--builtin", "--out", bundled_build(), "-j1")["variants"]
     for result in results:
-        # Only a matrix shape that lavapipe lacks can be run by neither.
-        assert result["status"] == "passed" or "OpCooperativeMatrix" in result["reason"], result
+        assert (result["status"], result["findings"], result["cases_not_run"]) == ("passed", [], 0), result
+        assert any(run["mode"] == "emulated" and run["cases"] for run in result["runs"])

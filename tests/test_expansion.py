@@ -2,12 +2,11 @@ import itertools
 
 import pytest
 import tomli_w
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from projects import python, shader
 
+from shadergen.spec._layout import find_layout
 from shadergen.spec._plan import plan
-from shadergen.spec._project import find_project
 
 KERNEL = """
     where = ["fp64 or not RCP_D", "tile.rows <= wave or wave == 0"]
@@ -99,7 +98,7 @@ def test_a_line_of_tags_leaves_nothing_and_other_lines_keep_their_ends(project):
 def test_variants_are_the_product_that_passes_where_in_order(project, axes, data):
     bound = data.draw(st.integers(sum(map(min, axes.values())), 40))
     project.kernel(tomli_w.dumps({"where": [f"{' + '.join(axes)} <= {bound}"], "axes": axes}))
-    planned = plan(find_project())
+    planned = plan(find_layout())
     assert [tuple(v.axes.values()) for v in planned] == [
         c for c in itertools.product(*axes.values()) if sum(c) <= bound
     ]

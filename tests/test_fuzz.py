@@ -11,7 +11,7 @@ from test_reflection import ZOO
 
 from shadergen import ShadergenError, manifest
 from shadergen.spirv._reflect import reflect
-from shadergen.targets._fit import misfits
+from shadergen.targets._fit import unmet_requirements
 from shadergen.targets._profile import read_profile
 from shadergen.targets._select import requests, select
 from shadergen.targets._tuned import read_winners
@@ -82,7 +82,7 @@ def test_the_profile_reader(scale):
 
     def use(data):
         path.write_bytes(data)
-        misfits(built, built.variants[0], read_profile(str(path)))
+        unmet_requirements(built, built.variants[0], read_profile(str(path)))
 
     assert outcomes(use, mutations(PROFILE, 1500)) == {True, False}
 

@@ -6,17 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from projects import ROOT, python
 
 from shadergen import ArgumentError, DeviceError, ManifestError, SelectionError
-from shadergen.generate._build import Settings, build
+from shadergen.generate._build import BuildOptions, build
 from shadergen.manifest import SCALAR_CODES, Interface, Member
-from shadergen.runtime import Device, load
+from shadergen.runtime import Device, load, target_of
 from shadergen.runtime._arguments import Signature
 from shadergen.runtime._vulkan import check
-from shadergen.spec._project import find_project
+from shadergen.spec._layout import find_layout
 from shadergen.toolchain import Packages
 
 MIX_TOML = "[constants.GAIN]\nid = 3\ndefault = 1.0\n"
@@ -27,7 +26,7 @@ struct Part { int whole; vec2 pair; };
 layout(set = 0, binding = 2) buffer Out { float result[]; };
 layout(set = 0, binding = 2) buffer Alias { uint bits[]; };
 layout(set = 0, binding = 5) buffer Dropped { float dropped[]; };
-layout(set = 2, binding = 0) uniform Settings { vec4 first; float second; } settings;
+layout(set = 2, binding = 0) uniform BuildOptions { vec4 first; float second; } settings;
 layout(push_constant) uniform Push { bool on; Part parts[2]; mat2 m; };
 void main() {
     result[0] = GAIN * settings.second;
@@ -44,7 +43,7 @@ def out(tmp_path_factory):
     shutil.copytree(ROOT / "shadergen/cli/starter", folder / "templates")
     (folder / "templates/mix.toml").write_text(MIX_TOML)
     (folder / "templates/mix.comp").write_text(MIX)
-    build(find_project(folder / "templates", folder / "build"), Settings())
+    build(find_layout(folder / "templates", folder / "build"), BuildOptions())
     return folder / "build"
 
 
@@ -66,7 +65,7 @@ def test_arrays_of_any_strides_go_in_and_come_back(lib):
 
 def test_a_grid_past_the_limit_folds_and_large_copies_come_whole(lib, device):
     x = np.arange(20_000_003, dtype=np.float32)
-    assert x.size > 64 * device._target.limits.maxComputeWorkGroupCount[0] or "llvmpipe" not in device.name
+    assert x.size > 64 * target_of(device).limits.maxComputeWorkGroupCount[0] or "llvmpipe" not in device.name
     buffer = device.array(x)
     lib.kernel("scale", dtype="f32", block=64)(x.size, src=buffer, dst=buffer, n=x.size, factor=0.5)
     np.testing.assert_array_equal(buffer.numpy(), x / 2)
@@ -122,7 +121,7 @@ def test_a_bad_grid_is_refused(lib, grid):
 
 
 def test_a_buffer_one_byte_over_the_range_is_refused(lib, device):
-    most = device._target.limits.maxStorageBufferRange
+    most = target_of(device).limits.maxStorageBufferRange
     with pytest.raises(ArgumentError, match=f"src has {most + 1} bytes; the device's maxStorageBufferRange is {most}"):
         lib.kernel("scale", dtype="f32")(1, src=np.zeros(most + 1, np.uint8), dst=X.copy(), n=1, factor=1.0)
     with pytest.raises(DeviceError, match="out of device memory"):

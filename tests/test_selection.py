@@ -5,14 +5,13 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from profiles import PROFILE
 from projects import ROOT, shader
 
 from shadergen import ArgumentError, SelectionError, manifest
 from shadergen.manifest import Interface, Manifest, Matrix, Needs, Rules, Toolchain, Variant, VendorRule
-from shadergen.targets._fit import misfits
+from shadergen.targets._fit import unmet_requirements
 from shadergen.targets._grid import workgroups
 from shadergen.targets._profile import builtin_names, read_profile
 from shadergen.targets._select import best, ranked, requests, select
@@ -112,7 +111,7 @@ def test_profiles_build_on_one_another_and_alternatives_count_for_nothing(tmp_pa
     assert later.limits.maxComputeSharedMemorySize == 16384
     assert {"shaderFloat64", "shaderFloat16", "maintenance4"} & later.features == {"shaderFloat64", "maintenance4"}
     matrix = holding([], needs=Needs(matrices=(Matrix(16, 16, 16, "f16", "f16", "f32", "f32"),)))
-    assert "a profile holds no matrix shapes" in misfits(matrix, variant(), later)[0]
+    assert "a profile holds no matrix shapes" in unmet_requirements(matrix, variant(), later)[0]
 
 
 def uncovered(built, target):

@@ -4,17 +4,17 @@ import argparse
 import sys
 from collections import Counter
 
+from shadergen._errors import counted
 from shadergen.cli._common import (
+    CommandProject,
     add_device,
     add_project,
-    counted,
     print_json,
     print_table,
     progress,
-    project_of,
-    update,
 )
-from shadergen.tuning._analyze import Analysis, analyze
+from shadergen.runtime import DeviceChoice
+from shadergen.tuning import Analysis, analyze
 
 # Of RADV's many statistics, those that the table shows. --json has them all.
 _RADV_COLUMNS = {
@@ -38,11 +38,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project = project_of(args)
-    result = update(args, project)
+    project = CommandProject(args)
+    result = project.update()
+    device = DeviceChoice(args.device, args.toolchain, any(variant.robust for variant in result.variants))
     with progress("analysing") as report:
-        options = {"gpu": args.gpu, "device": args.device, "isa": args.isa, "jobs": args.jobs}
-        analysis = analyze(result.manifest, project.out, result.variants, progress=report, **options)
+        options = {"gpu": args.gpu, "device": device, "isa": args.isa, "jobs": args.jobs}
+        analysis = analyze(result.manifest, project.layout.out, result.variants, progress=report, **options)
     (print_json if args.json else _print)(analysis)
     statuses = {variant.status for variant in analysis.variants}
     if statuses <= {"skipped"}:
@@ -51,15 +52,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print(analysis: Analysis) -> None:
-    told = [variant for variant in analysis.variants if variant.statistics]
-    for variant in told:
+    measured = [variant for variant in analysis.variants if variant.statistics]
+    for variant in measured:
         if variant.isa:
             print(f"; {variant.name}\n{variant.isa}")
-    if told:
-        names = dict.fromkeys(name for variant in told for name in variant.statistics)
+    if measured:
+        names = dict.fromkeys(name for variant in measured for name in variant.statistics)
         columns = _RADV_COLUMNS if "VGPRs" in names else {name: name for name in names}
         print_table(
-            ("variant", *columns.values()), ((v.name, *(v.statistics.get(c, "") for c in columns)) for v in told)
+            ("variant", *columns.values()), ((v.name, *(v.statistics.get(c, "") for c in columns)) for v in measured)
         )
     for variant in analysis.variants:
         if variant.status == "failed":

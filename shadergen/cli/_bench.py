@@ -4,22 +4,21 @@ import argparse
 import sys
 from collections import Counter
 
+from shadergen._errors import counted
 from shadergen._workers import Pool
 from shadergen.cli._common import (
+    CommandProject,
     add_cases,
     add_project,
     at_least,
-    counted,
     print_json,
     print_table,
     progress,
-    project_of,
-    update,
 )
-from shadergen.cli._report import add_reports, write_reports
-from shadergen.tuning._bench import Bench
-from shadergen.verify._results import Benchmark
-from shadergen.verify._verify import Options
+from shadergen.cli._report import add_reports
+from shadergen.reports import write_reports
+from shadergen.tuning import Bench, Benchmark
+from shadergen.verify import VerifyOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project = project_of(args)
-    result = update(args, project)
+    built, variants = CommandProject(args).built()
     with Pool(1) as pool, progress("timing") as report:
-        options = Options(args.device, seed=args.seed, case=args.case, timeout=args.timeout, progress=report)
-        benchmark = Bench(result.manifest, project.out, project.kernel_files(), options, pool).run(result.variants)
-    write_reports(args, [], [benchmark])
+        options = VerifyOptions(args.device, seed=args.seed, case=args.case, timeout=args.timeout, progress=report)
+        benchmark = Bench(built, options, pool).run(variants)
+    write_reports([benchmark], args.html)
     if args.json:
         print_json(benchmark)
     else:

@@ -2,16 +2,11 @@
 
 import argparse
 import time
-from pathlib import Path
 from typing import Any
 
-from shadergen._errors import shown
-from shadergen._files import write_atomically
-from shadergen.cli._common import add_device, add_project, at_least, counted, print_json, project_of, update
-from shadergen.generate._build import Result
-from shadergen.generate._depfile import depfile
-from shadergen.generate._emit import LANGUAGES
-from shadergen.spec._project import Project
+from shadergen._errors import counted, shown
+from shadergen.cli._common import CommandProject, add_device, add_project, at_least, print_json
+from shadergen.generate import LANGUAGES, BuildResult
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,21 +34,15 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             args.usage_error("--watch never ends, so it cannot print one JSON document")
         return watch(args, build_once)
-    build_once(args, project_of(args))
+    build_once(args, CommandProject(args))
     return 0
 
 
-def build_once(args: argparse.Namespace, project: Project, **settings: Any) -> Result:
+def build_once(args: argparse.Namespace, project: CommandProject, **options: Any) -> BuildResult:
     started = time.perf_counter()
-    profiles, required = [], []
-    if args.profile or args.require_profile:
-        from shadergen.targets._profile import read_profile
-
-        profiles, required = list(map(read_profile, args.profile)), list(map(read_profile, args.require_profile))
-    emit = {language: args.c_files if language == "c" else 0 for language in args.emit}
-    result = update(args, project, profiles=profiles, required=required, emit=emit, **settings)
-    if args.depfile is not None:
-        write_atomically(Path(args.depfile or project.out / "manifest.d"), depfile(project, result.inputs))
+    flags = ("profile", "require_profile", "emit", "c_files", "depfile")
+    result = project.update(**{flag: getattr(args, flag) for flag in flags}, **options)
+    manifest = project.layout.out / "manifest.json"
     summary = {
         "variants": len(result.variants),
         "modules": len({variant.sha256 for variant in result.variants}),
@@ -62,13 +51,13 @@ def build_once(args: argparse.Namespace, project: Project, **settings: Any) -> R
         "skipped": len(result.manifest.skipped),
     }
     if args.json:
-        print_json({**summary, "manifest": str(project.out / "manifest.json"), "reasons": result.reasons})
+        print_json({**summary, "manifest": str(manifest), "reasons": result.reasons})
         return result
     for name, reason in result.reasons.items() if args.explain else ():
         print(f"{name}: {reason}")
     skipped = f", {summary['skipped']:,} skipped" if summary["skipped"] else ""
     print(
-        f"{shown(project.out / 'manifest.json')}: {counted(summary['variants'], 'variant')} in "
+        f"{shown(manifest)}: {counted(summary['variants'], 'variant')} in "
         f"{counted(summary['modules'], 'module')}, {result.compiled:,} compiled{skipped} "
         f"({time.perf_counter() - started:.2f} s)",
         flush=True,

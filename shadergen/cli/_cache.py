@@ -2,8 +2,9 @@
 
 import argparse
 
-from shadergen.cli._common import counted, print_json
-from shadergen.generate._cache import Cache, parse_size, shared_folder, size_cap
+from shadergen._errors import counted
+from shadergen.cli._common import print_json
+from shadergen.generate import Cache, parse_size, shared_folder, size_cap
 
 
 def _size(text: str) -> int:

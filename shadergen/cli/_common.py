@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,10 +9,49 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from shadergen.spec._project import Project, builtin_project, find_project
+from shadergen._errors import ShadergenError, formatted
+from shadergen._project import Project
+from shadergen.generate import BuildOptions, BuildResult
+from shadergen.manifest import Variant
+from shadergen.spec import ProjectLayout
 
 if TYPE_CHECKING:
-    from shadergen.generate._build import Result
+    from shadergen._workers import Pool
+    from shadergen.verify import Build, Verification, VerifyOptions
+
+
+class CommandProject(Project):
+    """The project that a command's flags name. It prints progress and warnings, and offers the steps one by one."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        flags = ("source", "out", "builtin", "jobs", "no_cache", "glslc", "toolchain")
+        super().__init__(**{flag: getattr(args, flag) for flag in flags})
+        self.globs: list[str] = getattr(args, "globs", [])
+
+    @property
+    def layout(self) -> ProjectLayout:
+        return self._layout()
+
+    @property
+    def build_options(self) -> BuildOptions:
+        return self._build_options(self.globs)
+
+    def update(self, **flags: Any) -> BuildResult:
+        return self._build(self.globs, **flags)
+
+    def built(self, result: BuildResult | None = None) -> tuple["Build", list[Variant]]:
+        return (self._as_build(result.manifest, self.globs), result.variants) if result else self._built(self.globs)
+
+    def verified(
+        self, built: "Build", variants: Sequence[Variant], options: "VerifyOptions", pool: "Pool"
+    ) -> "Verification":
+        return self._verify(built, variants, options, pool)
+
+    def _progress(self, doing: str) -> Any:
+        return progress(doing)
+
+    def _warn(self, warning: ShadergenError) -> None:
+        print(formatted(warning, "warning"), file=sys.stderr)
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -26,7 +64,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def add_toolchain(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--toolchain", metavar="DIR", help="a prefix of your own; nothing is fetched")
+    parser.add_argument("--toolchain", type=Path, metavar="DIR", help="a prefix of your own; nothing is fetched")
 
 
 def add_project(parser: argparse.ArgumentParser, *, globs: bool = True) -> None:
@@ -38,12 +76,14 @@ def add_project(parser: argparse.ArgumentParser, *, globs: bool = True) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the output folder")
     parser.add_argument("-j", "--jobs", type=at_least(1), metavar="N", help="workers; default: one a core")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the shared cache")
-    parser.add_argument("--glslc", type=_executable, metavar="PATH", help="compile with this glslc")
+    parser.add_argument("--glslc", metavar="PATH", help="compile with this glslc")
     add_toolchain(parser)
 
 
-def _executable(text: str) -> Path:
-    return Path(shutil.which(text) or text).absolute()
+def _seconds(text: str) -> float:
+    if not 0 < float(text) <= 1e6:
+        raise argparse.ArgumentTypeError("must be more than 0, and at most 1000000")
+    return float(text)
 
 
 def add_device(parser: "argparse._ActionsContainer") -> None:
@@ -53,23 +93,7 @@ def add_device(parser: "argparse._ActionsContainer") -> None:
 def add_cases(parser: argparse.ArgumentParser) -> None:
     add_device(parser)
     parser.add_argument("--seed", type=at_least(0), default=0, help="seeds the cases' rng (default 0)")
-    parser.add_argument("--timeout", type=float, default=60, metavar="S", help="for one case (default 60)")
-
-
-def project_of(args: argparse.Namespace) -> Project:
-    return builtin_project(args.out) if args.builtin else find_project(args.source, args.out)
-
-
-def update(args: argparse.Namespace, project: Project, **settings: Any) -> "Result":
-    """Bring the build up to date, and print its warnings."""
-    from shadergen.generate._build import Settings, build
-
-    with progress("compiling") as report:
-        given = {"globs": args.globs, "jobs": args.jobs, "cache": not args.no_cache, "glslc": args.glslc}
-        result = build(project, Settings(progress=report, **given | settings))
-    for warning in result.warnings:
-        print(warning._format("warning"), file=sys.stderr)
-    return result
+    parser.add_argument("--timeout", type=_seconds, default=60, metavar="S", help="for one case (default 60)")
 
 
 @contextlib.contextmanager
@@ -102,7 +126,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     cells = [list(header), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

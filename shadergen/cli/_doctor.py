@@ -2,16 +2,16 @@
 
 import argparse
 import textwrap
+from pathlib import Path
 from typing import Any
 
 from shadergen import toolchain
 from shadergen._errors import ShadergenError
 from shadergen._workers import Pool, WorkerLost
 from shadergen.cli._common import add_toolchain, print_json
-from shadergen.generate._cache import shared_folder
-from shadergen.generate._shaderc import Shaderc
-from shadergen.runtime._survey import inspect_device, system_devices
-from shadergen.tuning._radv import radv_driver
+from shadergen.generate import check_compiler, shared_folder
+from shadergen.runtime import DeviceChoice, inspect_device, system_devices
+from shadergen.tuning import radv_driver
 
 _SECONDS = 60
 _FETCH = "not installed; it is fetched on first use, or now with: shadergen toolchain install"
@@ -23,14 +23,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Fetches nothing. What is only not fetched yet is no fault."""
-    compiler, healthy = _compiler()
-    cpu, radv = toolchain.cpu_driver(fetch=False), radv_driver()
+    compiler, healthy = _compiler(args.toolchain)
+    cpu, radv = toolchain.cpu_driver(args.toolchain, fetch=False), radv_driver()
     with Pool(1) as pool:
         try:
-            count, system = pool.call(system_devices, None, _SECONDS), None
+            count, system = pool.call(system_devices, args.toolchain, _SECONDS), None
         except ShadergenError as error:
             count, system = 0, f"the driver {error}" if isinstance(error, WorkerLost) else str(error)
-        devices = [_device(pool, selector) for selector in [*map(str, range(count)), *["cpu"] * bool(cpu)]]
+        devices = [
+            _device(pool, DeviceChoice(selector, args.toolchain))
+            for selector in [*map(str, range(count)), *["cpu"] * bool(cpu)]
+        ]
     report = {
         "compiler": compiler,
         "cpu_driver": str(cpu.icd) if cpu else _FETCH,
@@ -48,22 +51,23 @@ def run(args: argparse.Namespace) -> int:
     return int(not healthy or any("problem" in device for device in devices))
 
 
-def _compiler() -> tuple[str, bool]:
-    if not (toolchain.own_prefix() or toolchain.COMPILER.installed):
+def _compiler(prefix: Path | None) -> tuple[str, bool]:
+    if not (toolchain.own_prefix(prefix) or toolchain.COMPILER.installed):
         return _FETCH, True
     try:
-        libraries = toolchain.compiler()
-        Shaderc(libraries.paths)
+        with Pool(1) as pool:  # a damaged library can crash the process that loads it
+            return pool.call(check_compiler, prefix, _SECONDS), True
+    except WorkerLost as lost:
+        return f"it {lost} while loading\n  run: shadergen toolchain install --force", False
     except ShadergenError as error:
         return str(error), False
-    return f"{libraries.name}\n  in {libraries.shaderc.parent}", True
 
 
-def _device(pool: Pool, selector: str) -> dict[str, Any]:
+def _device(pool: Pool, choice: DeviceChoice) -> dict[str, Any]:
     try:
-        return pool.call(inspect_device, selector, _SECONDS)
+        return pool.call(inspect_device, choice, _SECONDS)
     except WorkerLost as lost:
-        return {"selector": selector, "problem": f"the driver {lost}"}
+        return {"selector": choice.selector, "problem": f"the driver {lost}"}
 
 
 def _described(device: dict[str, Any]) -> str:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import tomli_w
 
-from shadergen._errors import BuildError, listed, shown
+from shadergen._errors import BuildError, counted, listed, shown
 from shadergen._files import write_atomically, write_new
-from shadergen.cli._common import counted, print_json
-from shadergen.spec._commands import read_commands
-from shadergen.spec._convert import convert
-from shadergen.spec._project import absolute
+from shadergen.cli._common import print_json
+from shadergen.importer import convert, read_commands
+from shadergen.spec import absolute
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,12 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shadergen._errors import SelectionError, suggest
+from shadergen._errors import SelectionError, counted, suggest
 from shadergen._values import described, label
-from shadergen.cli._common import add_device, add_project, counted, print_json, print_table, project_of, update
+from shadergen.cli._common import CommandProject, add_device, add_project, print_json, print_table
 from shadergen.manifest import Manifest, Variant
-from shadergen.spec._expand import Excluded
-from shadergen.spec._plan import plan
-from shadergen.spec._project import Project
-from shadergen.targets._target import Target
+from shadergen.spec import Excluded, ProjectLayout, plan
+from shadergen.targets import Target
 
 Entry = dict[str, Any]
 
@@ -37,14 +35,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project, target = project_of(args), _target(args)
+    command, target = CommandProject(args), _target(args)
+    project = command.layout
     document: dict[str, Any] = {}
     excluded: list[Excluded] | None = [] if args.excluded else None
     needs_build = target or args.sizes
     variants: Sequence[Any] = plan(project, args.globs, excluded) if args.excluded or not needs_build else ()
     entries = [_entry(variant, variant.kernel.name) for variant in variants]
     if needs_build:
-        result = update(args, project)
+        result = command.update()
         entries = [_entry(variant, variant.kernel) for variant in result.variants]
         for entry, variant in zip(entries, result.variants, strict=True) if args.sizes else ():
             entry.update(bytes=(project.out / variant.spirv).stat().st_size, module=variant.spirv)
@@ -70,15 +69,15 @@ def _entry(variant: Variant, kernel: str) -> Entry:
 
 def _target(args: argparse.Namespace) -> Target | None:
     if args.profile:
-        from shadergen.targets._profile import read_profile
+        from shadergen.targets import read_profile
 
         return read_profile(args.profile)
     if args.device:
         from shadergen._workers import Pool
-        from shadergen.verify._verify import find_target
+        from shadergen.runtime import DeviceChoice
 
         with Pool(1) as pool:
-            return find_target(pool, args.device)
+            return DeviceChoice(args.device, args.toolchain).describe(pool)
     return None
 
 
@@ -87,22 +86,33 @@ def _add_fit(
     variants: Sequence[Variant],
     manifest: Manifest,
     target: Target,
-    project: Project,
+    project: ProjectLayout,
     shape_class: str | None,
 ) -> None:
-    from shadergen.targets._fit import misfits
-    from shadergen.targets._select import best, ranked, requests
-    from shadergen.targets._tuned import FILE_NAME, read_winners, tuned_names
+    from shadergen.targets import (
+        TUNING_FILE,
+        best,
+        left_to_host,
+        ranked,
+        read_winners,
+        requests,
+        tuned_names,
+        unmet_requirements,
+    )
 
-    winners = read_winners(project.out / FILE_NAME)
+    winners = read_winners(project.out / TUNING_FILE)
     selected = set()
     for group in requests(manifest, manifest.variants).values():
         tuned = tuned_names(winners, target, shape_class, group)
         if chosen := best(manifest, ranked(manifest, group, target, shape_class, tuned), target):
             selected.add(chosen.name)
     for entry, variant in zip(entries, variants, strict=True):
-        reasons = misfits(manifest, variant, target)
+        reasons = unmet_requirements(manifest, variant, target)
         entry.update(runs=not reasons, reasons=reasons, selected=variant.name in selected)
+        if left_to_host(variant):
+            entry.update(
+                depends_on_host=variant.depends_on_host, condition=f"the host's constants set {left_to_host(variant)}"
+            )
 
 
 def _check_conditions(conditions: Sequence[tuple[str, list[str]]], entries: Sequence[Entry]) -> None:
@@ -161,7 +171,9 @@ def _print(document: dict[str, Any]) -> None:
     if "excluded" in document:
         summary += f", {len(document['excluded']):,} excluded"
     if "device" in document:
-        summary += f", of which {sum(entry['runs'] for entry in entries):,} run on {document['device']}"
+        depending = sum(entry["runs"] and "condition" in entry for entry in entries)
+        summary += f", of which {sum(entry['runs'] for entry in entries) - depending:,} run on {document['device']}"
+        summary += f", and {depending:,} may, depending on the host's constants" * bool(depending)
     print(summary)
 
 
@@ -173,5 +185,7 @@ def _row(entry: Entry) -> list[tuple[str, str]]:
         row.append(("bytes", f"{entry['bytes']:,}"))
     if "runs" in entry:
         fits = "yes, selected" if entry["selected"] else "yes"
+        if "condition" in entry:
+            fits = f"depends: {entry['condition']}" + ", selected" * entry["selected"]
         row.append(("runs", fits if entry["runs"] else "no: " + "; ".join(entry["reasons"])))
     return row

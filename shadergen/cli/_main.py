@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import traceback
@@ -9,9 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadergen import __version__
-from shadergen._errors import ShadergenError, shown, suggest
+from shadergen._errors import ShadergenError, formatted, shown, suggest
 from shadergen.cli._common import print_json
-from shadergen.toolchain import OWN_PREFIX
 
 # A command's module is imported only when it runs, which keeps the quick ones quick.
 COMMANDS = {
@@ -19,6 +19,7 @@ COMMANDS = {
     "list-variants": "list the variants, and which of them a device would run",
     "show": "print a variant's GLSL, disassembly or interface",
     "verify": "run every variant's cases, on a device or emulated",
+    "cases": "write a first cases file for a kernel, from its interface",
     "report": "merge results into one HTML page or JUnit file",
     "bench": "time variants on a device",
     "tune": "find the fastest variants on a device, for the loader to use",
@@ -58,13 +59,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     command.set_defaults(run=module.run, usage_error=command.error)
     module.configure(command)
-    args = command.parse_intermixed_args(argv[1:])
-    if getattr(args, "toolchain", None):
-        os.environ[OWN_PREFIX] = os.path.abspath(args.toolchain)  # workers inherit it
-    return args
+    return command.parse_intermixed_args(argv[1:])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's text
     args = parse(sys.argv[1:] if argv is None else argv)
     try:
         try:
@@ -78,9 +79,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             place = f": {shown(error.filename2 or error.filename)}" if error.filename else ""
             raise ShadergenError(f"{error.strerror or error}{place}") from None
     except ShadergenError as error:
-        print(error._format("error"), file=sys.stderr)
+        print(formatted(error), file=sys.stderr)
         if args.json:
-            print_json({"error": error._format("error")})
+            print_json({"error": formatted(error)})
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

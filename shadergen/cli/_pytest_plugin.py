@@ -25,21 +25,26 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
 
 class _Variants(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
-        from shadergen import ShadergenError
+        from shadergen._errors import ShadergenError
         from shadergen._workers import Pool
-        from shadergen.cli._common import project_of, update
-        from shadergen.cli._main import parse
+        from shadergen.cli import _verify
+        from shadergen.cli._common import CommandProject
+        from shadergen.verify import VerifyOptions
 
-        self.args: argparse.Namespace = parse(["verify", *shlex.split(self.config.option.shadergen_args)])
+        parser = argparse.ArgumentParser("--shadergen-args", allow_abbrev=False)
+        parser.add_argument("--json", action="store_true")
+        parser.set_defaults(usage_error=parser.error)
+        _verify.configure(parser)
+        self.args = parser.parse_intermixed_args(shlex.split(self.config.option.shadergen_args))
+        self.project, self.options = CommandProject(self.args), VerifyOptions(**_verify.flags_of(self.args))
         try:
-            self.project = project_of(self.args)
-            result = update(self.args, self.project)
+            self.built, variants = self.project.built()
         except ShadergenError as error:
             raise self.CollectError(str(error)) from None
-        self.manifest, self.pool = result.manifest, Pool(self.args.jobs)
+        self.pool = Pool(self.args.jobs)
         self.config.add_cleanup(self.pool.__exit__)
         share, shares = self.args.shard
-        for variant in result.variants[share - 1 :: shares]:
+        for variant in variants[share - 1 :: shares]:
             yield _VariantTest.from_parent(self, name=variant.name, variant=variant)
 
 
@@ -49,17 +54,17 @@ class _VariantTest(pytest.Item):
         self._variant = variant
 
     def runtest(self) -> None:
-        from shadergen.cli._verify import verified
-
         owner = self.parent
         assert isinstance(owner, _Variants)
-        (result,) = verified(owner.args, owner.project, owner.manifest, [self._variant], owner.pool).variants
+        (result,) = owner.project.verified(owner.built, [self._variant], owner.options, owner.pool).variants
         replays = "".join(f"\nreplay: {run.replay}" for run in result.runs if run.replay)
         if result.status == "failed" or (owner.args.strict and not result.complete):
-            pytest.fail(result.reason + replays, pytrace=False)
+            pytest.fail("\n".join([result.reason, *map(str, result.findings)]) + replays, pytrace=False)
+        for finding in result.findings:
+            self.warn(pytest.PytestWarning(str(finding)))
         if result.status == "advisory":
             pytest.xfail(result.reason)
-        if result.status != "passed":
+        if result.status not in ("passed", "checked"):
             pytest.skip(result.reason)
 
     def reportinfo(self) -> tuple[str, int, str]:

@@ -4,13 +4,12 @@ import argparse
 import statistics
 import sys
 
-from shadergen._errors import shown
+from shadergen._errors import counted, shown
 from shadergen._workers import Pool
-from shadergen.cli._common import add_cases, add_project, counted, print_json, print_table, progress, project_of, update
-from shadergen.targets._tuned import FILE_NAME
-from shadergen.tuning._bench import Bench
-from shadergen.tuning._tune import Tuning, tune
-from shadergen.verify._verify import Options
+from shadergen.cli._common import CommandProject, add_cases, add_project, print_json, print_table, progress
+from shadergen.targets import TUNING_FILE
+from shadergen.tuning import Bench, Tuning, tune
+from shadergen.verify import VerifyOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +18,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project = project_of(args)
-    result = update(args, project)
-    options = Options(args.device, emulate=False, seed=args.seed, timeout=args.timeout)
+    built, variants = CommandProject(args).built()
+    options = VerifyOptions(args.device, emulate=False, seed=args.seed, timeout=args.timeout)
     with Pool(1) as pool, progress("tuning") as report:
-        tuning = tune(
-            Bench(result.manifest, project.out, project.kernel_files(), options, pool), result.variants, report
-        )
+        tuning = tune(Bench(built, options, pool), variants, report)
     if args.json:
         print_json(tuning)
     else:
-        _print(tuning, shown(project.out / FILE_NAME))
+        _print(tuning, shown(built.folder / TUNING_FILE))
     if not tuning.choices:
         print("error: no variant both passed its cases and ran, so nothing was tuned", file=sys.stderr)
     return int(not tuning.choices or bool(tuning.failed))

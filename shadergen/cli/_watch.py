@@ -4,38 +4,41 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import watchfiles
 
-from shadergen._errors import ShadergenError
+from shadergen._errors import ShadergenError, formatted
 from shadergen._files import file_sha256
 from shadergen._workers import Pool
-from shadergen.cli._common import project_of
-from shadergen.generate._build import Result, warm_up
+from shadergen.cli._common import CommandProject
+from shadergen.generate import BuildResult, warm_up
 from shadergen.manifest import Variant
-from shadergen.spec._project import Project, absolute
+from shadergen.spec import absolute
 
 _QUIET_MS = 20  # an editor's save is several events
 _IDLE_MS = 1000
 
 
-def watch(args: argparse.Namespace, build_once: Callable[..., Result]) -> int:
+def watch(args: argparse.Namespace, build_once: Callable[..., BuildResult]) -> int:
     with Pool(args.jobs) as pool:
         session = _Session(args, build_once, pool)
         session.rebuild()
-        warm_up(pool, args.glslc)
+        warm_up(pool, CommandProject(args).build_options)
         print("watching; Ctrl-C stops", file=sys.stderr)
         while True:
             session.follow()
 
 
 class _Session:
-    def __init__(self, args: argparse.Namespace, build_once: Callable[..., Result], pool: Pool) -> None:
+    def __init__(self, args: argparse.Namespace, build_once: Callable[..., BuildResult], pool: Pool) -> None:
         self._args, self._build_once, self._pool = args, build_once, pool
-        self._project = project_of(args)
+        self._command = CommandProject(args)
+        self._project = self._command.layout
         self._inputs: set[str] = set()
-        self._verified: dict[str, tuple[Variant, str | None]] = {}
+        self._verified: dict[str, tuple[object, ...]] = {}
+        self._cases_read: dict[str, set[str]] = {}  # by kernel
         self._stamp = self._stamps()
 
     def _folders(self) -> set[Path]:
@@ -75,23 +78,30 @@ class _Session:
     def rebuild(self) -> None:
         before = self._stamps()
         try:
-            self._project = project_of(self._args)
-            result = self._build_once(self._args, self._project, pool=self._pool, looked_at=self._inputs)
+            self._project = self._command.layout
+            result = self._build_once(self._args, self._command, pool=self._pool, looked_at=self._inputs)
             if self._args.verify:
-                self._verify(self._project, result)
+                self._verify(result)
         except ShadergenError as error:
-            print(error._format("error"), file=sys.stderr, flush=True)
+            print(formatted(error), file=sys.stderr, flush=True)
         except OSError as error:
             print(f"error: {error}", file=sys.stderr, flush=True)
         # A file saved during the build keeps its earlier stamp, and so is seen to differ.
         self._stamp = self._stamps() | before
 
-    def _verify(self, project: Project, result: Result) -> None:
-        from shadergen.cli._verify import print_outcome, verified
+    def _verify(self, result: BuildResult) -> None:
+        from shadergen.cli._outcome import print_outcome
+        from shadergen.verify import VerifyOptions
 
-        cases = {name: file_sha256(path.with_suffix(".py")) for name, path in project.kernel_files().items()}
-        now = {variant.name: (variant, cases[variant.kernel]) for variant in result.variants}
-        if changed := [state[0] for name, state in now.items() if self._verified.get(name) != state]:
+        built, variants = self._command.built(result)
+        options, hashed = VerifyOptions(self._args.device, files_read=self._cases_read), cache(file_sha256)
+
+        def state(variant: Variant) -> tuple[object, ...]:
+            files = {str(built.source(variant, options).path), *self._cases_read.get(variant.kernel, ())}
+            self._inputs.update(files)
+            return variant, built.manifest.kernels[variant.kernel], {path: hashed(path) for path in files}
+
+        if changed := [variant for variant in variants if self._verified.get(variant.name) != state(variant)]:
             with Pool(self._args.jobs) as pool:  # new workers, to read the cases files afresh
-                print_outcome(verified(self._args, project, result.manifest, changed, pool))
-        self._verified = now
+                print_outcome(self._command.verified(built, changed, options, pool))
+        self._verified = {variant.name: state(variant) for variant in variants}

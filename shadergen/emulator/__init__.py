@@ -1,5 +1,28 @@
-"""Executes SPIR-V in NumPy at any subgroup width. Private.
+"""Executes SPIR-V in NumPy at any subgroup width, and checks it as it runs. Other packages may use the names below.
 
-Invocations are the lanes of arrays, many workgroups at a time. To add an instruction, register a
-handler in the module of `instructions/` where it belongs.
+A module is decoded (`_program`), lowered to Python closures (`_lowering` and `instructions/`), then executed
+(`_machine`). Execution announces what it does (`_events`), and the files of `checkers/` listen.
 """
+
+from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report, emulate
+from shadergen.emulator._errors import OverBudget, Unsupported
+from shadergen.emulator._events import Fault
+from shadergen.emulator._floats import Deviation
+from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource, Storage
+from shadergen.emulator._support import require_support
+
+__all__ = [
+    "ADDRESS_STEP",
+    "DEFAULT_STEPS",
+    "Deviation",
+    "Dispatch",
+    "EmulatorOptions",
+    "Fault",
+    "OverBudget",
+    "Report",
+    "Resource",
+    "Storage",
+    "Unsupported",
+    "emulate",
+    "require_support",
+]

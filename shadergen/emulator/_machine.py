@@ -1,114 +1,167 @@
-"""Runs one batch of workgroups through a program's control flow, with exact active masks."""
+"""Runs a batch of workgroups through lowered code, with exact active masks."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergen.emulator._faults import Fault
+from shadergen.emulator._events import Faults, Listener, Origin
+from shadergen.emulator._floats import Deviation
 from shadergen.emulator._lanes import Batch, Mask
-from shadergen.emulator._program import Block, Program
-from shadergen.emulator._races import Races
-from shadergen.emulator._values import POISON, Array, Value, dtype_of, merge
-from shadergen.spirv._types import Type
+from shadergen.emulator._memory import Memory
+from shadergen.emulator._pointers import Allocation
+from shadergen.emulator._values import Array, Partial, Value, bits_of, data_of, merge, origin_of, whole_lanes
+
+Registers = list[Value]  # by id
+Step = Callable[[Registers, "Machine"], Value]
+UNWRITTEN_LOCAL = "a local variable that was never written"
+
+
+class Edge(NamedTuple):
+    position: int
+    phi_values: list[int]
+
+
+class Code(NamedTuple):
+    """A lowered block."""
+
+    phis: list[tuple[int, bool]]  # each one's result, and whether lanes carry it out of a loop
+    steps: list[tuple[int, Step, Sequence[int]]]  # each one's result, and the results that it is the last to need
+    leave: Callable[[Registers, "Machine"], Sequence[tuple[Edge | None, Mask]]]  # None returns from the function
+    returned: int  # the id of the value that it returns, or 0
+    site: int
+
+
+class Routine(NamedTuple):
+    """A lowered function. Its blocks go by their position in structured order."""
+
+    parameters: list[int]
+    blocks: Mapping[int, Code]
 
 
 class OutOfSteps(Exception):
     """`lane` is one that was still running."""
 
-    def __init__(self, lane: int) -> None:
-        self.lane = lane
+    def __init__(self, lane: int, site: int) -> None:
+        self.lane, self.site = lane, site
+
+
+class Announcer:
+    """Has an attribute for each method of `Listener`, which calls the listeners that override it."""
+
+    def __init__(self, listeners: Sequence[Listener]) -> None:
+        for name, default in vars(Listener).items():
+            if not name.startswith("_"):
+                methods = [getattr(one, name) for one in listeners if getattr(type(one), name) is not default]
+                setattr(self, name, methods[0] if len(methods) == 1 else self._each(methods))
+
+    @staticmethod
+    def _each(methods: list[Any]) -> Callable[..., None]:
+        def announce(*event: object) -> None:
+            for method in methods:
+                method(*event)
+
+        return announce
+
+
+@dataclass
+class Record:
+    """What a dispatch accumulates over all its batches."""
+
+    faults: Faults = field(default_factory=Faults)
+    origins: dict[Origin, int] = field(default_factory=dict)  # numbered from 1
+    sensitive: dict[Deviation, int] = field(default_factory=dict)  # those that could change a value, with a site
+    scanned: set[object] = field(default_factory=set)  # the buffers and types that were searched for denormals
+    printed: list[str] = field(default_factory=list)
 
 
 class Machine:
     def __init__(
-        self,
-        program: Program,
-        batch: Batch,
-        values: dict[int, Value],
-        names: dict[int, str],
-        *,
-        inexact: bool,
-        poison: bytes = POISON,
+        self, batch: Batch, registers: Registers, record: Record, announce: Listener, addressed: Sequence[Allocation]
     ) -> None:
-        self.program, self.types, self.batch = program, program.types, batch
-        self.values, self.names, self.inexact = values, names, inexact
+        self.batch, self.registers, self.record, self.announce = batch, registers, record, announce
+        self.addressed = addressed
+        self.shared: list[Memory] = []
         self.mask = batch.everyone
-        self.alive = self.mask.count  # the lanes that have not left `main`
-        self.races: list[Races] = []
-        self.poison, self.met_poison = poison, False  # for unwritten shared memory and inactive lanes
+        self.alive = self.mask.count  # the lanes that have not left the entry point
         self.steps = self.step_limit = 0
         self.surcharge = 0  # for instructions that cost as much as many steps
+        self.computing = 0  # the id of the result that is being computed
 
-    def length(self, type: Type) -> int:
-        """How many parts a composite has."""
-        return len(type.parts) if type.kind == "struct" else type.count or int(self.values[type.length][0])
+    def origin(self, site: int, what: str, name: str = "") -> Array:
+        origins = self.record.origins
+        return np.uint16(origins.setdefault(Origin(site, what, name), min(len(origins) + 1, 0xFFFF)))
 
-    def filled(self, type: Type, scalar: Callable[[np.dtype[np.generic]], Array]) -> Value:
-        if type.kind == "struct":
-            return tuple(self.filled(part, scalar) for part in type.parts)
-        return (self.filled(type.element, scalar),) * self.length(type) if type.parts else scalar(dtype_of(type))
+    def partial(self, data: Array, bits: Array, origin: Array) -> Value:
+        """A Partial, unless every active lane is defined. The others' values are never looked at."""
+        if np.count_nonzero(bits) and (self.mask.full or np.count_nonzero((bits != 0) & self.mask.bits)):
+            return Partial(data, bits, origin)
+        return data
+
+    def read_at(self, value: Partial, site: int, what: str = UNWRITTEN_LOCAL, name: str = "") -> Value:
+        """`value`, as an instruction reads it. The first to read what was never written is its origin."""
+        if self.partial(value.data, value.bits, value.origin) is value.data:
+            return value.data
+        if np.count_nonzero(value.origin) == value.origin.size:
+            return value
+        return value.born_at(self.origin(site, what, name))
+
+    def undefine(self, value: Value, lanes: Array, site: int, what: str) -> Value:
+        """`value`, undefined in the marked lanes. What was undefined before keeps its origin."""
+        if not self.mask.any(lanes):
+            return value
+        data, before = data_of(value), bits_of(value)
+        origin = np.where(before != 0, origin_of(value), self.origin(site, what))
+        return Partial(data, before | whole_lanes(lanes, data.itemsize), origin)
+
+    def deciding(self, value: Value, site: int, what: str) -> Array:
+        """The data of a value that picks an address or a branch."""
+        if type(value) is Partial and type(value := self.read_at(value, site)) is Partial:
+            self.announce.decides(site, self.mask, what, value)
+            return value.data
+        return value
 
     def written(self, new: Value, old: Value) -> Value:
         """`new` in the active lanes, and `old` in any other that could still look."""
         return new if old is None or self.mask.count == self.alive else merge(self.mask.bits, new, old)
 
-    def call(self, id: int, arguments: Sequence[Value]) -> Value:
-        function, values, caller = self.program.functions[id], self.values, self.mask
-        values.update(zip(function.parameters, arguments, strict=True))
-        # By block position: each group of lanes that has arrived, and what they bring for its phis.
-        waiting: dict[int, list[tuple[Mask, Value]]] = {0: [(caller, ())]}
+    def call(self, routine: Routine, arguments: Sequence[Value], *, is_entry: bool = False) -> Value:
+        registers, caller = self.registers, self.mask
+        for id, argument in zip(routine.parameters, arguments, strict=True):
+            registers[id] = argument
+        # By block position: the lanes that have arrived, and what they bring for its phis.
+        waiting: dict[int, tuple[Mask, Value]] = {0: (caller, ())}
         positions, result = [0], None
         while positions:
-            block = function.blocks[heapq.heappop(positions)]
-            self._run(block, waiting.pop(block.position))
-            last = block.terminator
-            if last.op == "OpReturnValue":
-                result = self.written(values[last.args[0]], result)
-            elif last.op == "OpReturn" and id == self.program.module.entry:
-                self.alive -= self.mask.count
-            elif last.op == "OpUnreachable":
-                raise Fault(f"{self.batch.who(self.mask.lanes[0])} reached code that is marked unreachable")
-            for label, mask in self._branches(block):
-                target = self.program.blocks[label]
-                if target.position not in waiting:
-                    waiting[target.position] = []
-                    heapq.heappush(positions, target.position)
-                waiting[target.position].append((mask, tuple([values[v] for v in target.incoming[block.label]])))
+            position = heapq.heappop(positions)
+            code = routine.blocks[position]
+            self._run(code, *waiting.pop(position))
+            for edge, mask in code.leave(registers, self):
+                if edge is None:
+                    result = self.written(registers[code.returned], result) if code.returned else None
+                    self.alive -= mask.count * is_entry
+                    continue
+                brought = tuple([registers[id] for id in edge.phi_values])
+                if earlier := waiting.get(edge.position):
+                    waiting[edge.position] = earlier[0] | mask, merge(mask.bits, brought, earlier[1])
+                else:
+                    waiting[edge.position] = mask, brought
+                    heapq.heappush(positions, edge.position)
         self.mask = caller
         return result
 
-    def _run(self, block: Block, arrivals: list[tuple[Mask, Value]]) -> None:
-        values, escaping = self.values, self.program.escaping
-        mask, brought = arrivals[0]
-        for other, theirs in arrivals[1:]:
-            brought = merge(other.bits, theirs, brought)
-            mask = Mask(mask.bits | other.bits, mask.count + other.count)
+    def _run(self, code: Code, mask: Mask, brought: Value) -> None:
+        registers = self.registers
         self.mask = mask
-        self.steps += len(block.body) + len(block.phis)
+        self.steps += len(code.steps) + len(brought) + 1
         if self.steps + self.surcharge > self.step_limit:
-            raise OutOfSteps(mask.lanes[0])
-        for phi, value in zip(block.phis, brought, strict=True):
-            values[phi.result] = self.written(value, values.get(phi.result)) if phi.result in escaping else value
-        for i, handler, dead in block.steps:
-            value = handler(self, i)
-            values[i.result] = self.written(value, values.get(i.result)) if i.result in escaping else value
+            raise OutOfSteps(int(mask.lanes[0]), code.site)
+        for (result, escapes), value in zip(code.phis, brought, strict=False):
+            registers[result] = self.written(value, registers[result]) if escapes else value
+        for result, step, dead in code.steps:
+            self.computing = result
+            registers[result] = step(registers, self)
             for id in dead:
-                values[id] = None
-
-    def _branches(self, block: Block) -> Iterator[tuple[int, Mask]]:
-        op, _, _, args = last = block.terminator
-        if op == "OpBranch":
-            yield args[0], self.mask
-        elif op == "OpBranchConditional":
-            for label, mask in zip(args[1:3], self.mask.split(self.values[args[0]]), strict=True):
-                if mask:
-                    yield label, mask
-        elif op == "OpSwitch":
-            rest: Mask | None = self.mask
-            for value, label in self.program.switch_cases(last):
-                taken, rest = rest.split(self.values[args[0]] == value) if rest else (None, None)
-                if taken:
-                    yield label, taken
-            if rest:
-                yield args[1], rest
+                registers[id] = None

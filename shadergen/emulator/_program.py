@@ -1,50 +1,26 @@
-"""Prepares a module for execution: its blocks in structured order, each instruction with its handler."""
+"""Decodes a module's control flow: its blocks in structured order, and how long each result lives."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
-import shadergen.emulator.instructions  # noqa: F401 (registers the handlers)
-from shadergen.emulator._faults import Unsupported
-from shadergen.emulator._registry import HANDLERS, Handler
-from shadergen.spirv._interface import indexed
-from shadergen.spirv._module import Instruction, Module, enum_name, op_name, string
-from shadergen.spirv._types import read_types
+from shadergen.spirv import Instruction, Module, enum_name, string
 
 TERMINATORS = {"OpBranch", "OpBranchConditional", "OpSwitch", "OpReturn", "OpReturnValue", "OpUnreachable"}
-_STRUCTURE = {
-    "OpFunction",
-    "OpFunctionParameter",
-    "OpFunctionEnd",
-    "OpLabel",
-    "OpPhi",
-    "OpLoopMerge",
-    "OpSelectionMerge",
-}
-_IGNORED = {"OpLine", "OpNoLine", "OpNop", "OpExtInstWithForwardRefsKHR"}
-_TYPES = {"scalar", "vector", "matrix", "array", "runtime_array", "struct", "pointer", "OpTypeVoid", "OpTypeFunction"}
-# These change what instructions mean that we would otherwise take for known.
-_REFUSED_CAPABILITIES = {
-    "VariablePointers", "VariablePointersStorageBuffer", "PhysicalStorageBufferAddresses",
-    "WorkgroupMemoryExplicitLayoutKHR", "RoundingModeRTZ", "DenormFlushToZero", "GroupNonUniformPartitionedEXT",
-}  # fmt: skip
+_IGNORED = {"OpNop", "OpExtInstWithForwardRefsKHR", "OpFunctionEnd", "OpAssumeTrueKHR"}
+PRINTF = "DebugPrintf"
 
 
-@dataclass
+@dataclass(eq=False)
 class Block:
     label: int
     phis: list[Instruction] = field(default_factory=list)
-    body: list[Instruction] = field(default_factory=list)
+    body: list[Instruction] = field(default_factory=list)  # it ends with the terminator
     merge: Instruction | None = None
-    # Each instruction, its handler, and the values that nothing needs after it.
-    steps: list[tuple[Instruction, Handler, list[int]]] = field(default_factory=list)
     # By predecessor's label: the id that each phi takes from it.
     incoming: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    last_uses: dict[int, list[int]] = field(default_factory=dict)  # by site: the results that nothing needs after it
     position: int = 0
-
-    @property
-    def terminator(self) -> Instruction:
-        return self.body[-1]
 
 
 @dataclass
@@ -54,47 +30,34 @@ class Function:
 
 
 class Program:
+    """An extended instruction goes by its own name here, such as "GLSL.Fma", and has only its own operands."""
+
     def __init__(self, spirv: bytes) -> None:
         self.module = module = Module(spirv)
-        self.types = read_types(module)
         self._sets = {i.result: string(i.args) for i in module.by_op["OpExtInstImport"]}
-        body = [decoded for i in module.bodies() if (decoded := self._decode(i))]
-        self.ops = {i.op for i in body}
-        self._refuse_unknown(body)
-        self._type_of = {i.result: i.type for i in (*module.declared.values(), *body)}
         self.blocks: dict[int, Block] = {}
         self.functions: dict[int, Function] = {}
-        self._split(body)
+        self._split()
         # Results that lanes carry out of a loop, while others go round again and overwrite them.
         self.escaping: set[int] = set()
         self.lasting: list[int] = []  # the types of the results that outlive their block
+        self.used: set[int] = set()
+        self.may_spin = False  # a loop depends on an atomic's result, and so may wait for another invocation
         for function in self.functions.values():
             function.blocks = self._structured_order(function.blocks[0])
-            self._analyse(function)
-        own = module.variables("Workgroup", "Private") + [i for i in body if i.op == "OpVariable"]
-        self.nameable = [variable.result for variable in indexed(module, own)]
-        self.variables = own
+            self._find_lifetimes(function)
 
-    def _decode(self, i: Instruction) -> Instruction | None:
+    def _renamed(self, i: Instruction) -> Instruction | None:
         if i.op != "OpExtInst":
             return None if i.op in _IGNORED else i
-        if (name := self._sets[i.args[0]]).startswith("NonSemantic."):
-            return None
+        name = self._sets[i.args[0]]
+        if name.startswith("NonSemantic."):
+            return i._replace(op=PRINTF, args=i.args[2:]) if name == "NonSemantic.DebugPrintf" else None
         op = f"GLSL.{enum_name('GLSL', i.args[1])}" if name == "GLSL.std.450" else f"{name} instruction {i.args[1]}"
         return i._replace(op=op, args=i.args[2:])
 
-    def _refuse_unknown(self, body: list[Instruction]) -> None:
-        module = self.module
-        ops = [i.op for i in body] + [op_name(i.args[0]) for i in module.by_op["OpSpecConstantOp"]]
-        unknown = [op for op in ops if op not in HANDLERS and op not in TERMINATORS and op not in _STRUCTURE]
-        unknown += [type.kind for type in self.types.values() if type.kind not in _TYPES]
-        unknown += [f"the capability {name}" for name in module.capabilities if name in _REFUSED_CAPABILITIES]
-        unknown += ["the decoration FPRoundingMode" for d in module.decorations.values() if "FPRoundingMode" in d]
-        if unknown:
-            raise Unsupported(f"the emulator does not implement {unknown[0]}")
-
-    def _split(self, body: list[Instruction]) -> None:
-        for i in body:
+    def _split(self) -> None:
+        for i in filter(None, map(self._renamed, self.module.body)):
             if i.op == "OpFunction":
                 function = self.functions[i.result] = Function()
             elif i.op == "OpFunctionParameter":
@@ -108,26 +71,19 @@ class Program:
                     block.incoming[predecessor].append(value)
             elif i.op in ("OpLoopMerge", "OpSelectionMerge"):
                 block.merge = i
-            elif i.op != "OpFunctionEnd":
+            else:
                 block.body.append(i)
-
-    def switch_cases(self, switch: Instruction) -> list[tuple[int, int]]:
-        """Each case's value, unsigned, and its label."""
-        bits = self.types[self._type_of[switch.args[0]]].bits
-        step, words = 3 if bits == 64 else 2, switch.args[2:]
-        cases = (words[at : at + step] for at in range(0, len(words), step))
-        return [((case[0] | case[-2] << 32) % 2**bits, case[-1]) for case in cases]
 
     def _successors(self, block: Block) -> list[int]:
         """The merge block first and the continue target next, so that a depth-first walk ends with them."""
-        last, merge = block.terminator, block.merge
-        ends = merge.args[: 2 if merge.op == "OpLoopMerge" else 1] if merge else ()
+        last, merge = block.body[-1], block.merge
+        ends = merge.ids if merge else ()
         if last.op == "OpSwitch":
-            return [*ends, last.args[1], *(label for _, label in self.switch_cases(last))]
+            return [*ends, last.args[1], *(label for _, label in self.module.switch_cases(last))]
         return [*ends, *{"OpBranch": last.args, "OpBranchConditional": last.args[1:3]}.get(last.op, ())]
 
     def _structured_order(self, entry: Block) -> list[Block]:
-        """Always running the earliest block that has lanes waiting reconverges them as soon as can be."""
+        """In this order, always running the earliest block that has lanes waiting reconverges them at once."""
         finished, seen = [], {entry.label}
         path = [(entry, iter(self._successors(entry)))]
         while path:
@@ -141,35 +97,71 @@ class Program:
             block.position = position
         return finished[::-1]
 
-    def _analyse(self, function: Function) -> None:
-        """Any operand word may be an id. Taking a literal for one only keeps a value longer."""
+    def _find_lifetimes(self, function: Function) -> None:
+        operands = {i.site: i.ids for block in function.blocks for i in block.body}
         last_block: dict[int, int] = defaultdict(int)
-        leaving: set[int] = set()
+        leaving: set[int] = set()  # read by a terminator or a phi, and so after the block's last instruction
         for block in function.blocks:
-            for id in (id for i in block.body for id in i.args):
-                last_block[id] = block.position
-            leaving.update(block.terminator.args)
+            last_block.update((id, block.position) for i in block.body for id in operands[i.site])
+            leaving.update(operands[block.body[-1].site])
         for block in function.blocks:
             for predecessor, ids in block.incoming.items():
                 leaving.update(ids)
                 for id in ids:
                     last_block[id] = max(last_block[id], self.blocks[predecessor].position)
+        self.used.update(last_block)
         loop_ends: list[int] = []
         for block in function.blocks:
             loop_ends = [end for end in loop_ends if end > block.position]
             if block.merge and block.merge.op == "OpLoopMerge":
                 loop_ends.append(self.blocks[block.merge.args[0]].position)
             results = {i.result: i for i in (*block.phis, *block.body) if i.result}
-            self.escaping.update(id for id in results if loop_ends and last_block[id] >= loop_ends[-1])
+            if loop_ends:
+                self.escaping.update(id for id in results if last_block[id] >= loop_ends[-1])
+            if loop_ends or len(self.functions) > 1:
+                self.may_spin |= any(i.op.startswith("OpAtomic") and id in self.used for id, i in results.items())
             local = {id for id in results if last_block[id] <= block.position and id not in leaving}
             self.lasting += [i.type for id, i in results.items() if id not in local]
             for i in reversed(block.body[:-1]):
-                dead = local.intersection(i.args) - {i.result}
-                local -= dead
-                block.steps.append((i, HANDLERS[i.op], list(dead)))
-            block.steps.reverse()
+                if dead := local.intersection(operands[i.site]):
+                    local -= dead
+                    block.last_uses[i.site] = list(dead)
+
+    def variable_behind(self, pointer: int) -> int | None:
+        """The variable that a pointer or image comes from, unless that is decided at run time."""
+        while (i := self.module.definitions[pointer]).op != "OpVariable":
+            is_image = i.op == "OpLoad" and self.module.types[i.type].kind == "image"
+            if not (is_image or i.op.endswith("AccessChain") or i.op in ("OpCopyObject", "OpImageTexelPointer")):
+                return None
+            pointer = i.args[0]
+        return pointer
+
+    @cached_property
+    def first_guesses(self) -> set[int]:
+        """The sites of the plain loads whose value a compare-and-swap then checks."""
+        module, sites, seen = self.module, set(), set()
+        pending = [i.args[5] for i in module.body_by_op["OpAtomicCompareExchange"]]
+        while pending:
+            if (i := module.definitions[pending.pop()]).result not in seen:
+                seen.add(i.result)
+                if i.op in ("OpPhi", "OpBitcast", "OpCopyObject"):
+                    pending += i.args[::2]
+                elif i.op == "OpLoad" and module.type_of(i.args[0]).storage == "Function":
+                    pending += [store.args[1] for store in module.body_by_op["OpStore"] if store.args[0] == i.args[0]]
+                elif i.op == "OpLoad":
+                    sites.add(i.site)
+        return sites
+
+    @cached_property
+    def written(self) -> set[int | None]:
+        """The variables that the module writes. It holds None if some write's target is decided at run time."""
+        stores = ("OpStore", "OpCopyMemory", "OpImageWrite", "OpCooperativeMatrixStoreKHR", "OpAtomic")
+        targets = [i.args[0] for i in self.module.body if i.op.startswith(stores) and i.op != "OpAtomicLoad"]
+        targets += [i.args[1] for b in self.blocks.values() for i in b.body if i.op in ("GLSL.Modf", "GLSL.Frexp")]
+        own = ("Function", "Private", "Workgroup")
+        return {self.variable_behind(id) for id in targets if self.module.type_of(id).storage not in own}
 
 
-@lru_cache(maxsize=4)
-def prepared(spirv: bytes) -> Program:
+@lru_cache(maxsize=8)
+def decoded(spirv: bytes) -> Program:
     return Program(spirv)

@@ -1,1 +1,33 @@
-"""Renders, compiles, caches and emits. Private."""
+"""Renders, compiles, caches and emits. Other packages may use the names below."""
+
+from typing import TYPE_CHECKING
+
+from shadergen._faces import on_first_use
+
+if TYPE_CHECKING:
+    from shadergen.generate._build import BuildOptions, BuildResult, build, warm_up
+    from shadergen.generate._cache import Cache, parse_size, shared_folder, size_cap
+    from shadergen.generate._debug import DebugBuild, debug_builds
+    from shadergen.generate._depfile import depfile_text
+    from shadergen.generate._emit import LANGUAGES
+    from shadergen.generate._inspect import check_compiler, disassemble, rendered_source
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "LANGUAGES",
+    "BuildOptions",
+    "BuildResult",
+    "Cache",
+    "DebugBuild",
+    "build",
+    "check_compiler",
+    "debug_builds",
+    "depfile_text",
+    "disassemble",
+    "parse_size",
+    "rendered_source",
+    "shared_folder",
+    "size_cap",
+    "warm_up",
+]

@@ -1,4 +1,4 @@
-"""Brings an output folder up to date. The unit of staleness is a kernel; that of compiling, a text."""
+"""Rebuilds the kernels whose inputs changed. Identical sources compile once."""
 
 import contextlib
 import os
@@ -9,22 +9,27 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from shadergen import manifest as manifests
-from shadergen import toolchain
+from shadergen import manifest as manifests, toolchain
+from shadergen._built import encode_manifest
 from shadergen._errors import ShadergenError
-from shadergen._files import sha256
+from shadergen._files import relative_path, sha256
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import Compiler
 from shadergen.generate._output import MANIFEST, Output, State
 from shadergen.generate._stale import LastBuild, files_of, generator_identity
 from shadergen.manifest import Manifest, Variant
-from shadergen.spec._expand import Planned
-from shadergen.spec._kernel import shader_candidates
-from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches
-from shadergen.spec._project import Project
-from shadergen.targets._fit import misfits
-from shadergen.targets._select import request_of, require_coverage
-from shadergen.targets._target import Target
+from shadergen.spec import (
+    Named,
+    Planned,
+    ProjectLayout,
+    candidates,
+    check_globs,
+    check_unique,
+    expand_kernels,
+    matches,
+    shader_candidates,
+)
+from shadergen.targets import Target, request_of, require_coverage, unmet_requirements
 
 if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the process pool
     from shadergen._workers import Pool
@@ -32,11 +37,12 @@ if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the proc
 
 
 @dataclass(frozen=True)
-class Settings:
+class BuildOptions:
     globs: Sequence[str] = ()
     jobs: int | None = None
     cache: bool = True
     glslc: Path | None = None
+    toolchain: Path | None = None
     profiles: Sequence[Target] = ()  # if any, keep only what one of them can run
     required: Sequence[Target] = ()  # fail unless each can run every kernel
     emit: Mapping[str, int] = field(default_factory=dict)  # language, and how many files; 0 for "by size"
@@ -46,7 +52,7 @@ class Settings:
 
 
 @dataclass
-class Result:
+class BuildResult:
     manifest: Manifest
     variants: list[Variant]  # those that the globs match
     inputs: dict[str, bool]  # every path that was looked at, and whether a file was there
@@ -56,45 +62,45 @@ class Result:
     warnings: list[ShadergenError] = field(default_factory=list)
 
 
-def find_compiler(glslc: Path | None) -> Compiler:
+def find_compiler(glslc: Path | None, prefix: Path | None = None) -> Compiler:
     if glslc:
         from shadergen.generate._glslc import glslc_compiler
 
         return glslc_compiler(glslc)
-    libraries = toolchain.compiler()
+    libraries = toolchain.compiler(prefix)
     return Compiler(libraries.name, libraries.identity(), libraries.paths)
 
 
-def warm_up(pool: "Pool", glslc: Path | None) -> None:
+def warm_up(pool: "Pool", options: BuildOptions) -> None:
     """Start every worker and have it load the compiler, ahead of the first edit."""
     from shadergen._limits import COMPILE_SECONDS
     from shadergen.generate import _compile, _worker  # noqa: F401 (Jinja and the rest load now too)
 
-    list(pool.map(_worker.warm_up, [find_compiler(glslc)] * pool.size, COMPILE_SECONDS))
+    list(pool.map(_worker.warm_up, [find_compiler(options.glslc, options.toolchain)] * pool.size, COMPILE_SECONDS))
 
 
-def build(project: Project, settings: Settings) -> Result:
-    return _Build(project, settings).run()
+def build(project: ProjectLayout, options: BuildOptions) -> BuildResult:
+    return _Build(project, options).run()
 
 
 class _Build:
-    def __init__(self, project: Project, settings: Settings) -> None:
-        self.project, self.settings = project, settings
+    def __init__(self, project: ProjectLayout, options: BuildOptions) -> None:
+        self.project, self.options = project, options
         self.files = project.kernel_files()
-        self.compiler = find_compiler(settings.glslc)
+        self.compiler = find_compiler(options.glslc, options.toolchain)
         self.output = Output(project.out)
-        folders = [os.path.relpath(path, project.source) for path in (project.root, *project.include_dirs)]
+        folders = [relative_path(path, project.source) for path in (project.root, *project.include_dirs)]
         self.fingerprint = {
             "compiler": self.compiler.identity,
             "version of shadergen": generator_identity(),
             "project file": _hash([project.defaults, folders if project.file else None]),
-            "profile": _hash(settings.profiles),
+            "profile": _hash(options.profiles),
         }
 
-    def run(self) -> Result:
+    def run(self) -> BuildResult:
         self._survey()
         if self.last.manifest and not self.stale and self._nothing_else_to_do():
-            check_globs(self.settings.globs, self.last.variants)
+            check_globs(self.options.globs, self.last.variants)
             self._require_profiles(self.last.manifest)
             return self._result(self.last.manifest, self.last.inputs)
         with self.output.locked():
@@ -102,17 +108,17 @@ class _Build:
             return self._rebuild()
 
     def _survey(self) -> None:
-        self.snapshot = Snapshot(self.settings.looked_at)
+        self.snapshot = Snapshot(self.options.looked_at)
         self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
         # A glob must not cost the build a kernel, so those that cannot be kept are built too.
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
-        wanted = sorted({*candidates(self.files, self.settings.globs), *self.lost})
+        wanted = sorted({*candidates(self.files, self.options.globs), *self.lost})
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
         # A new choice of languages replaces the old; with none, emitted files are kept current.
-        self.emit = dict(self.settings.emit or self.output.state.emit)
+        self.emit = dict(self.options.emit or self.output.state.emit)
 
     def _require_profiles(self, manifest: Manifest) -> None:
-        for target in self.settings.required:
+        for target in self.options.required:
             require_coverage(manifest, target)
 
     def _nothing_else_to_do(self) -> bool:
@@ -123,10 +129,10 @@ class _Build:
             and all(self.output.holds(name, digest) for name, digest in state.files.items())
         )
 
-    def _rebuild(self) -> Result:
+    def _rebuild(self) -> BuildResult:
         from shadergen.generate._emit import emit
 
-        last, globs = self.last, self.settings.globs
+        last, globs = self.last, self.options.globs
         # Hashed before they are parsed, so that an edit in between makes the next build run.
         own = {name: {str(self.files[name]): self.snapshot.hash(str(self.files[name]))} for name in self.stale}
         expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
@@ -158,7 +164,7 @@ class _Build:
                 self.output.stage(variant.output, self.output.read(variant.spirv), variant.name)
         for name, data in emit(manifest, self.emit, self.output.read):
             files[name] = self.output.stage(name, data)
-        files[MANIFEST] = self.output.stage(MANIFEST, manifests._encode(manifest))
+        files[MANIFEST] = self.output.stage(MANIFEST, encode_manifest(manifest))
         self.output.commit(State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit))
         return self._account(self._result(manifest, inputs), compilation)
 
@@ -167,16 +173,16 @@ class _Build:
         from shadergen.generate._cache import Cache, shared_folder
         from shadergen.generate._compile import Compilation
 
-        settings = self.settings
+        options = self.options
         # Without the shared cache, one that lasts for this build still spares repeated optimising.
-        folder = shared_folder() if settings.cache else self.output.scratch / "cache"
+        folder = shared_folder() if options.cache else self.output.scratch / "cache"
         cache = Cache(folder, self.compiler.identity + generator_identity())
         compilation = Compilation(planned, self.snapshot, self.output, cache)
-        with contextlib.nullcontext(settings.pool) if settings.pool else Pool(settings.jobs) as pool:
-            compilation.run(self.compiler, pool, settings.progress)
-        settings.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
-        if settings.cache and compilation.bytes_cached:
-            cache.grew(compilation.bytes_cached)
+        with contextlib.nullcontext(options.pool) if options.pool else Pool(options.jobs) as pool:
+            compilation.run(self.compiler, pool, options.progress)
+        options.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
+        if options.cache and compilation.bytes_cached:
+            cache.note_written(compilation.bytes_cached)
         return compilation
 
     def _assemble(
@@ -188,7 +194,7 @@ class _Build:
     ) -> Manifest:
         variants = []
         for variant in (variant for name in sorted(by_kernel) for variant in by_kernel[name]):
-            reasons = [(target.name, misfits(tables, variant, target)) for target in self.settings.profiles]
+            reasons = [(target.name, unmet_requirements(tables, variant, target)) for target in self.options.profiles]
             if reasons and all(why for _, why in reasons):
                 reason, request = (
                     f"{reasons[0][0]}: {reasons[0][1][0]}",
@@ -207,12 +213,12 @@ class _Build:
             sorted(skipped, key=lambda entry: entry.name),
         )
 
-    def _result(self, manifest: Manifest, inputs: Mapping[str, Mapping[str, str | None]]) -> Result:
-        chosen = [v for v in manifest.variants if matches(self.settings.globs, v.kernel, v.name)]
+    def _result(self, manifest: Manifest, inputs: Mapping[str, Mapping[str, str | None]]) -> BuildResult:
+        chosen = [v for v in manifest.variants if matches(self.options.globs, v.kernel, v.name)]
         read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items()}
-        return Result(manifest, chosen, {self.last.path(path): there for path, there in read.items()})
+        return BuildResult(manifest, chosen, {self.last.path(path): there for path, there in read.items()})
 
-    def _account(self, result: Result, compilation: "Compilation") -> Result:
+    def _account(self, result: BuildResult, compilation: "Compilation") -> BuildResult:
         units = [unit for unit in compilation.units.values() if unit.compiled and unit.digest]
         for unit in {unit.digest: unit for unit in reversed(units)}.values():
             variant = unit.variants[0]

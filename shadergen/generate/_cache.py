@@ -49,34 +49,38 @@ class Cache:
 
     def source_key(self, source: Source) -> str:
         """Where the files lie does not matter, unless -g embeds it."""
-        placeless = source._replace(path="", include_dirs=(), spelled=source.spelled if source.debug else ())
+        placeless = source._replace(
+            path="", include_dirs=(), compiler_paths=source.compiler_paths if source.debug else ()
+        )
         return sha256(self.salt.encode() + repr(tuple(placeless[1:])).encode() + source.text)
 
     def built_key(self, source: Source, unoptimized: bytes) -> str:
         return sha256(f"{self.salt} {source.target} {source.optimize} {source.debug}".encode() + unoptimized)
 
     def lookup(self, key: str, source: Source, snapshot: Snapshot) -> Outcome | None:
-        for trace in self._read(key, list[Trace]) or ():
+        for trace in self.read(key, list[Trace]) or ():
             includes = Includes(source, snapshot)
             if includes.replay(trace.includes) and (built := self.built(trace.built_key)):
                 return Outcome(built, trace.diagnostics, includes.paths, includes.inputs)
         return None
 
     def built(self, key: str) -> Built | None:
-        return self._read(key, Built)
+        return self.read(key, Built)
 
     def add_trace(self, key: str, trace: Trace) -> None:
-        others = [old for old in self._read(key, list[Trace]) or () if old.includes != trace.includes]
+        others = [old for old in self.read(key, list[Trace]) or () if old.includes != trace.includes]
         self.write(key, [trace, *others][:_TRACES_KEPT])
 
-    def write(self, key: str, value: object) -> None:
+    def write(self, key: str, value: object) -> int:
+        """Returns the size of the entry."""
         data = msgspec.msgpack.encode(value)
         write_atomically(self._path(key), _checksum(key, data) + data)
+        return len(data)
 
     def _path(self, key: str) -> Path:
         return self.folder.joinpath("entries", key[:2], key)
 
-    def _read(self, key: str, type: type[T]) -> T | None:
+    def read(self, key: str, type: type[T]) -> T | None:
         path = self._path(key)
         try:
             data = path.read_bytes()
@@ -103,7 +107,7 @@ class Cache:
                 removed += 1
         return removed
 
-    def grew(self, size: int) -> None:
+    def note_written(self, size: int) -> None:
         """Keep under the cap, walking the cache only after each tenth of it has been written."""
         cap, tally = size_cap(), self.folder / "entries" / "written"
         with contextlib.suppress(OSError, ValueError):

@@ -12,16 +12,16 @@ from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
 from shadergen.generate import _worker
 from shadergen.generate._cache import Cache
-from shadergen.generate._describe import check_same_arguments, describe, module_path
+from shadergen.generate._describe import check_constants_exist, check_same_arguments, describe, module_path
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import Compiler, Diagnostic, Outcome, Source
 from shadergen.generate._output import Output
 from shadergen.generate._problems import Problems, missing_extension
-from shadergen.generate._render import Renderer
+from shadergen.generate._render import Renderer, RenderingLimit
 from shadergen.manifest import Manifest, Skipped, Variant
-from shadergen.spec._expand import Planned
-from shadergen.spirv._reflect import Reflection
-from shadergen.targets._select import request_of
+from shadergen.spec import Planned
+from shadergen.spirv import Reflection
+from shadergen.targets import request_of
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Compilation:
                     source = renderer.source(group[0])
                 except BuildError as error:
                     self._problems.add(error, group)
-                    if "limit" in error.message:  # each further variant would take as long to fail
+                    if isinstance(error, RenderingLimit):  # each further variant would take as long to fail
                         break
                     continue
                 key = self._cache.source_key(source)
@@ -110,14 +110,15 @@ class Compilation:
             for variants in by_kernel.values():
                 outcome = unit.outcome
                 self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)
-        if errors := self._problems.told("error"):
+        if errors := self._problems.to_report("error"):
             raise errors[0] if len(errors) == 1 else ManyErrors.of(errors)
-        self.warnings = self._problems.told("warning")
+        self.warnings = self._problems.to_report("warning")
         described = {}
         for name, variants_planned in self._planned.items():
             kernel = variants_planned[0].kernel
             manifest.kernels[name] = kernel.rules
             described[name] = [entries[v.name] for v in variants_planned if v.name in entries]
+            check_constants_exist(kernel, described[name], manifest)
             check_same_arguments(kernel, described[name], manifest)
         return described, skipped
 

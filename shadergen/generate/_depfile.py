@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shadergen._errors import shown
-from shadergen.spec._project import Project
+from shadergen.spec import ProjectLayout
 
 
-def depfile(project: Project, inputs: Mapping[str, bool]) -> bytes:
+def depfile_text(project: ProjectLayout, inputs: Mapping[str, bool]) -> bytes:
     """Folders stand for the files that are not there yet: a new kernel, or an include that shadows one."""
     files = {path for path, exists in inputs.items() if exists} | ({str(project.file)} if project.file else set())
     folders = {os.path.dirname(path) for path, exists in inputs.items() if not exists}

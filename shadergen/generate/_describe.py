@@ -7,24 +7,24 @@ import msgspec
 from shadergen._errors import BuildError, listed, suggest
 from shadergen._files import sha256
 from shadergen._values import pack_scalar
+from shadergen.generate._render import macros_of
 from shadergen.manifest import Constant, Interface, Manifest, Variant
-from shadergen.spec._expand import Planned
-from shadergen.spec._kernel import Kernel
-from shadergen.spirv._module import ENABLERS
-from shadergen.spirv._reflect import Reflection
-from shadergen.targets._select import requests
+from shadergen.spec import Kernel, Planned
+from shadergen.spirv import ENABLERS, Reflection
+from shadergen.targets import requests
 
 
 def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Manifest) -> Variant:
     """The variant's entry. What it shares with others goes into `manifest`'s tables."""
     kernel = planned.kernel
     interface = _with_constants(planned, reflection.interface)
-    _check_settable(kernel, reflection)
-    local_size, shared_bytes, needs = reflection.specialize(
-        {kernel.constants[name].id: value for name, value in planned.constants.items()}
-    )
-    if not all(0 < size < 2**32 for size in local_size):
-        raise BuildError(f"the local size is {local_size}; each must be at least 1", path=kernel.shader)
+    ids = {kernel.constants[name].id: value for name, value in planned.constants.items()}
+    undeclared = {constant.id for constant in interface.constants} - ids.keys()
+    local_size, shared_bytes, needs, problem = reflection.specialize(ids, undeclared)
+    if problem:
+        raise BuildError(problem, path=kernel.shader)
+    x, y, z = (min(max(size, 1), 2**32 - 1) for size in local_size)  # a placeholder may be anything
+    local_size = x, y, z
     for capability in planned.forbidden:
         if capability in needs.capabilities:
             message = f"the module uses the capability {capability}, which the kernel forbids"
@@ -51,6 +51,10 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
         fold=kernel.dispatch.fold,
         output=planned.output,
         listed=planned.listed,
+        defines=dict(macros_of(planned)),
+        robust=kernel.spec.robust,
+        widths=() if planned.axes.get("wave") else tuple(dict.fromkeys(kernel.spec.widths)),
+        depends_on_host=_left_to_host(planned, reflection, undeclared),
     )
 
 
@@ -74,9 +78,7 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
             message = f"constant {name} has id {id} here, but {id_of[name]} in the shader"
             raise kernel.file.error(message, "constants", name, "id")
         if id not in by_id:
-            hint = "it has: " + (listed(f"{c.name or 'a local size'} = {c.id}" for c in interface.constants) or "none")
-            message = f"constant {name} has id {id}, but the shader has no constant with that id"
-            raise kernel.file.error(message, "constants", name, "id", hint=hint)
+            continue
         declared = by_id[id]
         try:
             if isinstance(value, bool) and declared.type != "bool":
@@ -89,12 +91,25 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
     return msgspec.structs.replace(interface, constants=tuple(by_id.values()))
 
 
-def _check_settable(kernel: Kernel, reflection: Reflection) -> None:
-    for what, ids in reflection.shaping_constants().items() if kernel.rules.settable else ():
-        for name in kernel.rules.settable:
-            if kernel.constants[name].id in ids:
-                message = f"constant {name} shapes {what}, so the caller may not set it"
-                raise kernel.file.error(message, "constants", name, hint="give it `values` or a `value` instead")
+def _left_to_host(planned: Planned, reflection: Reflection, undeclared: set[int]) -> dict[str, tuple[int, ...]]:
+    """For each size that the host decides, the ids of the constants with which it does."""
+    if not (free := undeclared | {planned.kernel.constants[name].id for name in planned.kernel.rules.settable}):
+        return {}
+    shaping = reflection.shaping_constants()
+    shaping["tile"] = set() if planned.tile else shaping["local_size"]
+    return {size: tuple(sorted(ids & free)) for size, ids in shaping.items() if ids & free}
+
+
+def check_constants_exist(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:
+    """A constant may be absent from some of a kernel's modules, but not from all."""
+    present = {c.id: c.name for key in {v.interface for v in variants} for c in manifest.interfaces[key].constants}
+    for name, constant in kernel.constants.items() if variants else ():
+        if constant.id not in present:
+            hint = "it has: " + (
+                listed(f"{name or 'a local size'} = {id}" for id, name in sorted(present.items())) or "none"
+            )
+            message = f"constant {name} has id {constant.id}, but the shader has no constant with that id"
+            raise kernel.file.error(message, "constants", name, "id", hint=hint)
 
 
 def check_same_arguments(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:

@@ -11,7 +11,7 @@ from shadergen._files import sha256
 from shadergen._limits import COMPILE_SECONDS
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Compiler, Rejected, Source
-from shadergen.spirv._module import Module
+from shadergen.spirv import Module
 from shadergen.toolchain import find_library
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
@@ -56,7 +56,7 @@ class Glslc:
         flags += [f"--target-spv=spv{source.spirv}"] * bool(source.spirv)
         flags += ["-g"] * source.debug + ["-Werror"] * source.warnings_as_errors
         with tempfile.TemporaryDirectory() as scratch:
-            name, folders, cwd = source.spelled[0], source.spelled[1:], _spelled_from(source)
+            name, folders, cwd = source.compiler_paths[0], source.compiler_paths[1:], _working_folder(source)
             if source.rendered or cwd is None or Path(source.path).read_bytes() != source.text:
                 name, cwd = os.path.basename(source.path).removesuffix(".j2"), scratch
                 folders = (os.path.dirname(source.path), *source.include_dirs)
@@ -67,16 +67,19 @@ class Glslc:
                 done = subprocess.run(command, cwd=cwd, capture_output=True, timeout=COMPILE_SECONDS - 1)
             except subprocess.TimeoutExpired:
                 return None, f"glslc did not finish in {COMPILE_SECONDS - 1} s"
-            log = re.sub(f"(?m)^{re.escape(name)}:", lambda _: f"{source.spelled[0]}:", os.fsdecode(done.stderr))
+            log = re.sub(f"(?m)^{re.escape(name)}:", lambda _: f"{source.compiler_paths[0]}:", os.fsdecode(done.stderr))
             if done.returncode or not output.exists():
                 return None, log or f"glslc ended with status {done.returncode} and no module"
             return output.read_bytes(), log
 
 
-def _spelled_from(source: Source) -> str | None:
-    """A folder from which the spelled path leads to the shader."""
+def _working_folder(source: Source) -> str | None:
+    """A folder from which the compiler's path leads to the shader."""
     for folder in Path(source.path).parents:
-        if os.path.normpath(folder / source.spelled[0]) == source.path and (folder / source.spelled[0]).exists():
+        if (
+            os.path.normpath(folder / source.compiler_paths[0]) == source.path
+            and (folder / source.compiler_paths[0]).exists()
+        ):
             return str(folder)
     return None
 

@@ -37,33 +37,33 @@ class Includes:
         self.trace: list[Include] = []
         self.paths: list[str] = []
         self.inputs: dict[str, str | None] = {}
-        self._spelled: list[str] = []
-        self._index = {source.spelled[0]: MAIN}
+        self._compiler_paths: list[str] = []
+        self._index = {source.compiler_paths[0]: MAIN}
 
-    def index(self, spelled: str) -> int | None:
-        """The file that the compiler calls `spelled`."""
-        return self._index.get(spelled)
+    def index(self, compiler_path: str) -> int | None:
+        """The file that the compiler calls `compiler_path`."""
+        return self._index.get(compiler_path)
 
     def resolve(self, name: str, quoted: bool, parent: int) -> tuple[str, bytes] | None:
         """The name that the compiler should use, and the text."""
         source = self._source
-        folders = list(zip(source.include_dirs, source.spelled[1:], strict=False))
+        folders = list(zip(source.include_dirs, source.compiler_paths[1:], strict=False))
         if quoted:
             path = source.path if parent == MAIN else self.paths[parent]
-            spelled = source.spelled[0] if parent == MAIN else self._spelled[parent]
-            folders.insert(0, (os.path.dirname(path), os.path.dirname(spelled)))
-        for folder, spelled_folder in folders:
+            compiler_path = source.compiler_paths[0] if parent == MAIN else self._compiler_paths[parent]
+            folders.insert(0, (os.path.dirname(path), os.path.dirname(compiler_path)))
+        for folder, compiler_folder in folders:
             path = os.path.join(folder, name)
             found = self._snapshot.read(path)
             self.inputs[path] = found[1] if found else None
             if found:
-                spelled = os.path.join(spelled_folder, name)
+                compiler_path = os.path.join(compiler_folder, name)
                 if (include := Include(name, quoted, parent, found[1])) not in self.trace:
-                    self._index.setdefault(spelled, len(self.trace))
+                    self._index.setdefault(compiler_path, len(self.trace))
                     self.trace.append(include)
                     self.paths.append(path)
-                    self._spelled.append(spelled)
-                return spelled, found[0]
+                    self._compiler_paths.append(compiler_path)
+                return compiler_path, found[0]
         return None
 
     def replay(self, trace: list[Include]) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from shadergen.spirv._reflect import Reflection
+from shadergen.spirv import Reflection
 
 MAIN = -1  # stands for the shader itself where an include's index is expected
 
@@ -24,7 +24,7 @@ class Source(NamedTuple):
     warnings_as_errors: bool
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[str, ...]
-    spelled: tuple[str, ...]  # `path` and `include_dirs` as the compiler is told them; -g embeds these
+    compiler_paths: tuple[str, ...]  # `path` and `include_dirs` as the compiler is told them; -g embeds these
 
 
 class Include(msgspec.Struct, frozen=True, array_like=True):

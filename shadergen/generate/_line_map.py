@@ -11,7 +11,7 @@ from jinja2 import nodes
 from shadergen._errors import BuildError
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import MACROS, Templates
-from shadergen.spec._expand import Planned
+from shadergen.spec import Planned
 
 _MARKER = re.compile("\x01([0-9]+)\x02([0-9]+)\x03")
 _LINE_START = re.compile(r"^[ \t]*(?=\S)")

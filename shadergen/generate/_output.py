@@ -11,7 +11,7 @@ import msgspec
 
 from shadergen import manifest as manifests
 from shadergen._errors import BuildError, ManifestError, shown
-from shadergen._files import file_sha256, sha256
+from shadergen._files import file_sha256, sha256, stays_inside
 
 MANIFEST = "manifest.json"
 _SPIRV, _SIGNATURE = b"\x03\x02\x23\x07", b"Written by shadergen"
@@ -127,7 +127,7 @@ class Output:
 
     def _remove(self, name: str, digest: str) -> None:
         """A file that somebody has since replaced is theirs."""
-        if manifests._stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
+        if stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
             with contextlib.suppress(OSError):
                 (self.folder / name).unlink()
                 for folder in Path(name).parents[:-1]:

@@ -11,7 +11,7 @@ from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import MAIN, Diagnostic
 from shadergen.generate._line_map import LineMap
 from shadergen.generate._render import source_line
-from shadergen.spec._expand import Planned
+from shadergen.spec import Planned
 
 _MISSING_EXTENSION = re.compile(r"extension not supported: (\w+)")
 _SHOWN = 20
@@ -70,7 +70,7 @@ class Problems:
                 key = lacking if diagnostic is diagnostics[0] else None  # once, however many files ask for it
                 self.add(error, variants, diagnostic.severity, key).rendered = kernel.templated
 
-    def told(self, severity: str) -> list[ShadergenError]:
+    def to_report(self, severity: str) -> list[ShadergenError]:
         problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))
         for problem in problems[:_SHOWN]:
             problem.error.hint = "\n".join(filter(None, (self._reach(problem), problem.error.hint)))

@@ -11,14 +11,11 @@ from typing import Any
 import jinja2
 
 from shadergen._errors import BuildError, shown
-from shadergen._files import read_text
+from shadergen._files import read_text, relative_path
 from shadergen._values import label
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import Source
-from shadergen.spec._expand import Planned
-from shadergen.spec._jinja import Sandbox, explain
-from shadergen.spec._kernel import Kernel
-from shadergen.spec._options import macro_text
+from shadergen.spec import Kernel, LimitPassed, Planned, Sandbox, explain, macro_text
 
 MACROS = Path(__file__).with_name("macros")
 _TAG = re.compile(r"{%.*?%}|{#.*?#}")
@@ -26,6 +23,10 @@ _RAW = re.compile(r"{%-?\s*raw\s*%}$")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)\b.*", re.MULTILINE)
 _COMPILED_KEPT = 512
 _compiled: dict[tuple[type, str, str], CodeType] = {}
+
+
+class RenderingLimit(BuildError):
+    """A template passed a limit on time, steps or size."""
 
 
 class Templates(Sandbox):
@@ -81,7 +82,8 @@ class Templates(Sandbox):
         own = {str(self.kernel.shader), *self.inputs}
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
         path, line = (frames[-1].filename, frames[-1].lineno) if frames else (str(self.kernel.shader), None)
-        return BuildError(message, path=path, line=line, source=source_line(path, line), hint=hint)
+        kind = RenderingLimit if isinstance(error, LimitPassed) else BuildError
+        return kind(message, path=path, line=line, source=source_line(path, line), hint=hint)
 
 
 class _Loader(jinja2.BaseLoader):
@@ -118,15 +120,15 @@ class Renderer:
 
     def source(self, variant: Planned) -> Source:
         options = variant.options
-        if self._templates:
-            text, defines = _CONDITION.sub(_in_numbers, self._templates.text(variant)).encode(), options.defines
-        else:
-            text, defines = self._plain(), tuple((dict(options.defines) | dict(_macros(variant))).items())
+        text = _CONDITION.sub(_in_numbers, self._templates.text(variant)).encode() if self._templates else self._plain()
         folders = tuple(map(str, options.include_dirs))
-        spelled = (self._shader, *folders)
+        compiler_paths = (self._shader, *folders)
         if options.debug:
             given = options.debug_paths or ()
-            spelled = (*given, *(os.path.relpath(p, self._kernel.project.root) for p in spelled[len(given) :]))
+            compiler_paths = (
+                *given,
+                *(relative_path(p, self._kernel.project.root) for p in compiler_paths[len(given) :]),
+            )
         return Source(
             text,
             self._shader,
@@ -137,9 +139,9 @@ class Renderer:
             options.optimize,
             options.debug,
             options.warnings_as_errors,
-            defines,
+            macros_of(variant),
             folders,
-            spelled,
+            compiler_paths,
         )
 
     def _plain(self) -> bytes:
@@ -154,6 +156,12 @@ class Renderer:
 def _in_numbers(condition: re.Match[str]) -> str:
     """To the preprocessor, `true` is an undefined name, and so is 0."""
     return re.sub(r"\b(true|false)\b", lambda word: str(int(word[0] == "true")), condition[0])
+
+
+def macros_of(variant: Planned) -> tuple[tuple[str, str], ...]:
+    """What the compiler gets as -D. A template reads its axes through Jinja, and a plain shader as macros."""
+    defines = variant.options.defines
+    return defines if variant.kernel.templated else tuple((dict(defines) | dict(_macros(variant))).items())
 
 
 def _macros(variant: Planned) -> Iterator[tuple[str, str]]:

@@ -53,27 +53,27 @@ class Shaderc:
 
     def _run(self, function: Any, source: Source, includes: Includes) -> tuple[bytes | None, str]:
         api, held = self._shaderc, []
-        chain = [source.spelled[0]]
+        chain = [source.compiler_paths[0]]
 
         def resolve(_: int, name: bytes, angled: int, parent: bytes, depth: int) -> int:
             # shaderc takes an empty name for a failure, and the content for its message.
             try:
                 index = includes.index(os.fsdecode(parent))
                 found = includes.resolve(os.fsdecode(name), not angled, MAIN if index is None else index)
-                spelled, content = found or ("", b"no such file beside this one or in include_dirs")
+                compiler_path, content = found or ("", b"no such file beside this one or in include_dirs")
             except OSError as error:
-                spelled, content = "", str(error).encode()
-            chain[depth:] = [spelled]
+                compiler_path, content = "", str(error).encode()
+            chain[depth:] = [compiler_path]
             if depth > INCLUDE_DEPTH:
-                spelled, content = "", os.fsencode(too_deep(chain))
-            encoded = os.fsencode(spelled)
+                compiler_path, content = "", os.fsencode(too_deep(chain))
+            encoded = os.fsencode(compiler_path)
             held.append(_native.IncludeResult(encoded, len(encoded), content, len(content), None))
             return addressof(held[-1])
 
         callbacks = _native.Resolver(resolve), _native.Releaser(lambda *_: None)
         options = self._options(source)
         api.compile_options_set_include_callbacks(options, *callbacks, None)
-        text, name = source.text, os.fsencode(source.spelled[0])
+        text, name = source.text, os.fsencode(source.compiler_paths[0])
         forced, yielding = _KINDS[source.stage.lstrip(".")]
         # Forcing the stage saves a run of the preprocessor, and is the same unless there is a pragma.
         result = function(self._compiler, text, len(text), forced, name, b"main", options)

@@ -11,8 +11,7 @@ from shadergen.generate._glslc import Glslc
 from shadergen.generate._includes import Includes, Snapshot
 from shadergen.generate._job import MAIN, Built, Compiler, Diagnostic, Outcome, Rejected, Source, Trace
 from shadergen.generate._shaderc import Shaderc
-from shadergen.spirv._module import SpirvError
-from shadergen.spirv._reflect import reflect
+from shadergen.spirv import SpirvError, reflect
 
 OPTIMIZING = "optimising"
 OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some variants with no_optimize = "..."'

@@ -7,7 +7,7 @@ import numpy as np
 from shadergen.ops import _conv_plan
 from shadergen.ops._conv_plan import Pair, Plan, Shape
 from shadergen.ops._operands import FLOATS, Call, Operand
-from shadergen.runtime import Library
+from shadergen.runtime import Library, target_of
 
 _MAX_PADDED_SIDE = 2**32  # the shaders hold positions in the padded input as uint
 
@@ -76,7 +76,7 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
         )
         arguments = {"src": call.put(x), "weights": call.put(w), "dst": dst, **plan.sizes}
         # Only y can fold into z, so more blocks than x holds take several dispatches.
-        tile_rows, max_groups = kernel.variant.tile[0], lib.device._target.limits.maxComputeWorkGroupCount[0]
+        tile_rows, max_groups = kernel.variant.tile[0], target_of(lib.device).limits.maxComputeWorkGroupCount[0]
         blocks = plan.row_blocks(tile_rows)
         for first in range(0, blocks, max_groups):
             kernel((min(max_groups, blocks - first) * tile_rows, plan.pixels), first_block=first, **arguments)

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from shadergen import SelectionError
+from shadergen._errors import SelectionError
 from shadergen.runtime import Device, Kernel, Library, load
 
 
 def library(device: Device | None = None) -> Library:
     """The bundled kernels, built into the user's cache on first use."""
     # Imported here: a program that ships its own build needs no compiler.
-    from shadergen.generate._build import Settings, build
-    from shadergen.spec._project import builtin_project
+    from shadergen.generate import BuildOptions, build
+    from shadergen.spec import builtin_layout
 
-    project = builtin_project()
-    build(project, Settings())
+    project = builtin_layout()
+    build(project, BuildOptions())
     return load(project.out, device)
 
 

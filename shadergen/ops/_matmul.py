@@ -5,7 +5,7 @@ import numpy as np
 from shadergen._errors import listed
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import check_activations, quantize_on_device
-from shadergen.runtime import Buffer, Library
+from shadergen.runtime import Library, target_of, whole_words
 
 # Tokens by rows, largest first. A larger tile reuses more, but there must be enough of them to fill a GPU.
 _BATCH_TILES = {"many": (128, 128), "batch128": (128, 64), "batch64": (64, 32), "batch32": (32, 32)}
@@ -31,8 +31,8 @@ def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
     if product.size:
         codes, scales = quantize_on_device(lib, call, x)
         kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, n, row_bytes))
-        tokens = min(m, lib.device._target.limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
-        words = _as_words(call.put(weights))
+        tokens = min(m, target_of(lib.device).limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
+        words = whole_words(call.put(weights))  # the last block may end inside a word
         kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
     return call.result(product)
 
@@ -57,8 +57,3 @@ def _shape_class(tokens: int, rows: int, row_bytes: int) -> str:
         if tokens > tile_tokens // 2 and -(-tokens // tile_tokens) * -(-rows // tile_rows) >= _MIN_TILES:
             return shape_class
     return "batch16"
-
-
-def _as_words(buffer: Buffer) -> Buffer:
-    """The buffer as uint32, rounded up: the last block may end inside a word, and allocations are padded."""
-    return Buffer(buffer.device, -(-buffer.nbytes // 4), np.uint32, buffer._allocation)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen._errors import ArgumentError
-from shadergen.runtime import Buffer, Library
+from shadergen.runtime import Buffer, Library, target_of
 
 Operand = NDArray[Any] | Buffer
 FLOATS: dict[np.dtype[Any], str] = {np.dtype(np.float32): "f32", np.dtype(np.float16): "f16"}
@@ -39,7 +39,7 @@ class Call:
         self._on_device |= isinstance(value, Buffer)
 
     def check_size(self, name: str, shape: Sequence[int], dtype: DTypeLike) -> None:
-        count, max_bytes = math.prod(shape), self._device._target.limits.maxStorageBufferRange
+        count, max_bytes = math.prod(shape), target_of(self._device).limits.maxStorageBufferRange
         if count > _MAX_ELEMENTS:
             raise self.error(f"{name} {tuple(shape)} has {count} elements; 32-bit indices reach {_MAX_ELEMENTS}")
         if (size := count * np.dtype(dtype).itemsize) > max_bytes:

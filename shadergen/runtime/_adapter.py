@@ -1,24 +1,72 @@
 """A physical device: what it offers, in the form that profiles also take."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from shadergen.manifest import Matrix
-from shadergen.targets._target import Limits, Target, describe, is_core
+from shadergen.targets import Limits, Target, describe, is_core
 
 if TYPE_CHECKING:
     from shadergen.runtime._instance import Instance
 
 NEWEST_VULKAN = (1, 3)  # all that the `vulkan` package declares
 
-_EXTENSIONS: dict[str, list[str] | None] = json.loads(Path(__file__).with_name("extensions.json").read_bytes())
-_CORE_FEATURES = ("shaderFloat64", "shaderInt64", "shaderInt16")
-_SUBGROUP_OPERATIONS = ("BASIC", "VOTE", "ARITHMETIC", "BALLOT", "SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD")
+# By version or extension: whether we enable it, and the sType and members of each of its feature structs.
+_FEATURES: dict[str, tuple[bool, list[tuple[int, str]]]] = json.loads(
+    Path(__file__).with_name("features.json").read_bytes()
+)
+# These slow every kernel down, or are for debuggers and for several devices at once.
+_LEFT_OFF = re.compile("^robust|CaptureReplay|MultiDevice|protectedMemory")
+_SUBGROUP_OPERATIONS = (
+    "BASIC", "VOTE", "ARITHMETIC", "BALLOT", "SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD", "PARTITIONED",
+    "ROTATE", "ROTATE_CLUSTERED",
+)  # fmt: skip
+_STAGES = (
+    "VERTEX", "TESSELLATION_CONTROL", "TESSELLATION_EVALUATION", "GEOMETRY", "FRAGMENT", "COMPUTE", "TASK", "MESH",
+    "RAYGEN", "ANY_HIT", "CLOSEST_HIT", "MISS", "INTERSECTION", "CALLABLE",
+)  # fmt: skip
 _COMPONENT_TYPES = dict(enumerate(["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]))
+_COMPONENT_TYPES |= {1000141000: "bf16", 1000491002: "f8e4m3", 1000491003: "f8e5m2"}
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+_PORTABILITY = "VK_KHR_portability_subset"
+
+
+def to_enable(extensions: list[str]) -> list[str]:
+    """Those for graphics and ray tracing are reported, but stay off."""
+    return [name for name in extensions if name == _PORTABILITY or _FEATURES[name][0]]
+
+
+class Features:
+    """A chain of feature structs, as the device has filled them in."""
+
+    def __init__(self, adapter: "Adapter", structs: dict[int, str]) -> None:
+        vk, ffi = adapter.vk, adapter.vk.ffi
+        self.chain = vk.new("PhysicalDeviceFeatures2")
+        self._memory = [vk.array("uint64_t", 2 + len(members)) for members in structs.values()]
+        core = [name for name, _ in ffi.typeof("VkPhysicalDeviceFeatures").fields]
+        self._flags = [(core, ffi.cast("VkBool32 *", ffi.addressof(self.chain, "features")))]
+        for (type, members), memory in zip(structs.items(), self._memory, strict=True):
+            header = ffi.cast("VkBaseOutStructure *", memory)
+            header.sType, header.pNext = type, ffi.cast("VkBaseOutStructure *", self.chain.pNext)
+            self.chain.pNext = header
+            self._flags.append((members.split(), ffi.cast("VkBool32 *", header + 1)))
+        vk.lib.vkGetPhysicalDeviceFeatures2(adapter.handle, self.chain)
+
+    def by_name(self) -> dict[str, bool]:
+        found: dict[str, bool] = {}
+        for names, flags in self._flags:
+            found |= {name: bool(flags[n] or found.get(name)) for n, name in enumerate(names)}
+        return found
+
+    def leave_off_costly(self, *, robust: bool) -> None:
+        for names, flags in self._flags:
+            for n, name in enumerate(names):
+                if _LEFT_OFF.search(name) and not (robust and name == "robustBufferAccess"):
+                    flags[n] = False
 
 
 class Adapter:
@@ -37,39 +85,35 @@ class Adapter:
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits if computing else 0
 
     def extensions(self) -> list[str]:
-        """Those to enable: each that shaders can use, and that the device has but not in core."""
+        """Those that shaders can need, and that the device has but not in core."""
         vk = self.vk
         offered = vk.enumerate("ExtensionProperties", vk.lib.vkEnumerateDeviceExtensionProperties, self.handle, vk.NULL)
         names = {vk.text(extension.extensionName) for extension in offered}
-        wanted = (*_EXTENSIONS, "VK_KHR_portability_subset")
-        return [name for name in wanted if name in names and not is_core(name, self.vulkan)]
+        return [name for name in (*_FEATURES, _PORTABILITY) if name in names and not is_core(name, self.vulkan)]
 
-    def features(self, extensions: list[str]) -> tuple[list[Any], dict[str, bool]]:
-        """The chain of structs that enables every shader feature, and the same by name. No robust access."""
-        vk = self.vk
-        chain = [vk.new("PhysicalDeviceFeatures2")]
-        for name, struct in _EXTENSIONS.items():
-            if struct and self._has(name, extensions):
-                chain.append(vk.new(struct[0][2:], sType=getattr(vk, struct[1][3:])))
-                chain[-2].pNext = chain[-1]
-        vk.lib.vkGetPhysicalDeviceFeatures2(self.handle, chain[0])
-        flags = {name: bool(getattr(chain[0].features, name)) for name in _CORE_FEATURES}
-        chain[0].features = vk.new("PhysicalDeviceFeatures", **flags)[0]
-        for link in chain[1:]:
-            for name in set(dir(link)) - {"sType", "pNext"}:
-                if "Robust" in name:
-                    setattr(link, name, False)
-                flags[name] = bool(getattr(link, name))
-        return chain, flags
+    def features(self, extensions: list[str]) -> "Features":
+        """The features of the device's version, and of these extensions."""
+        if self.vulkan >= (1, 2):
+            core = ["1.2", "1.3"][: self.vulkan[1] - 1]
+        else:
+            core = [name for name in _FEATURES if is_core(name, self.vulkan)]
+        structs = dict(struct for name in (*core, *extensions) for struct in _FEATURES.get(name, (True, []))[1])
+        return Features(self, structs)
 
     def target(self, extensions: list[str], features: dict[str, bool]) -> Target:
         vk = self.vk
         subgroup = self._query("SubgroupProperties")
-        properties = {name: getattr(self.properties.limits, name) for name in Limits.__struct_fields__}
+        limits = [self.properties.limits]
+        if "VK_EXT_mesh_shader" in extensions:
+            limits.append(self._query("MeshShaderPropertiesEXT"))
+        properties = {
+            n: getattr(struct, n) for struct in limits for n in Limits.__struct_fields__ if hasattr(struct, n)
+        }
         properties = {name: v if isinstance(v, int) else list(v) for name, v in properties.items()}
         properties |= {
             "vendorID": self.properties.vendorID,
             "subgroupSize": subgroup.subgroupSize,
+            "subgroupQuadOperationsInAllStages": bool(subgroup.quadOperationsInAllStages),
             "subgroupSupportedStages": self._stages(subgroup.supportedStages),
             "subgroupSupportedOperations": [
                 name for bit, name in enumerate(_SUBGROUP_OPERATIONS) if subgroup.supportedOperations >> bit & 1
@@ -88,13 +132,19 @@ class Adapter:
             driver = f"{vk.text(named.driverName)} {vk.text(named.driverInfo)}"
         target = describe(self.name, self.vulkan, features, extensions, properties)
         matrices = self._matrices() if features.get("cooperativeMatrix") else ()
-        return msgspec.structs.replace(target, matrices=frozenset(matrices), driver=driver)
+        return msgspec.structs.replace(target, matrices=frozenset(matrices), driver=driver, stated=None)
+
+    def max_buffer_bytes(self) -> int:
+        limit = int(self._query("Maintenance3Properties").maxMemoryAllocationSize)
+        if self._has("VK_KHR_maintenance4", self.extensions()):
+            return min(limit, int(self._query("Maintenance4Properties").maxBufferSize))
+        return limit
 
     def _has(self, extension: str, enabled: list[str]) -> bool:
         return extension in enabled or is_core(extension, self.vulkan)
 
     def _stages(self, flags: int) -> list[str]:
-        return ["COMPUTE"] if flags & self.vk.SHADER_STAGE_COMPUTE_BIT else []
+        return [name for bit, name in enumerate(_STAGES) if flags >> bit & 1]
 
     def _query(self, struct: str) -> Any:
         found = self.vk.new(f"PhysicalDevice{struct}")

@@ -1,13 +1,18 @@
 """Checks a call's keywords against a shader's interface, and packs its push constants."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shadergen._errors import ArgumentError, listed, suggest
+from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, IMAGE_KINDS, SCALARS, scalar_dtype
 from shadergen._values import pack_scalar
-from shadergen.manifest import SCALAR_CODES, Binding, Interface, Manifest, Member, Scalar, Variant
+from shadergen.manifest import Binding, Interface, Manifest, Member, Needs, Variant
+from shadergen.runtime._arrays import as_array, image_layout
+from shadergen.runtime._blocks import disagreement, pack
+from shadergen.runtime._buffer import Buffer
+from shadergen.runtime._image import Image
 
 _BYTES = np.dtype(np.uint8)
 
@@ -17,100 +22,168 @@ def unrunnable(manifest: Manifest, variant: Variant) -> str | None:
     interface = manifest.interfaces[variant.interface]
     if interface.stage != "comp":
         return f"it is a {interface.stage} shader, and only compute shaders run"
-    for binding in interface.bindings:
-        if binding.used and binding.kind not in ("storage_buffer", "uniform_buffer"):
-            return f"{binding.name} is of kind {binding.kind}, and only buffers can be bound"
-        if binding.used and binding.count != 1:
-            return f"{binding.name} is a descriptor array, and only single buffers can be bound"
-    if "PhysicalStorageBufferAddresses" in manifest.needs[variant.needs].capabilities:
-        return "it uses buffer references, and only descriptors can be bound"
+    for binding in (binding for binding in interface.bindings if binding.used):
+        if binding.kind not in ("storage_buffer", "uniform_buffer", *IMAGE_KINDS):
+            return f"{binding.name} is of kind {binding.kind}, and only buffers and images can be bound"
+        if binding.count != 1:
+            return f"{binding.name} is a descriptor array, and only single buffers and images can be bound"
+        if binding.kind in IMAGE_KINDS and not binding.dimension:
+            return (
+                f"an older shadergen wrote the manifest, which does not describe the image {binding.name}; build again"
+            )
+        if binding.kind in IMAGE_KINDS and binding.dimension not in IMAGE_AXES:
+            return f"{binding.name} is a {binding.dimension} image, and only 1d, 2d and 3d images can be bound"
+        if binding.format and binding.format not in IMAGE_FORMATS:
+            return f"{binding.name} has the format {binding.format}, which no NumPy array holds"
     return None
+
+
+def uses_addresses(needs: Needs) -> bool:
+    return "PhysicalStorageBufferAddresses" in needs.capabilities
 
 
 def element_types(binding: Binding) -> list[np.dtype[Any]]:
     """The types that the binding's aliases hold. Empty if anything goes, as for structs."""
     names = (binding.element, *binding.alias_elements)
-    return [np.dtype(SCALAR_CODES[name]) for name in names] if set(names) <= SCALAR_CODES.keys() else []
+    return [scalar_dtype(name) for name in names] if SCALARS.issuperset(names) else []
 
 
-def constants_for(manifest: Manifest, variant: Variant, given: Mapping[str, Any]) -> dict[str, Scalar]:
-    """The variant's constants, with the values that the caller gives for those that it may set."""
-    settable = manifest.kernels[variant.kernel].settable
-    types = {constant.name: constant.type for constant in manifest.interfaces[variant.interface].constants}
-    for name, value in given.items():
-        if name not in settable or name not in types:
-            message = f"{variant.kernel} has no constant {name!r} that the caller sets"
-            raise ArgumentError(message, hint=suggest(name, settable))
-        try:
-            pack_scalar(types[name], value)
-        except ValueError as error:
-            raise ArgumentError(f"{variant.name}: constant {name}: {error}") from None
-    return variant.constants | {name: np.asarray(value).item() for name, value in given.items()}
+class Addressed(NamedTuple):
+    """An array or buffer whose address belongs in the push constants."""
+
+    name: str
+    offset: int
+    value: Any
+
+
+class Call(NamedTuple):
+    bound: list[tuple[Binding, Any]]  # each used binding, with an array, Buffer or Image
+    push: bytearray
+    addressed: list[Addressed]
+    packed: dict[str, tuple[tuple[Member, ...], Any]]  # by binding: the layout and the value, if it was packed
 
 
 class Signature:
-    def __init__(self, name: str, interface: Interface) -> None:
+    def __init__(self, name: str, interface: Interface, needs: Needs | None = None) -> None:
         self._name, self._interface = name, interface
+        self._takes_addresses = bool(needs and uses_addresses(needs))
         self.bindings = {alias: b for b in interface.bindings for alias in (b.name, *b.aliases)}
-        self._members = {member.name: member for member in interface.push_constants}
+        self.members = {member.name: member for member in interface.push_constants}
         self._types = {binding.name: element_types(binding) for binding in interface.bindings}
         self._used = [binding for binding in interface.bindings if binding.used]
-        self._required = [binding.name for binding in self._used] + list(self._members) * interface.push_used
+        self._required = [binding.name for binding in self._used]
+        self._required += [member.name for member in interface.push_constants if member.used and interface.push_used]
+        self._agreed: set[tuple[str, np.dtype[Any]]] = set()
 
-    def bind(self, arguments: Mapping[str, Any]) -> tuple[list[tuple[Binding, Any]], bytes]:
-        """Each used binding with its argument, and the push constants."""
-        given: dict[str, Any] = {}
-        push = bytearray(self._interface.push_bytes)
-        for keyword, value in arguments.items():
-            if binding := self.bindings.get(keyword):
-                if binding.name in given:
-                    raise self._error(f"{keyword} names the buffer {binding.name}, which is already given")
-                self._check(binding, value)
-                given[binding.name] = value
-            elif member := self._members.get(keyword):
-                self._pack(push, member.offset, member, value, keyword, 0)
-                given[keyword] = value
-            else:
-                raise self._error(f"unknown argument {keyword!r}", suggest(keyword, [*self.bindings, *self._members]))
-        if missing := [name for name in self._required if name not in given]:
-            raise self._error(f"missing {listed(missing)}", f"it takes {listed(self._required, 40)}")
-        return [(binding, given[binding.name]) for binding in self._used], bytes(push)
+    def bind(self, arguments: Mapping[str, Any]) -> Call:
+        call, given = Call([], bytearray(self._interface.push_bytes), [], {}), {}
+        try:
+            for keyword, value in arguments.items():
+                if binding := self.bindings.get(keyword):
+                    if binding.name in given:
+                        raise ArgumentError(f"{keyword} names the buffer {binding.name}, which is already given")
+                    given[binding.name] = self._resource(call, binding, keyword, value) if binding.used else None
+                elif member := self.members.get(keyword):
+                    self._pack(call, member.offset, member, value, keyword, 0)
+                    given[keyword] = value
+                else:
+                    raise ArgumentError(
+                        f"unknown argument {keyword!r}", hint=suggest(keyword, [*self.bindings, *self.members])
+                    )
+            if missing := [name for name in self._required if name not in given]:
+                raise ArgumentError(f"missing {listed(missing)}", hint=f"it takes {listed(self._required, 40)}")
+        except ArgumentError as error:
+            raise ArgumentError(f"{self._name}: {error.message}", hint=error.hint) from None
+        call.bound.extend([(binding, given[binding.name]) for binding in self._used])
+        return call
 
-    def _check(self, binding: Binding, value: Any) -> None:
-        dtype, name = getattr(value, "dtype", None), binding.name
-        if not isinstance(dtype, np.dtype) or dtype.hasobject or isinstance(value, np.generic):
-            raise self._error(f"{name} must be a NumPy array or a device buffer, not {type(value).__name__}")
-        types = self._types[name]
+    def _resource(self, call: Call, binding: Binding, keyword: str, value: Any) -> Any:
+        name = binding.name
+        if not isinstance(value, Buffer | np.ndarray):
+            value = as_array(value)
+            if layout := _layout_to_pack(binding, keyword, value):
+                call.packed[name], value = (layout, value), pack(name, layout, value)
+        kind, noun = (Image, "image") if binding.dimension else (Buffer, "buffer")
+        if not isinstance(value, kind | np.ndarray) or value.dtype.hasobject:
+            raise ArgumentError(f"{name} must be a NumPy array or a device {noun}, not {type(value).__name__}")
+        if binding.dimension:
+            image_layout(binding, value.shape, value.dtype, getattr(value, "format", None))
+        else:
+            self._check_buffer(binding, value)
+        return value
+
+    def _check_buffer(self, binding: Binding, value: Any) -> None:
+        name, dtype, types = binding.name, value.dtype, self._types[binding.name]
+        if dtype.names and binding.members and (name, dtype) not in self._agreed:
+            layouts = [disagreement(members, dtype) for members in (binding.members, *binding.alias_members)]
+            if not types and all(layouts):
+                raise ArgumentError(f"{name} is not laid out as the shader's struct is", hint=layouts[0])
+            self._agreed.add((name, dtype))
         if types and dtype not in types and dtype != _BYTES:
             holds = " or ".join(
                 f"{e} ({t})" for e, t in zip((binding.element, *binding.alias_elements), types, strict=True)
             )
-            raise self._error(f"{name} holds {holds}, not {dtype}", "convert it, or pass its bytes as uint8")
+            raise ArgumentError(f"{name} holds {holds}, not {dtype}", hint="convert it, or pass its bytes as uint8")
+        if types and len(value.shape) > 1 and dtype != _BYTES:
+            _check_rows(binding, value)
         if value.nbytes < binding.min_bytes:
-            raise self._error(f"{name} has {value.nbytes} bytes; the shader's block needs {binding.min_bytes}")
+            raise ArgumentError(f"{name} has {value.nbytes} bytes; the shader's block needs {binding.min_bytes}")
+        if binding.reads_length and not value.nbytes:
+            raise ArgumentError(f"{name} is empty, but the shader asks for its length, and Vulkan cannot bind 0 bytes")
 
-    def _pack(self, push: bytearray, at: int, member: Member, value: Any, path: str, depth: int) -> None:
+    def _pack(self, call: Call, at: int, member: Member, value: Any, path: str, depth: int) -> None:
+        if type(value) not in (int, float):
+            value = as_array(value)
+            if self._is_address(member, value, depth):
+                call.addressed.append(Addressed(path, at, value))
+                return
         if depth < len(member.shape):
             count = member.shape[depth]
             if _length(value) != count:
-                raise self._error(f"{path} takes {count} values, not {value!r}")
+                raise ArgumentError(f"{path} takes {count} values, not {value!r}")
             for index, item in enumerate(value):
-                self._pack(push, at + index * member.strides[depth], member, item, f"{path}[{index}]", depth + 1)
+                self._pack(call, at + index * member.strides[depth], member, item, f"{path}[{index}]", depth + 1)
         elif member.members:
             names = [part.name for part in member.members]
             if not isinstance(value, Mapping) or set(value) != set(names):
-                raise self._error(f"{path} takes a mapping with the keys {listed(names, 40)}, not {value!r}")
+                raise ArgumentError(f"{path} takes a mapping with the keys {listed(names, 40)}, not {value!r}")
             for part in member.members:
-                self._pack(push, at + part.offset, part, value[part.name], f"{path}.{part.name}", 0)
+                self._pack(call, at + part.offset, part, value[part.name], f"{path}.{part.name}", 0)
         else:
             try:
                 data = pack_scalar(member.type, value)
             except ValueError as error:
-                raise self._error(f"{path}: {error}") from None
-            push[at : at + len(data)] = data
+                raise ArgumentError(f"{path}: {error}") from None
+            call.push[at : at + len(data)] = data
 
-    def _error(self, message: str, hint: str | None = None) -> ArgumentError:
-        return ArgumentError(f"{self._name}: {message}", hint=hint)
+    def _is_address(self, member: Member, value: Any, depth: int) -> bool:
+        """A uvec2 may hold an address too. Two integers are taken as its two halves."""
+        if not isinstance(value, Buffer) and not (isinstance(value, np.ndarray) and value.ndim):
+            return False
+        if member.type in ("u64", "i64"):
+            return depth == len(member.shape)
+        is_pair = isinstance(value, np.ndarray) and value.shape == (2,) and value.dtype.kind in "iu"
+        return self._takes_addresses and (member.type, member.shape[depth:]) == ("u32", (2,)) and not is_pair
+
+
+def _layout_to_pack(binding: Binding, keyword: str, value: Any) -> tuple[Member, ...]:
+    """The block's members, if `value` gives them one by one. A plain runtime array takes only an array."""
+    members = next((m for m in binding.alias_members if m and m[0].name == keyword), binding.members)
+    if isinstance(value, Mapping):
+        return members
+    is_small = len(members) == 1 and bool(members[0].members or all(members[0].shape))
+    return members if is_small and isinstance(value, list | tuple | int | float | np.generic) else ()
+
+
+def _check_rows(binding: Binding, value: Any) -> None:
+    """Rows of three floats for a vec3[] look right, but the shader steps over four."""
+    if len(binding.members) == 1 and not binding.alias_members and value.shape[1:] == binding.members[0].shape[1:]:
+        stride, row = binding.members[0].strides[0], value.nbytes // max(value.shape[0], 1)
+        if value.shape[0] > 1 and binding.members[0].shape[0] in (0, value.shape[0]) and row != stride:
+            hint = f"pad each row, or have it packed: {binding.name}={{{binding.members[0].name!r}: array}}"
+            raise ArgumentError(
+                f"{binding.name} has rows of {row} bytes, but the shader's stride is {stride}", hint=hint
+            )
 
 
 def _length(value: Any) -> int | None:

@@ -9,22 +9,27 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from shadergen._errors import ArgumentError
-from shadergen.runtime._memory import Allocation
+from shadergen._formats import as_bytes
+from shadergen.runtime import _transfer
+from shadergen.runtime._arrays import as_array
+from shadergen.runtime._memory import Allocation, Region
 
 if TYPE_CHECKING:
     from shadergen.runtime._device import Device
 
 
-def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """A flat view of a contiguous array, else of a contiguous copy."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
 class Buffer:
     """Made by `Device.array` or `Device.empty`. Freed when closed, collected, or with its device."""
 
+    _on_vulkan_device = True
+
     def __init__(
-        self, device: "Device", shape: int | Iterable[int], dtype: DTypeLike, _shared: Allocation | None = None
+        self,
+        device: "Device",
+        shape: int | Iterable[int],
+        dtype: DTypeLike,
+        _shared: Allocation | None = None,
+        _offset: int = 0,
     ) -> None:
         try:
             self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
@@ -38,30 +43,97 @@ class Buffer:
         self.nbytes = self.size * self.dtype.itemsize
         with device._context.lock:
             self._allocation = _shared or Allocation(device._context, self.nbytes)
+        self._region = Region(self._allocation, _offset, self.nbytes)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def address(self) -> int:
+        """Where shaders find it. The address does not keep the buffer alive."""
+        self._allocation.require_open()
+        return self._allocation.address + self._region.offset
+
     def numpy(self) -> NDArray[Any]:
         """A copy on the host."""
-        if self.device._recording.steps is not None:
-            raise ArgumentError("a buffer cannot be read while recording: the recorded calls have not run yet")
+        self.device._refuse_while_recording("a buffer cannot be read")
         array = np.empty(self.shape, self.dtype)
-        self.device._staging.copy(self._allocation, as_bytes(array), upload=False)
+        self.device._staging.copy(self._allocation, as_bytes(array), upload=False, offset=self._region.offset)
         return array
 
-    def write(self, array: ArrayLike) -> None:
-        """Replace the contents, at once, with an array of the same type and size."""
-        array = np.asarray(array)
-        if (array.dtype, array.size) != (self.dtype, self.size):
-            raise ArgumentError(f"cannot write {array.size} of {array.dtype} to {self.size} of {self.dtype}")
-        self.device._staging.copy(self._allocation, as_bytes(array), upload=True)
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device buffer reaches the host only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def write(self, array: "ArrayLike | Buffer") -> None:
+        """Replace the contents with an array, or another buffer, of the same type and size.
+
+        Inside `record()` this takes its place among the calls, and an array is read as it is now.
+        """
+        source = array if isinstance(array, Buffer) else np.asarray(as_array(array))
+        if (source.dtype, source.size) != (self.dtype, self.size):
+            raise ArgumentError(f"cannot write {source.size} of {source.dtype} to {self.size} of {self.dtype}")
+        if isinstance(source, Buffer):
+            self._copy_from(source)
+        elif self.device._recording.steps is None:
+            self._upload(source)
+        else:
+            self._copy_from(self.device.array(source))
+
+    def _upload(self, array: NDArray[Any]) -> None:
+        self.device._staging.copy(self._allocation, as_bytes(array), upload=True, offset=self._region.offset)
+
+    def _copy_from(self, source: "Buffer") -> None:
+        if source.device is not self.device:
+            raise ArgumentError("cannot copy from a buffer of another Device")
+        if source._allocation is self._allocation and abs(source._region.offset - self._region.offset) < self.nbytes:
+            source = source.copy()  # Vulkan does not copy between regions that overlap
+        if self.nbytes:
+            self.device._perform(_transfer.copy(source._region, self._region))
+
+    def copy(self) -> "Buffer":
+        """A new buffer with the same contents. Nothing passes through the host."""
+        twin = Buffer(self.device, self.shape, self.dtype)
+        twin._copy_from(self)
+        return twin
+
+    def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
+        try:
+            item = np.array(value, self.dtype).reshape(()).tobytes()
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(f"cannot fill a buffer of {self.dtype} with {value!r}: {error}") from None
+        word, offset = (item * 4)[:4], self._region.offset
+        whole = self.nbytes // 4 * 4 if item * 4 == word * len(item) and offset % 4 == 0 else 0
+        if whole:  # Vulkan fills only with one word, repeated
+            self.device._perform(
+                _transfer.fill(Region(self._allocation, offset, whole), int.from_bytes(word, "little"))
+            )
+        if rest := (self.nbytes - whole) // len(item):
+            Buffer(self.device, rest, self.dtype, self._allocation, offset + whole).write(
+                np.frombuffer(item * rest, self.dtype)
+            )
+
+    def __getitem__(self, index: int | slice) -> "Buffer":
+        """A row, or a run of rows, of the first axis. It shares this buffer's memory."""
+        if not self.shape or not isinstance(index, int | np.integer | slice):
+            raise ArgumentError(
+                f"a buffer of shape {self.shape} cannot be indexed by {index!r}: only rows can be taken"
+            )
+        rows = range(self.shape[0])[index]
+        if isinstance(rows, range) and rows.step != 1:
+            raise ArgumentError(f"a slice of a buffer must have a step of 1, not {rows.step}")
+        first, shape = (rows.start, (len(rows), *self.shape[1:])) if isinstance(rows, range) else (rows, self.shape[1:])
+        offset = first * math.prod(self.shape[1:]) * self.dtype.itemsize if math.prod(shape) else 0
+        return Buffer(self.device, shape, self.dtype, self._allocation, self._region.offset + offset)
 
     def view(self, dtype: DTypeLike | None = None, shape: int | Iterable[int] | None = None) -> "Buffer":
         """The same memory, or the start of it, with another type or shape. Flat if only the type is given."""
         dtype = self.dtype if dtype is None else np.dtype(dtype)
-        view = Buffer(self.device, self.nbytes // dtype.itemsize if shape is None else shape, dtype, self._allocation)
+        shape = self.nbytes // dtype.itemsize if shape is None else shape
+        view = Buffer(self.device, shape, dtype, self._allocation, self._region.offset)
         if view.nbytes > self.nbytes:
             raise ArgumentError(f"a view of {view.nbytes} bytes does not fit in a buffer of {self.nbytes}")
         return view
@@ -78,3 +150,8 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<Buffer {self.shape} {self.dtype} on {self.device.name}>"
+
+
+def whole_words(buffer: Buffer) -> Buffer:
+    """The buffer as uint32, rounded up. Allocations are padded, so the last word is there."""
+    return Buffer(buffer.device, -(-buffer.nbytes // 4), np.uint32, buffer._allocation, buffer._region.offset)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from shadergen._errors import DeviceError
-from shadergen.runtime._adapter import Adapter
+from shadergen.runtime._adapter import Adapter, to_enable
 from shadergen.runtime._vulkan import check
 
 _FOREVER = 2**64 - 1
@@ -21,24 +21,30 @@ class Context:
     So nothing is ever in flight when an object is destroyed, from whichever thread.
     """
 
-    def __init__(self, adapter: Adapter) -> None:
+    def __init__(self, adapter: Adapter, *, robust: bool = False) -> None:
         self.adapter, self.vk = adapter, adapter.vk
         self.lock = threading.RLock()
         self.open, self._process = True, os.getpid()
         self._destroyers: dict[int, Callable[[], None]] = {}
         self._tokens = itertools.count()
         try:
-            self._create()
+            self._create(robust)
         except BaseException:
             self.close()
             raise
 
-    def _create(self) -> None:
+    def _create(self, robust: bool) -> None:
         adapter, vk, lib = self.adapter, self.vk, self.vk.lib
         self._keep(adapter.instance.close)
-        extensions = adapter.extensions()
-        chain, features = adapter.features(extensions)
-        self.target = adapter.target(extensions, features)
+        offered = adapter.extensions()
+        self.target = adapter.target(offered, adapter.features(offered).by_name())
+        extensions = to_enable(offered)
+        features = adapter.features(extensions)
+        features.leave_off_costly(robust=robust and "pipelineRobustness" not in self.target.features)
+        self.enabled = {name for name, on in features.by_name().items() if on}
+        # What the device has, and a shader still may not use here.
+        self.left_off = {*offered, *adapter.features(offered).by_name()} - {*extensions, *self.enabled}
+        self.max_buffer_bytes = adapter.max_buffer_bytes()
         priority = vk.array("float", [1.0])
         queue_info = vk.new(
             "DeviceQueueCreateInfo", queueFamilyIndex=adapter.queue_family, queueCount=1, pQueuePriorities=priority
@@ -47,7 +53,7 @@ class Context:
         pointers = vk.array("char *", names)
         info = vk.new(
             "DeviceCreateInfo",
-            pNext=chain[0],
+            pNext=features.chain,
             queueCreateInfoCount=1,
             pQueueCreateInfos=queue_info,
             enabledExtensionCount=len(names),
@@ -74,7 +80,7 @@ class Context:
         self.before_host = self._barrier(
             transfer, vk.ACCESS_TRANSFER_WRITE_BIT, vk.PIPELINE_STAGE_HOST_BIT, vk.ACCESS_HOST_READ_BIT
         )
-        self._after_anything = self._barrier(shader | transfer, writes, shader | transfer, any_use)
+        self.after_anything = self._barrier(shader | transfer, writes, shader | transfer, any_use)
 
     @cached_property
     def _fence(self) -> Any:
@@ -104,7 +110,7 @@ class Context:
     def begin(self, commands: Any) -> None:
         """Start recording, after all earlier work: a fence orders submissions for the host alone."""
         check(self.vk.lib.vkBeginCommandBuffer(commands[0], self._begin), "recording commands")
-        self._after_anything(commands[0])
+        self.after_anything(commands[0])
 
     def end(self, commands: Any) -> None:
         check(self.vk.lib.vkEndCommandBuffer(commands[0]), "recording commands")

@@ -4,38 +4,61 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Self
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from shadergen._errors import ArgumentError
+from shadergen.runtime._arrays import as_array
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._context import Context
 from shadergen.runtime._dispatch import Step
+from shadergen.runtime._image import Image
 from shadergen.runtime._instance import Search
 from shadergen.runtime._memory import Staging
 from shadergen.runtime._probe import probed
 from shadergen.runtime._sequence import Sequence
-from shadergen.targets._target import Target
+from shadergen.runtime._transfer import Transfer
+from shadergen.targets import Target
 
 
 class _Recording(threading.local):
-    steps: list[Step] | None = None
+    steps: list[Step | Transfer] | None = None
 
 
-def open_context(selector: int | str | None) -> Context:
+def open_context(selector: int | str | None, toolchain: Path | None = None, *, robust: bool = False) -> Context:
     chosen = os.environ.get("SHADERGEN_DEVICE", "") if selector is None else str(selector)
-    with Search() as search:
+    with Search(toolchain) as search:
         search.kept = search.choose(chosen.strip())
-    return Context(search.kept)
+    return Context(search.kept, robust=robust)
+
+
+def target_of(device: "Device") -> Target:
+    return device._context.target
+
+
+def is_software(device: "Device") -> bool:
+    return device._context.adapter.kind == "software"
 
 
 class Device:
-    """`selector` is an index, part of a name, or "cpu"; by default SHADERGEN_DEVICE, else the best GPU."""
+    """`selector` is an index, part of a name, or "cpu"; by default SHADERGEN_DEVICE, else the best GPU.
 
-    def __init__(self, selector: int | str | None = None) -> None:
-        self._context = context = open_context(selector)
+    `toolchain` is a prefix that holds your own CPU driver. `robust` lets `robust` kernels run even where the driver
+    cannot switch robust access on for one pipeline alone: it is then on for the whole device.
+    """
+
+    def __init__(
+        self,
+        selector: int | str | None = None,
+        *,
+        toolchain: str | os.PathLike[str] | None = None,
+        robust: bool = False,
+    ) -> None:
+        self._context = context = open_context(selector, Path(toolchain) if toolchain else None, robust=robust)
         self._close = weakref.finalize(self, context.close)
         self._staging = Staging(context)
         self._recording = _Recording()
@@ -43,11 +66,17 @@ class Device:
 
     @property
     def name(self) -> str:
-        return self._target.name
+        return self._context.target.name
 
-    @property
-    def _target(self) -> Target:
-        return self._context.target
+    def _perform(self, transfer: Transfer) -> None:
+        if self._recording.steps is None:
+            transfer.run(self._context)
+        else:
+            self._recording.steps.append(transfer)
+
+    def _refuse_while_recording(self, what: str) -> None:
+        if self._recording.steps is not None:
+            raise ArgumentError(f"{what} while recording: the recorded calls have not run yet")
 
     def empty(self, shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> Buffer:
         """A buffer whose contents are undefined."""
@@ -55,13 +84,20 @@ class Device:
 
     def array(self, array: ArrayLike) -> Buffer:
         """A buffer with a copy of `array`, in C order."""
-        array = np.asarray(array)
+        array = np.asarray(as_array(array))
         buffer = Buffer(self, array.shape, array.dtype)
-        buffer.write(array)
+        buffer._upload(array)
         return buffer
 
+    def image(self, array: ArrayLike, format: str | None = None) -> Image:
+        """An image with a copy of `array`, shaped (depth, height, width, channels) without the axes that it lacks.
+
+        `format` is GLSL's name, such as "rgba16f". By default it is the shader's, or else follows the array's type.
+        """
+        return Image(self, array, format)
+
     def record(self) -> Sequence:
-        """Inside `with device.record() as sequence:`, this thread's kernel calls are recorded, not run."""
+        """Inside `with device.record() as sequence:`, this thread's calls, copies and fills are recorded, not run."""
         return Sequence(self)
 
     def close(self) -> None:

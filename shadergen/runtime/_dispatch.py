@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from shadergen._errors import DeviceError
 from shadergen.runtime._context import Owner
-from shadergen.runtime._memory import Allocation
+from shadergen.runtime._memory import Region
 from shadergen.runtime._pipeline import DESCRIPTOR_TYPES, Pipeline
 from shadergen.runtime._vulkan import check
 
 
 class Step(NamedTuple):
-    """One dispatch. `buffers` has an allocation and a byte count for each of the pipeline's bindings."""
+    """One dispatch. `regions` has one for each of the pipeline's bindings, then those passed by their address."""
 
     pipeline: Pipeline
     groups: tuple[int, int, int]
     push: bytes
-    buffers: Sequence[tuple[Allocation, int]]
+    regions: Sequence[Region]
 
 
 class Descriptors:
@@ -34,17 +34,23 @@ class Descriptors:
             )
             check(vk.lib.vkAllocateDescriptorSets(context.handle, info, self._sets), "allocating descriptors")
         self._buffers = vk.array("VkDescriptorBufferInfo", len(bindings))
+        self._images = vk.array("VkDescriptorImageInfo", len(bindings))
         self._writes = vk.array("VkWriteDescriptorSet", len(bindings))
         for index, (write, binding) in enumerate(zip(self._writes, bindings, strict=True)):
             write.sType, write.descriptorType = vk.STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, DESCRIPTOR_TYPES[binding.kind]
             write.dstSet, write.dstBinding = self._sets[binding.set], binding.binding
-            write.descriptorCount, write.pBufferInfo = 1, self._buffers + index
+            write.descriptorCount, write.pBufferInfo, write.pImageInfo = 1, self._buffers + index, self._images + index
 
     def point(self, step: Step) -> None:
         vk = self._context.vk
-        for index, (allocation, size) in enumerate(step.buffers):
-            self._buffers[index] = allocation.handle, 0, size or 1  # Vulkan has no empty range
-        vk.lib.vkUpdateDescriptorSets(self._context.handle, len(step.buffers), self._writes, 0, vk.NULL)
+        for index, (binding, (memory, offset, size)) in enumerate(
+            zip(step.pipeline.bindings, step.regions, strict=False)
+        ):
+            if binding.dimension:
+                self._images[index] = memory.sampler, memory.view, vk.IMAGE_LAYOUT_GENERAL
+            else:
+                self._buffers[index] = memory.handle, offset, size or 1  # Vulkan has no empty range
+        vk.lib.vkUpdateDescriptorSets(self._context.handle, len(self._writes), self._writes, 0, vk.NULL)
 
     def dispatch(self, commands: Any, step: Step, previous: Step | None = None) -> None:
         vk, pipeline = self._context.vk, step.pipeline
@@ -86,7 +92,7 @@ class Launcher:
 
     def run(self, step: Step) -> None:
         context, commands = self._context, self._commands
-        call = step.groups, step.push, [(allocation.serial, size) for allocation, size in step.buffers]
+        call = step.groups, step.push, [(memory.serial, offset, size) for memory, offset, size in step.regions]
         with context.lock:
             require_open(step)
             if call != self._last:
@@ -103,5 +109,5 @@ def require_open(step: Step) -> None:
     step.pipeline.context.require_open()
     if not step.pipeline.owner.close.alive:
         raise DeviceError("the kernel's library is closed")
-    for allocation, _ in step.buffers:
-        allocation.require_open()
+    for region in step.regions:
+        region.memory.require_open()

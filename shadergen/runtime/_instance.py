@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from shadergen import toolchain
 from shadergen._errors import DeviceError, ShadergenError, ToolchainError
@@ -57,7 +58,8 @@ class Instance:
 class Search:
     """Opens instances as they are needed. On leaving, closes all but that of `kept`."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: Path | None = None) -> None:
+        self._prefix = prefix
         self._instances: list[Instance] = []
         self.kept: Adapter | None = None
         self._why_no_system: DeviceError | None = None
@@ -80,13 +82,13 @@ class Search:
         try:
             vk = open_loader(None)
         except DeviceError:  # the pinned loader finds the system's drivers too
-            if not (driver := toolchain.cpu_driver(fetch=False)):
+            if not (driver := toolchain.cpu_driver(self._prefix, fetch=False)):
                 raise
             vk = open_loader(driver.loader)
         return self._open(vk, {})
 
     def cpu(self, *, fetch: bool = True) -> Adapter:
-        if not (driver := toolchain.cpu_driver(fetch=fetch)):
+        if not (driver := toolchain.cpu_driver(self._prefix, fetch=fetch)):
             raise DeviceError("the CPU driver is not installed", hint="run: shadergen toolchain install")
         vk, variables = open_loader(driver.loader), dict.fromkeys(_DRIVER_VARIABLES, str(driver.icd))
         try:

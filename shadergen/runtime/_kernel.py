@@ -1,20 +1,26 @@
 """One variant, ready to call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shadergen._errors import ArgumentError, SelectionError
+from shadergen._formats import as_bytes
 from shadergen.manifest import Binding, Manifest, Scalar, Variant
-from shadergen.runtime._arguments import Signature, unrunnable
+from shadergen.runtime._arguments import Call, Signature, unrunnable, uses_addresses
+from shadergen.runtime._blocks import unpack
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._context import Context
-from shadergen.runtime._device import Device
+from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._dispatch import Launcher, Step
+from shadergen.runtime._image import CannotHold, Image
+from shadergen.runtime._memory import Region
 from shadergen.runtime._pipeline import Pipeline, pinned_width
-from shadergen.targets._grid import workgroups
-from shadergen.targets._target import Limits
+from shadergen.targets import Limits, checked_groups, workgroups
+
+Groups = tuple[int, int, int]
 
 
 def create_pipeline(
@@ -22,15 +28,30 @@ def create_pipeline(
     manifest: Manifest,
     variant: Variant,
     spirv: bytes,
-    constants: Mapping[str, Scalar],
+    constants: Mapping[Any, Scalar],
     flags: int = 0,
 ) -> Pipeline:
+    """`constants` go by name or by id."""
+    interface, needs = manifest.interfaces[variant.interface], manifest.needs[variant.needs]
     if reason := unrunnable(manifest, variant):
         raise SelectionError(f"the runtime cannot run {variant.name}: {reason}")
-    needs = manifest.needs[variant.needs]
-    uses_subgroups = bool(needs.subgroup_operations or needs.matrices)
-    width = pinned_width(variant.wave, variant.local_size, uses_subgroups, context.target.subgroups)
-    return Pipeline(context, spirv, manifest.interfaces[variant.interface], constants, width=width, flags=flags)
+    if left_off := sorted(context.left_off.intersection((*needs.features, *needs.extensions))):
+        raise SelectionError(f"the runtime cannot run {variant.name}: it does not enable {left_off[0]}")
+    if variant.robust and context.enabled.isdisjoint(("pipelineRobustness", "robustBufferAccess")):
+        message = f"{variant.name} needs robust buffer access, which this driver has only for a whole device"
+        raise SelectionError(message, hint="open it with Device(robust=True)")
+    width = pinned_width(variant, needs, context.target.subgroups)
+    return Pipeline(
+        context,
+        spirv,
+        interface,
+        {c.id: constants[key] for c in interface.constants for key in (c.name, c.id) if key in constants},
+        width=width,
+        full=variant.local_size[0] % max(width, 1) == 0,
+        flags=flags,
+        robust=variant.robust,
+        uses_addresses=uses_addresses(needs),
+    )
 
 
 def range_limit(binding: Binding, limits: Limits) -> tuple[str, int]:
@@ -40,55 +61,127 @@ def range_limit(binding: Binding, limits: Limits) -> tuple[str, int]:
 
 
 class Kernel:
-    """Made by `Library.kernel`. `variant` is its entry in the manifest."""
+    """Made by `Library.kernel`. `variant` is its entry in the manifest, with the sizes that its constants give."""
 
     def __init__(
-        self, device: Device, manifest: Manifest, variant: Variant, spirv: bytes, constants: Mapping[str, Scalar]
+        self, device: Device, manifest: Manifest, variant: Variant, spirv: bytes, constants: Mapping[Any, Scalar]
     ) -> None:
         self.variant = variant
-        self._device, self._limits = device, device._target.limits
-        self._signature = Signature(variant.name, manifest.interfaces[variant.interface])
+        self._device, self._limits = device, target_of(device).limits
+        self._signature = Signature(variant.name, manifest.interfaces[variant.interface], manifest.needs[variant.needs])
         self._pipeline = create_pipeline(device._context, manifest, variant, spirv, constants)
         self._launcher = Launcher(self._pipeline)
+        self._with_constants: Callable[[Any], Kernel] | None = None  # the library sets this
 
     def __call__(self, grid: int | Sequence[int], /, **arguments: Any) -> None:
         """Run over `grid` work items and wait. Arrays are copied in, and back if the shader may write them."""
-        groups = workgroups(self.variant, grid, self._limits.maxComputeWorkGroupCount)
-        bound, push = self._signature.bind(arguments)
-        for binding, value in bound:
-            self._check(binding, value)
-        # An array that is passed twice is one buffer, as it is one array.
-        arrays = {id(value): value for _, value in bound if isinstance(value, np.ndarray)}
-        copies = {key: self._device.array(array) for key, array in arrays.items()}
-        self._dispatch(groups, push, [copies.get(id(value), value) for _, value in bound])
-        for binding, value in bound if copies else ():
-            if binding.access != "read" and id(value) in copies:
-                value[...] = copies[id(value)].numpy()
+        kernel = self._for(arguments)
+        groups = workgroups(kernel.variant, grid, self._limits.maxComputeWorkGroupCount)
+        launch(kernel, groups, kernel._signature.bind(arguments))
 
-    def _check(self, binding: Binding, value: Any) -> None:
-        limit, most = range_limit(binding, self._limits)
+    def dispatch(self, groups: int | Sequence[int], /, **arguments: Any) -> None:
+        """The same, over this many workgroups."""
+        kernel = self._for(arguments)
+        counts = checked_groups(kernel.variant, groups, self._limits.maxComputeWorkGroupCount)
+        launch(kernel, counts, kernel._signature.bind(arguments))
+
+    def _for(self, arguments: dict[str, Any]) -> "Kernel":
+        """Takes `constants` out of the arguments, unless the shader has something of that name."""
+        signature = self._signature
+        if "constants" not in arguments or "constants" in signature.bindings or "constants" in signature.members:
+            return self
+        return self._with_constants(arguments.pop("constants")) if self._with_constants else self
+
+    def _check(self, name: str, value: Any, *, written: bool) -> None:
         problem = hint = None
-        if value.nbytes > most:
-            problem = f"has {value.nbytes} bytes; the device's {limit} is {most}"
-        elif isinstance(value, Buffer):
+        if not isinstance(value, np.ndarray):
             if value.device is not self._device:
-                problem = "is a buffer of another Device"
-        elif not isinstance(value, np.ndarray):
-            problem = f"must be a NumPy array or a device buffer, not {type(value).__name__}"
+                problem = f"is {'a buffer' if isinstance(value, Buffer) else 'an image'} of another Device"
         elif self._device._recording.steps is not None:
             problem, hint = "is a NumPy array, but a recorded call takes device buffers", "use device.array(...)"
-        elif binding.access != "read" and not value.flags.writeable:
+        elif written and not value.flags.writeable:
             problem = "is a read-only array, but the shader may write it"
             hint = "pass a writable array, or declare the buffer `readonly` in the shader"
         if problem:
-            raise ArgumentError(f"{self.variant.name}: {binding.name} {problem}", hint=hint)
+            raise ArgumentError(f"{self.variant.name}: {name} {problem}", hint=hint)
 
-    def _dispatch(self, groups: tuple[int, int, int], push: bytes, buffers: Sequence[Buffer]) -> None:
-        step = Step(self._pipeline, groups, push, [(buffer._allocation, buffer.nbytes) for buffer in buffers])
-        if (steps := self._device._recording.steps) is not None:
-            steps.append(step)
-        else:
-            self._launcher.run(step)
+    def _check_range(self, binding: Binding, value: Any) -> None:
+        name, limit = range_limit(binding, self._limits)
+        if value.nbytes > limit:
+            raise CannotHold(
+                f"{self.variant.name}: {binding.name} has {value.nbytes} bytes; the device's {name} is {limit}"
+            )
+        if isinstance(value, Buffer) and (offset := value._region.offset):
+            name = f"min{binding.kind.partition('_')[0].title()}BufferOffsetAlignment"
+            if offset % (alignment := getattr(self._device._context.adapter.properties.limits, name)):
+                message = f"{binding.name} is a slice that starts at byte {offset}; the device's {name} is {alignment}"
+                raise ArgumentError(
+                    f"{self.variant.name}: {message}", hint="start it at a multiple of that, or pass its copy()"
+                )
 
     def __repr__(self) -> str:
         return f"<Kernel {self.variant.name}>"
+
+
+class _Uploads:
+    """The host arrays of one call, with their copies on the device."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._copies: dict[object, tuple[NDArray[Any], Buffer | Image]] = {}
+        self._written: dict[object, None] = {}
+
+    def put(self, array: NDArray[Any], *, written: bool, as_image: bool = False) -> Any:
+        """Views of the very same bytes become one buffer, as they are one array."""
+        is_flat = array.flags.c_contiguous and not as_image
+        key = array.ctypes.data, array.nbytes, as_image, () if is_flat else (array.shape, array.strides)
+        if key not in self._copies:
+            self._copies[key] = array, self._device.image(array) if as_image else self._device.array(array)
+        if written:
+            self._written[key] = None
+            self._copies[key] = array, self._copies[key][1]  # an earlier view of it may be read-only
+        return self._copies[key][1]
+
+    def write_back(self) -> None:
+        """Where arrays overlap, only what the shader changed goes back, so that neither undoes the other."""
+        pairs, results = [self._copies[key] for key in self._written], []
+        for array, copy in pairs:
+            result, changed = as_bytes(copy.numpy()).view(array.dtype).reshape(array.shape), True
+            if sum(np.may_share_memory(array, other) for other, _ in pairs) > 1:
+                changed = (as_bytes(result) != as_bytes(array)).reshape(*array.shape, -1).any(axis=-1)
+            results.append((array, result, changed))
+        for array, result, changed in results:
+            np.copyto(array, result, where=changed)
+
+
+def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
+    """Run a checked call and wait, or add it to the sequence that is being recorded."""
+    device, uploads, regions = kernel._device, None, list[Region]()
+    for binding, value in call.bound:
+        written = binding.access != "read"
+        if not binding.dimension:
+            kernel._check_range(binding, value)
+        if binding.name in call.packed and not written:
+            value = device.array(value)  # a block of settings needs no result, so it can be recorded too
+        kernel._check(binding.name, value, written=written)
+        if isinstance(value, np.ndarray):
+            uploads = uploads or _Uploads(device)
+            value = uploads.put(value, written=written, as_image=bool(binding.dimension))
+        regions.append(value._region_for(binding) if binding.dimension else value._region)
+    for name, at, value in call.addressed:
+        kernel._check(name, value, written=False)
+        if isinstance(value, np.ndarray):
+            uploads = uploads or _Uploads(device)
+            value = uploads.put(value, written=value.flags.writeable)
+        regions.append(value._region)
+        call.push[at : at + 8] = value.address.to_bytes(8, "little")
+    step = Step(kernel._pipeline, groups, bytes(call.push), regions)
+    if (steps := device._recording.steps) is not None:
+        steps.append(step)
+    else:
+        kernel._launcher.run(step)
+    if uploads:
+        uploads.write_back()
+        for binding, data in call.bound:
+            if binding.name in call.packed and binding.access != "read":
+                unpack(call.packed[binding.name][0], data, call.packed[binding.name][1])

@@ -1,18 +1,22 @@
 """A manifest, opened on a device."""
 
 import os
+import weakref
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from shadergen import manifest as manifests
-from shadergen._errors import DeviceError, SelectionError, suggest
+from shadergen._built import read_module
+from shadergen._errors import ArgumentError, DeviceError, SelectionError, suggest
 from shadergen.manifest import Variant
-from shadergen.runtime._arguments import constants_for, unrunnable
-from shadergen.runtime._device import Device
+from shadergen.runtime._arguments import unrunnable
+from shadergen.runtime._constants import Key, Specialization, constant_keys, specialize
+from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._kernel import Kernel
-from shadergen.targets._select import select
-from shadergen.targets._tuned import FILE_NAME, read_winners, tuned_names
+from shadergen.targets import TUNING_FILE, read_winners, select, tuned_names, unmet_requirements
 
 
 class Library:
@@ -23,54 +27,90 @@ class Library:
         path = path / "manifest.json" if path.is_dir() else path
         self.manifest = manifests.read(path)
         self._folder = path.parent
-        self._winners = read_winners(self._folder / FILE_NAME)
+        self._winners = read_winners(self._folder / TUNING_FILE)
         self._by_kernel: dict[str, list[Variant]] = defaultdict(list)
         for variant in self.manifest.variants:
             self._by_kernel[variant.kernel].append(variant)
         self._kernels: dict[str, Kernel] = {}
         self._answers: dict[str, Kernel] = {}
         self._open, self._owns_device = True, not isinstance(device, Device)
-        self.device = device if isinstance(device, Device) else Device(device)
+        self.device = (
+            device
+            if isinstance(device, Device)
+            else Device(device, robust=any(v.robust for v in self.manifest.variants))
+        )
 
     def kernel(self, name: str, /, *, shape_class: str | None = None, **keywords: Any) -> Kernel:
         """The best variant of the kernel `name` for this device. A variant's name gives that variant.
 
-        Keywords pin axes and constants, and set the constants that are the caller's.
+        Keywords pin axes and constants, and set any constant that the kernel file does not fix.
+        `constants={0: 64}` sets them by id.
         """
-        question = repr((name, shape_class, keywords))
+        return self._answer(name, None, shape_class, keywords)
+
+    def _answer(
+        self, name: str, among: list[Variant] | None, shape_class: str | None, keywords: dict[str, Any]
+    ) -> Kernel:
+        question = repr((name, among is None, shape_class, keywords))
         with self.device._context.lock:
             if not self._open:
                 raise DeviceError("the library is closed")
             if question not in self._answers:
-                self._answers[question] = self._create(self._select(name, shape_class, keywords), keywords)
+                self._answers[question] = self._create(self._select(name, among, shape_class, keywords))
             return self._answers[question]
 
-    def _select(self, name: str, shape_class: str | None, keywords: dict[str, Any]) -> Variant:
-        manifest, target = self.manifest, self.device._target
-        variants = self._by_kernel.get(name) or [v for v in manifest.variants if v.name == name]
+    def _select(
+        self, name: str, among: list[Variant] | None, shape_class: str | None, keywords: dict[str, Any]
+    ) -> Specialization:
+        manifest, target = self.manifest, target_of(self.device)
+        variants = among or self._by_kernel.get(name) or [v for v in manifest.variants if v.name == name]
         if not variants:
             for skipped in manifest.skipped:
                 if name in (skipped.name, skipped.kernel):
                     raise SelectionError(f"{name} was left out of this build: {skipped.reason}")
-            known = [*self._by_kernel, *(variant.name for variant in manifest.variants)]
-            raise SelectionError(f"no kernel or variant is named {name!r}", hint=suggest(name, known))
+            names = [*self._by_kernel, *(variant.name for variant in manifest.variants)]
+            raise SelectionError(f"no kernel or variant is named {name!r}", hint=suggest(name, names))
         if all(reasons := [unrunnable(manifest, variant) for variant in variants]):
             raise SelectionError(f"the runtime cannot run {name}: {reasons[0]}")
-        return select(
-            manifest,
-            variants,
-            keywords,
-            target,
-            shape_class,
-            lambda matching: tuned_names(self._winners, target, shape_class, matching),
-        )
+        known = constant_keys(manifest, self._by_kernel[variants[0].kernel])
+        pinned, given = self._split(variants[0], keywords, known)
 
-    def _create(self, variant: Variant, keywords: dict[str, Any]) -> Kernel:
-        settable = self.manifest.kernels[variant.kernel].settable
-        constants = constants_for(self.manifest, variant, {k: v for k, v in keywords.items() if k in settable})
-        if (key := repr((variant.name, constants))) not in self._kernels:
-            spirv = manifests._read_module(self._folder, variant)
-            self._kernels[key] = Kernel(self.device, self.manifest, variant, spirv, constants)
+        def specialized(variant: Variant) -> Specialization:
+            return specialize(manifest, variant, given, partial(read_module, self._folder, variant), known)
+
+        def tuned(matching: list[Variant]) -> list[str]:
+            return tuned_names(self._winners, target, shape_class, matching)
+
+        def unmet(variant: Variant) -> list[str]:
+            return unmet_requirements(*specialized(variant)[:2], target)
+
+        return specialized(select(manifest, variants, pinned, target, shape_class, tuned, unmet))
+
+    def _split(
+        self, variant: Variant, keywords: dict[str, Any], known: frozenset[Key]
+    ) -> tuple[dict[str, Any], dict[Key, Any]]:
+        """The keywords that choose among variants, and the constants that the host sets."""
+        manifest, everything = self.manifest, dict[Any, Any](keywords)
+        fixed = {*variant.axes, *variant.constants} - set(manifest.kernels[variant.kernel].settable)
+        if "constants" in keywords and "constants" not in (*fixed, *known):
+            if not isinstance(by_id := everything.pop("constants"), Mapping):
+                raise ArgumentError(f"constants must map ids or names to values, not be a {type(by_id).__name__}")
+            names = {c.id: c.name for c in manifest.interfaces[variant.interface].constants if c.name in fixed}
+            everything |= {names.get(key, key): value for key, value in by_id.items()}
+        for key in everything:
+            if isinstance(key, str) and key not in fixed and key not in known:
+                hint = suggest(key, sorted(fixed | {name for name in known if isinstance(name, str)}))
+                raise SelectionError(f"{variant.kernel} has no axis or constant {key!r}", hint=hint)
+        return {k: v for k, v in everything.items() if k in fixed}, {
+            k: v for k, v in everything.items() if k not in fixed
+        }
+
+    def _create(self, chosen: Specialization) -> Kernel:
+        manifest, variant, constants = chosen
+        if (key := repr((variant.name, sorted(constants.items())))) not in self._kernels:
+            spirv = read_module(self._folder, variant)
+            kernel = self._kernels[key] = Kernel(self.device, manifest, variant, spirv, constants)
+            kernel._with_constants = partial(_with_constants, weakref.ref(self), variant, constants)
         return self._kernels[key]
 
     def close(self) -> None:
@@ -87,6 +127,20 @@ class Library:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _with_constants(
+    library: "weakref.ref[Library]", variant: Variant, earlier: Mapping[int, Any], given: Any
+) -> Kernel:
+    """The same variant with these constants as well. A kernel that held its library would never be freed at once."""
+    if not (lib := library()):
+        raise DeviceError("a call with `constants` needs the kernel's library", hint="keep what `load` returned")
+    if isinstance(given, Mapping):
+        ids = {c.name: c.id for c in lib.manifest.interfaces[variant.interface].constants}
+        given = {**earlier, **{ids.get(key, key): value for key, value in given.items()}}
+    return lib._answer(
+        variant.name, [v for v in lib._by_kernel[variant.kernel] if v.name == variant.name], None, {"constants": given}
+    )
 
 
 def load(path: str | os.PathLike[str], device: Device | int | str | None = None) -> Library:

@@ -1,7 +1,8 @@
 """Device memory, and copies to and from it through one reused staging buffer."""
 
 import itertools
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,29 +12,29 @@ from shadergen.runtime._context import Context, Owner
 from shadergen.runtime._vulkan import check
 
 _SMALLEST_STAGING, _LARGEST_STAGING = 1 << 20, 64 << 20
+_SMALLER = "work in smaller pieces"
 _serials = itertools.count()
 
 
-class Allocation:
-    """A VkBuffer with memory of its own. `serial` names it for good, whereas handles are reused."""
+class Memory:
+    """A buffer or an image with memory of its own. `serial` names it for good, whereas handles are reused."""
 
-    def __init__(self, context: Context, size: int, *, host: bool = False) -> None:
-        vk, lib, device = context.vk, context.vk.lib, context.handle
-        self.context, self.serial, self.owner = context, next(_serials), Owner(context)
-        size = max(-(-size // 16) * 16, 16)  # ops may bind a buffer's last, partial word whole
-        if size > (heap := max(h.size for h in context.memory.memoryHeaps)):
-            message = f"out of device memory: a buffer of {size} bytes cannot fit in a heap of {heap}"
-            raise DeviceError(message, hint="work in smaller pieces")
-        usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
-        if not host:
-            usage |= vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
-        self.handle = self.owner.create("Buffer", size=size, usage=usage)
-        needs = vk.new("MemoryRequirements")
-        lib.vkGetBufferMemoryRequirements(device, self.handle, needs)
-        info = vk.new("MemoryAllocateInfo", allocationSize=needs.size, memoryTypeIndex=self._type(needs, host))
-        self.memory = memory = vk.create("DeviceMemory", lib.vkAllocateMemory, device, info)
-        self.owner.on_close(lambda: lib.vkFreeMemory(device, memory, vk.NULL))
-        check(lib.vkBindBufferMemory(device, self.handle, memory, 0), "binding memory")
+    def __init__(self, context: Context, what: str) -> None:
+        self.context, self.serial, self.owner, self._what = context, next(_serials), Owner(context), what
+
+    def _allocate(self, needs: Any, *, host: bool = False, addressable: bool = False) -> Any:
+        vk, device, memory = self.context.vk, self.context.handle, self.context.memory
+        type = self._type(needs, host)
+        if needs.size > (heap := memory.memoryHeaps[memory.memoryTypes[type].heapIndex].size):
+            message = f"out of device memory: {needs.size} bytes cannot fit in a heap of {heap}"
+            raise DeviceError(message, hint=_SMALLER)
+        flags = (
+            vk.new("MemoryAllocateFlagsInfo", flags=vk.MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT) if addressable else vk.NULL
+        )
+        info = vk.new("MemoryAllocateInfo", pNext=flags, allocationSize=needs.size, memoryTypeIndex=type)
+        handle = vk.create("DeviceMemory", vk.lib.vkAllocateMemory, device, info)
+        self.owner.on_close(lambda: vk.lib.vkFreeMemory(device, handle, vk.NULL))
+        return handle
 
     def _type(self, needs: Any, host: bool) -> int:
         vk, memory = self.context.vk, self.context.memory
@@ -49,7 +50,47 @@ class Allocation:
 
     def require_open(self) -> None:
         if not self.owner.close.alive:
-            raise DeviceError("the buffer is closed")
+            raise DeviceError(f"the {self._what} is closed")
+
+
+class Allocation(Memory):
+    """A VkBuffer."""
+
+    def __init__(self, context: Context, size: int, *, host: bool = False) -> None:
+        super().__init__(context, "buffer")
+        vk, lib, device = context.vk, context.vk.lib, context.handle
+        size = max(-(-size // 16) * 16, 16)  # ops may bind a buffer's last, partial word whole
+        if size > context.max_buffer_bytes:
+            message = f"out of device memory: {size} bytes pass the limit of {context.max_buffer_bytes} for one buffer"
+            raise DeviceError(message, hint=_SMALLER)
+        self._addressable = not host and "bufferDeviceAddress" in context.enabled
+        usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
+        usage |= (vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT) * (not host)
+        usage |= vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._addressable
+        self.handle = self.owner.create("Buffer", size=size, usage=usage)
+        needs = vk.new("MemoryRequirements")
+        lib.vkGetBufferMemoryRequirements(device, self.handle, needs)
+        self.memory = self._allocate(needs, host=host, addressable=self._addressable)
+        check(lib.vkBindBufferMemory(device, self.handle, self.memory, 0), "binding memory")
+
+    @cached_property
+    def address(self) -> int:
+        context, vk = self.context, self.context.vk
+        if not self._addressable:
+            raise DeviceError(f"{context.adapter.name} lacks the feature bufferDeviceAddress")
+        name = "vkGetBufferDeviceAddress" + "KHR" * (context.adapter.vulkan < (1, 2))
+        with context.lock:
+            self.require_open()
+            function = vk.extension_function(context.adapter.instance.handle, name)
+            return int(function(context.handle, vk.new("BufferDeviceAddressInfo", buffer=self.handle)))
+
+
+class Region(NamedTuple):
+    """What a descriptor or a copy refers to: some bytes of a buffer, or a whole image."""
+
+    memory: Any
+    offset: int = 0
+    size: int = 0
 
 
 class Staging:
@@ -58,7 +99,7 @@ class Staging:
         self._commands = context.command_buffer(self._owner)
         self._mapped: NDArray[np.uint8] = np.empty(0, np.uint8)
 
-    def copy(self, allocation: Allocation, data: NDArray[np.uint8], *, upload: bool) -> None:
+    def copy(self, allocation: Allocation, data: NDArray[np.uint8], *, upload: bool, offset: int = 0) -> None:
         context = self._context
         with context.lock:
             context.require_open()
@@ -68,9 +109,9 @@ class Staging:
                 piece = data[start : start + _LARGEST_STAGING]
                 if upload:
                     self._mapped[: piece.size] = piece
-                    self._transfer(self._staging, allocation, (0, start, piece.size))
+                    self._transfer(self._staging, allocation, (0, offset + start, piece.size))
                 else:
-                    self._transfer(allocation, self._staging, (start, 0, piece.size))
+                    self._transfer(allocation, self._staging, (offset + start, 0, piece.size))
                     piece[:] = self._mapped[: piece.size]
 
     def _transfer(self, source: Allocation, destination: Allocation, region: tuple[int, int, int]) -> None:

@@ -3,11 +3,17 @@
 from collections.abc import Mapping
 
 from shadergen._values import pack_scalar
-from shadergen.manifest import Interface, Scalar
+from shadergen.manifest import Interface, Needs, Scalar, Variant
 from shadergen.runtime._context import Context, Owner
-from shadergen.targets._target import Subgroups
+from shadergen.targets import Subgroups
 
-DESCRIPTOR_TYPES = {"uniform_buffer": 6, "storage_buffer": 7}
+DESCRIPTOR_TYPES = {
+    "combined_image_sampler": 1,
+    "sampled_image": 2,
+    "storage_image": 3,
+    "uniform_buffer": 6,
+    "storage_buffer": 7,
+}
 
 
 class Pipeline:
@@ -16,13 +22,16 @@ class Pipeline:
         context: Context,
         spirv: bytes,
         interface: Interface,
-        constants: Mapping[str, Scalar],
+        constants: Mapping[int, Scalar],
         *,
         width: int,
         flags: int = 0,
+        full: bool = True,
+        robust: bool = False,
+        uses_addresses: bool = False,
     ) -> None:
-        """`width`, unless 0, asks for full subgroups of that size."""
-        self.context = context
+        """`constants` go by id. `width`, unless 0, asks for subgroups of that size, and by default for `full` ones."""
+        self.context, self._full, self._robust, self.uses_addresses = context, full, robust, uses_addresses
         self.bindings = [binding for binding in interface.bindings if binding.used]
         self.push_bytes = interface.push_bytes if interface.push_used else 0
         with context.lock:
@@ -47,13 +56,13 @@ class Pipeline:
         )
 
     def _create(
-        self, spirv: bytes, interface: Interface, constants: Mapping[str, Scalar], width: int, flags: int
+        self, spirv: bytes, interface: Interface, constants: Mapping[int, Scalar], width: int, flags: int
     ) -> None:
         context, vk = self.context, self.context.vk
         data, entries = b"", []
         for constant in interface.constants:
-            if constant.name in constants:
-                packed = pack_scalar(constant.type, constants[constant.name])
+            if constant.id in constants:
+                packed = pack_scalar(constant.type, constants[constant.id])
                 entries.append((constant.id, len(data), len(packed)))
                 data += packed.ljust(8, b"\0")
         table, values = vk.array("VkSpecializationMapEntry", entries), vk.ffi.from_buffer(data)
@@ -73,21 +82,32 @@ class Pipeline:
         required = vk.new("PipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=width)
         if width and context.target.subgroups.can_require:
             stage.pNext = required
-        if width and "computeFullSubgroups" in context.target.features:
+        if width and self._full and "computeFullSubgroups" in context.target.features:
             stage.flags = vk.PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
         info = vk.new("ComputePipelineCreateInfo", flags=flags, stage=stage[0], layout=self.layout)
+        if self._robust and "pipelineRobustness" in context.enabled:
+            on = vk.PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_EXT
+            info.pNext = robustness = vk.new("PipelineRobustnessCreateInfoEXT", storageBuffers=on, uniformBuffers=on)  # noqa: F841 (kept alive)
         handle = vk.create("Pipeline", vk.lib.vkCreateComputePipelines, context.handle, vk.NULL, 1, info)
         self.handle = self.owner.adopt("Pipeline", handle)
         temporary.close()
 
 
-def pinned_width(wave: int, local_size: tuple[int, int, int], uses_subgroups: bool, subgroups: Subgroups) -> int:
+def pinned_width(variant: Variant, needs: Needs, subgroups: Subgroups) -> int:
     """A variant that assumes no width still gets full subgroups, of a width that the probe confirmed."""
-    if wave or not uses_subgroups or not (subgroups.fixed or subgroups.can_require):
-        return wave
-    x, y, z = local_size
-    for size in (subgroups.size, *reversed(subgroups.sizes)):
-        too_many = 0 < subgroups.most < x * y * z // size
-        if size in subgroups.sizes and size not in subgroups.misreported and x % size == 0 and not too_many:
-            return size
-    return 0
+    if variant.wave or not uses_subgroups(needs) or not (subgroups.fixed or subgroups.can_require):
+        return variant.wave
+    x, y, z = variant.local_size
+    usable = [
+        size
+        for size in (subgroups.size, *reversed(subgroups.sizes))
+        if size in subgroups.sizes
+        and size in (variant.widths or subgroups.sizes)
+        and size not in subgroups.misreported
+        and not 0 < subgroups.max_subgroups < x * y * z / size
+    ]
+    return next((size for size in usable if x % size == 0), usable[0] if usable and variant.widths else 0)
+
+
+def uses_subgroups(needs: Needs) -> bool:
+    return any(name.startswith(("GroupNonUniform", "Subgroup", "CooperativeMatrix")) for name in needs.capabilities)

@@ -5,18 +5,28 @@ from typing import TYPE_CHECKING, Any, Self
 from shadergen._errors import ArgumentError, DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._dispatch import Step, descriptors_for, require_open
+from shadergen.runtime._memory import Memory
 from shadergen.runtime._timing import time_commands
+from shadergen.runtime._transfer import Transfer
 
 if TYPE_CHECKING:
     from shadergen.runtime._device import Device
 
 
+def _uses(step: Step | Transfer) -> tuple[set[Memory], set[Memory]]:
+    """All that a step is given, and the part of it that it may write."""
+    if isinstance(step, Transfer):
+        return {*step.reads, *step.writes}, set(step.writes)
+    bound = zip(step.pipeline.bindings, step.regions, strict=False)
+    return {region.memory for region in step.regions}, {region.memory for b, region in bound if b.access != "read"}
+
+
 class Sequence:
-    """Made by `Device.record`. It keeps the buffers of its calls alive."""
+    """Made by `Device.record`. It keeps the buffers and images of its calls alive."""
 
     def __init__(self, device: "Device") -> None:
         self._device, self._context = device, device._context
-        self._steps: list[Step] = []
+        self._steps: list[Step | Transfer] = []
         self._owner: Owner | None = None
 
     def __enter__(self) -> Self:
@@ -34,15 +44,16 @@ class Sequence:
             self._steps.clear()
 
     def _finish(self) -> None:
-        # One step for each pipeline and buffer is all that replaying has to check.
-        uses = {id(used): s for s in self._steps for used in (s.pipeline, *(a for a, _ in s.buffers))}
-        self._witnesses = list({id(step): step for step in uses.values()}.values())
-        for step in self._witnesses:
-            require_open(step)
+        dispatches = [step for step in self._steps if isinstance(step, Step)]
+        self._one_of_each_pipeline = list({step.pipeline: step for step in dispatches}.values())
+        self._memories = {memory for step in self._steps for memory in _uses(step)[0]}
+        self._require_parts_open()
         owner = Owner(self._context)
-        self._descriptors = descriptors_for(owner, [step.pipeline for step in self._steps])
-        for descriptors, step in zip(self._descriptors, self._steps, strict=True):
+        self._descriptors = descriptors_for(owner, [step.pipeline for step in dispatches])
+        for descriptors, step in zip(self._descriptors, dispatches, strict=True):
             descriptors.point(step)
+        has_transfers = len(dispatches) < len(self._steps)
+        self._barrier = self._context.after_anything if has_transfers else self._context.after_dispatch
         self._commands = self._context.command_buffer(owner)
         self._context.begin(self._commands)
         self._record(self._commands[0], 1)
@@ -50,18 +61,29 @@ class Sequence:
         self._owner = owner
 
     def _record(self, commands: Any, repeats: int) -> None:
-        read, written, previous = set[int](), set[int](), None
-        for descriptors, step in list(zip(self._descriptors, self._steps, strict=True)) * repeats:
-            uses = list(zip(step.pipeline.bindings, step.buffers, strict=True))
-            touches = {allocation.serial for _, (allocation, _) in uses}
-            writes = {allocation.serial for binding, (allocation, _) in uses if binding.access != "read"}
-            if touches & written or writes & read:
-                self._context.after_dispatch(commands)
+        """A kernel that uses addresses may touch any buffer, so it stands between barriers."""
+        read, written, previous, after_addresses = set[Memory](), set[Memory](), None, False
+        descriptors = iter(self._descriptors * repeats)
+        for number, step in enumerate(self._steps * repeats):
+            touches, writes = _uses(step)
+            uses_addresses = isinstance(step, Step) and step.pipeline.uses_addresses
+            if touches & written or writes & read or after_addresses or (uses_addresses and number):
+                self._barrier(commands)
                 read, written = set(), set()
             read |= touches
             written |= writes
-            descriptors.dispatch(commands, step, previous)
-            previous = step
+            after_addresses = uses_addresses
+            if isinstance(step, Step):
+                next(descriptors).dispatch(commands, step, previous)
+                previous = step
+            else:
+                step.record(commands)
+
+    def _require_parts_open(self) -> None:
+        for step in self._one_of_each_pipeline:
+            require_open(step)
+        for memory in self._memories:
+            memory.require_open()
 
     def _require_ready(self) -> None:
         self._context.require_open()
@@ -69,19 +91,22 @@ class Sequence:
             raise ArgumentError("the sequence is not recorded yet: make its calls inside `with`, and run it after")
         if not self._owner.close.alive:
             raise DeviceError("the sequence is closed")
-        for step in self._witnesses:
-            require_open(step)
+        self._require_parts_open()
 
     def run(self) -> None:
-        """Replay the calls, and wait for them."""
+        """Replay the calls, and wait for them. Inside another `record()`, they become part of that."""
         with self._context.lock:
             self._require_ready()
-            self._context.run(self._commands)
+            if (outer := self._device._recording.steps) is not None:
+                outer.extend(self._steps)
+            else:
+                self._context.run(self._commands)
 
     def time(self, repeats: int = 1) -> float:
         """Replay the calls `repeats` times back to back. Returns the device's seconds for one replay."""
         if not isinstance(repeats, int) or repeats < 1:
             raise ArgumentError(f"repeats must be an integer of at least 1, not {repeats}")
+        self._device._refuse_while_recording("a sequence cannot be timed")
         with self._context.lock:
             self._require_ready()
             return time_commands(self._context, lambda commands: self._record(commands, repeats)) / repeats
@@ -90,4 +115,4 @@ class Sequence:
         with self._context.lock:
             if self._owner:
                 self._owner.close()
-                self._steps, self._witnesses = [], []
+                self._steps, self._one_of_each_pipeline, self._memories = [], [], set()

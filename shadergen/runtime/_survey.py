@@ -1,24 +1,27 @@
 """Lists the devices for `doctor`, which calls this in a worker as drivers can crash."""
 
+from pathlib import Path
 from typing import Any
 
 from shadergen._errors import DeviceError
-from shadergen.runtime._device import Device
+from shadergen.runtime._choice import DeviceChoice
+from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._instance import Search
 
 
-def system_devices(_: None) -> int:
-    with Search() as search:
+def system_devices(toolchain: Path | None) -> int:
+    with Search(toolchain) as search:
         return len(search.system())
 
 
-def inspect_device(selector: str) -> dict[str, Any]:
+def inspect_device(choice: DeviceChoice) -> dict[str, Any]:
+    selector = choice.selector
     try:
-        device = Device(selector)
+        device = Device(selector, toolchain=choice.toolchain)
     except DeviceError as error:
         return {"selector": selector, "problem": str(error)}
     with device:
-        target, subgroups = device._target, device._target.subgroups
+        target, subgroups = target_of(device), target_of(device).subgroups
         return {
             "selector": selector,
             "name": target.name,

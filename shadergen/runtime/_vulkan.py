@@ -98,4 +98,4 @@ def open_loader(loader: Path | None) -> Vulkan:
 
 @cache
 def _structure_type(struct: str) -> str:
-    return "STRUCTURE_TYPE_" + re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "_", struct).upper()
+    return "STRUCTURE_TYPE_" + re.sub(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Z])", "_", struct).upper()

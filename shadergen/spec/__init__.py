@@ -1,1 +1,43 @@
-"""Kernel files and their expansion into variants. Private."""
+"""Reads kernel files, and expands them into variants. Other packages may use the names below."""
+
+from typing import TYPE_CHECKING
+
+from shadergen._faces import on_first_use
+
+if TYPE_CHECKING:
+    from shadergen.spec._expand import Excluded, Planned, identifier
+    from shadergen.spec._jinja import LimitPassed, Sandbox, explain
+    from shadergen.spec._kernel import STAGES, Kernel, cases_file, shader_candidates
+    from shadergen.spec._layout import ProjectLayout, absolute, builtin_layout, find_layout
+    from shadergen.spec._options import MACRO, SPIRV_VERSIONS, TARGETS, macro_text
+    from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches, plan
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "MACRO",
+    "SPIRV_VERSIONS",
+    "STAGES",
+    "TARGETS",
+    "Excluded",
+    "Kernel",
+    "LimitPassed",
+    "Named",
+    "Planned",
+    "ProjectLayout",
+    "Sandbox",
+    "absolute",
+    "builtin_layout",
+    "candidates",
+    "cases_file",
+    "check_globs",
+    "check_unique",
+    "expand_kernels",
+    "explain",
+    "find_layout",
+    "identifier",
+    "macro_text",
+    "matches",
+    "plan",
+    "shader_candidates",
+]

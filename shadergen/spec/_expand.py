@@ -9,10 +9,11 @@ from typing import Any
 
 from shadergen import _limits
 from shadergen._errors import suggest
+from shadergen._files import stays_inside
 from shadergen._values import described, label
-from shadergen.manifest import Scalar, _stays_inside
+from shadergen.manifest import Scalar
 from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed
-from shadergen.spec._options import Options, options_for
+from shadergen.spec._options import CompilerOptions, options_for
 
 _Evaluator = Callable[[Mapping[str, Any]], Any]
 _NAME_LENGTH = 200
@@ -28,7 +29,7 @@ class Planned:
     axes: dict[str, Any]
     constants: dict[str, Scalar]
     variables: dict[str, Any]  # what the shader sees: the axes and derived values
-    options: Options
+    options: CompilerOptions
     tile: tuple[int, ...] | None
     output: str | None
     listed: str | None
@@ -140,7 +141,7 @@ class _Expansion:
             raise kernel.file.error(f"where excludes all {count} combinations", "where", hint=hint)
 
     def _variant(
-        self, listed: Listed | None, options: Options, chosen: dict[str, Any], scope: dict[str, Any]
+        self, listed: Listed | None, options: CompilerOptions, chosen: dict[str, Any], scope: dict[str, Any]
     ) -> Planned:
         kernel = self.kernel
         name = self._name(listed, chosen, scope)
@@ -184,7 +185,7 @@ class _Expansion:
         return (*map(int, tile), 1, 1)[:3] if tile else None
 
     def _output(self, path: str | None) -> str | None:
-        if path is not None and not _stays_inside(path):
+        if path is not None and not stays_inside(path):
             message = f"output {path!r} must be a relative path that stays inside the output folder"
             raise self.kernel.file.error(message, "output", path)
         if path is not None and _OURS.fullmatch(path.split("/")[0]):

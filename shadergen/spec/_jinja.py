@@ -16,7 +16,11 @@ from shadergen._limits import RENDER_BYTES, RENDER_SECONDS, RENDER_STEPS
 
 
 class TemplateFault(jinja2.TemplateRuntimeError):
-    """A limit was passed, or the template called `fail`."""
+    """The template called `fail`."""
+
+
+class LimitPassed(jinja2.TemplateRuntimeError):
+    """Rendering took more time, steps or space than it may."""
 
 
 class _Undefined(jinja2.StrictUndefined):
@@ -54,14 +58,14 @@ def _glsl(value: object) -> object:
 
 def _check_size(size: float) -> None:
     if size > RENDER_BYTES:
-        _fail(f"the rendered text passes the limit of {RENDER_BYTES >> 20} MiB")
+        raise LimitPassed(f"the rendered text passes the limit of {RENDER_BYTES >> 20} MiB")
 
 
 def _bounded(value: Any) -> Any:
     if isinstance(value, str | list | tuple):
         _check_size(len(value))
     elif isinstance(value, int) and value.bit_length() > 4096:
-        _fail("an integer passes the limit of 4096 bits")
+        raise LimitPassed("an integer passes the limit of 4096 bits")
     return value
 
 
@@ -83,9 +87,9 @@ class Sandbox(SandboxedEnvironment):
     def _spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > RENDER_STEPS:
-            _fail(f"rendering passes the limit of {RENDER_STEPS:,} loop rounds and calls")
+            raise LimitPassed(f"rendering passes the limit of {RENDER_STEPS:,} loop rounds and calls")
         if time.monotonic() > self._deadline:
-            _fail(f"rendering passes the limit of {RENDER_SECONDS} s")
+            raise LimitPassed(f"rendering passes the limit of {RENDER_SECONDS} s")
 
     @jinja2.pass_context  # keeps Jinja from folding the call away
     def _counted(self, _: object, items: Any) -> Any:
@@ -104,7 +108,7 @@ class Sandbox(SandboxedEnvironment):
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         if operator == "**" and isinstance(right, int) and right * math.log2(max(abs(left), 1)) > 4096:
-            _fail("an integer passes the limit of 4096 bits")
+            raise LimitPassed("an integer passes the limit of 4096 bits")
         if operator == "*":
             for items, times in ((left, right), (right, left)):
                 if isinstance(items, str | list | tuple) and isinstance(times, int):

@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from shadergen._errors import shown, suggest
 from shadergen._values import label, same
 from shadergen._vendors import VENDORS, vendor_id
-from shadergen.manifest import Rules, Scalar, VendorRule
-from shadergen.spec._project import Defaults, Project, absolute
+from shadergen.manifest import Allow, Rules, Scalar, VendorRule
+from shadergen.spec._layout import Defaults, ProjectLayout, absolute, read_allows
 from shadergen.spec._toml import TomlFile
 
 STAGES = (
@@ -68,6 +68,7 @@ class Listed(Struct, frozen=True):
 
 class KernelFile(Defaults, frozen=True):
     template: str | None = None
+    cases: str | None = None
     stage: str | None = None
     output: str | None = None
     debug_paths: list[str] | None = None
@@ -83,7 +84,7 @@ class KernelFile(Defaults, frozen=True):
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    project: Project
+    project: ProjectLayout
     file: TomlFile
     spec: KernelFile
     constants: dict[str, ConstantSpec]
@@ -102,17 +103,30 @@ def shader_candidates(path: Path) -> list[Path]:
     return [path.with_suffix(".comp.j2"), path.with_suffix(".comp")]
 
 
-def load_kernel(project: Project, path: Path) -> Kernel:
+def cases_file(path: Path) -> Path:
+    """Where the cases of the kernel file `path` are, if it has any."""
+    file = TomlFile(path)
+    named = file.data.get("cases") if "cases" in file.text else None
+    if named and not (path.parent / named).is_file():
+        raise file.error(f"there is no cases file {shown(path.parent / named)}", "cases")
+    return absolute(path.parent / named) if named else path.with_suffix(".py")
+
+
+def load_kernel(project: ProjectLayout, path: Path) -> Kernel:
     file = TomlFile(path, inherits=project.file)
     spec = file.convert(file.data, KernelFile)
     inherited = {key: value for key, value in project.defaults.items() if key not in file.data}
     inherited["defines"] = {**project.defaults.get("defines", {}), **spec.defines}
+    allows = read_allows(file, spec.allow) + msgspec.convert(project.defaults.get("allow", []), list[Allow])
     spec = msgspec.structs.replace(spec, **inherited)
     constants = {n: file.convert(c, ConstantSpec, "constants", n) for n, c in spec.constants.items()}
     _check_names(file, spec)
     for name, values in spec.axes.items():
         _check_values(file, values, "axes", name)
     _check_waves(file, spec.axes.get("wave", []))
+    for width in spec.widths:
+        if width not in _WAVES[1:]:
+            raise file.error(f"{width} is not a subgroup size", "widths", hint="use powers of two from 4 to 128")
     _check_constants(file, constants)
     if spec.variants == []:
         raise file.error("variants is empty", "variants")
@@ -123,9 +137,9 @@ def load_kernel(project: Project, path: Path) -> Kernel:
         spec,
         constants,
         file.convert(spec.dispatch, Dispatch, "dispatch"),
-        [file.convert(entry, Listed, "variants") for entry in spec.variants or ()],
+        [file.convert(entry, Listed, "variants", number) for number, entry in enumerate(spec.variants or ())],
         _shader(file, spec),
-        _rules(file, spec, constants),
+        _rules(file, spec, constants, allows),
     )
 
 
@@ -211,7 +225,7 @@ def _vendor_rule(file: TomlFile, name: str, default: Scalar, vendors: dict[str, 
     return VendorRule(default, by_id)
 
 
-def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec]) -> Rules:
+def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec], allows: list[Allow]) -> Rules:
     values = {**spec.axes, **{name: c.choices for name, c in constants.items() if c.choices}}
     for name in spec.tunable:
         if name not in values:
@@ -237,4 +251,5 @@ def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec])
         },
         [name for name, constant in constants.items() if constant.settable],
         spec.prefer,
+        allows,
     )

@@ -9,7 +9,7 @@ from shadergen import _limits
 from shadergen._errors import BuildError, SelectionError, shown, suggest
 from shadergen.spec._expand import Excluded, Planned, combinations, expand
 from shadergen.spec._kernel import load_kernel
-from shadergen.spec._project import Project
+from shadergen.spec._layout import ProjectLayout
 
 
 class Named(Protocol):
@@ -62,7 +62,7 @@ def _too_many(count: int, path: Path | None) -> BuildError:
 
 
 def expand_kernels(
-    project: Project, paths: Iterable[Path], excluded: list[Excluded] | None = None
+    project: ProjectLayout, paths: Iterable[Path], excluded: list[Excluded] | None = None
 ) -> dict[str, list[Planned]]:
     planned: dict[str, list[Planned]] = {}
     count = 0
@@ -78,7 +78,7 @@ def expand_kernels(
     return planned
 
 
-def plan(project: Project, globs: Sequence[str] = (), excluded: list[Excluded] | None = None) -> list[Planned]:
+def plan(project: ProjectLayout, globs: Sequence[str] = (), excluded: list[Excluded] | None = None) -> list[Planned]:
     files = project.kernel_files()
     planned = expand_kernels(project, (files[name] for name in candidates(files, globs)), excluded)
     check_unique(files, planned)

@@ -1,1 +1,21 @@
-"""Reads SPIR-V: instructions, types and reflection. Private."""
+"""Reads SPIR-V: instructions, types and reflection. Other packages may use the names below."""
+
+from shadergen.spirv._grammar import ENABLERS, enum_name, flag_operands, op_name
+from shadergen.spirv._module import Instruction, Module, SpirvError, string
+from shadergen.spirv._reflect import Reflection, Specialized, reflect
+from shadergen.spirv._types import Type
+
+__all__ = [
+    "ENABLERS",
+    "Instruction",
+    "Module",
+    "Reflection",
+    "Specialized",
+    "SpirvError",
+    "Type",
+    "enum_name",
+    "flag_operands",
+    "op_name",
+    "reflect",
+    "string",
+]

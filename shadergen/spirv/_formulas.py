@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 
 from shadergen.manifest import Scalar
-from shadergen.spirv._module import Module, op_name
+from shadergen.spirv._grammar import op_name
+from shadergen.spirv._module import Module
 from shadergen.spirv._types import Type, constant_value
 
 # (operation, bits, operands). Operands are earlier nodes, except in "value" and "spec".
@@ -93,8 +94,8 @@ def constant_ids(nodes: Sequence[Node], roots: Sequence[int]) -> set[int]:
 class Formulas:
     """Builds the nodes for one module. Each method returns a node's index."""
 
-    def __init__(self, module: Module, types: dict[int, Type]) -> None:
-        self._module, self._types = module, types
+    def __init__(self, module: Module) -> None:
+        self._module, self._types = module, module.types
         self._nodes: dict[Node, int] = {}
         self._constants: dict[tuple[int, ...], int] = {}
         self.unknown: set[str] = set()
@@ -123,7 +124,7 @@ class Formulas:
         if op in ("OpConstantNull", "OpUndef"):
             return self.value(0)
         if op != "OpSpecConstantOp":
-            value = int(constant_value(instruction, type))
+            value = int(constant_value(op, args, type))
             spec = self._module.decorations[id].get("SpecId")
             return self.node("spec" if spec else "value", *(spec or ()), value, bits=type.bits)
         op, args = op_name(args[0]), args[1:]
@@ -144,13 +145,25 @@ class Formulas:
     def _type_of(self, id: int) -> Type:
         return self._types[self._module.declared[id].type]
 
-    def size(self, type: Type) -> tuple[int, int]:
-        """A type's size in shared memory, by the standard buffer layout, and its alignment in bytes."""
+    def size(self, type: Type, matrix_stride: int = 0) -> tuple[int, int]:
+        """A type's size in shared memory, and its alignment in bytes.
+
+        Offsets and strides count where the module gives them; otherwise the standard buffer layout does.
+        """
         if type.kind == "struct":
-            return self.packed(type.parts)
+            members = [self._module.member_decorations[type.id, n] for n in range(len(type.parts))]
+            if not members or "Offset" not in members[0]:
+                end, alignment = self.packed(type.parts)
+                return self.node("align", end, self.value(alignment)), alignment
+            sizes = [self.size(t, m.get("MatrixStride", (0,))[0]) for t, m in zip(type.parts, members, strict=True)]
+            ends = [
+                self.node("OpIAdd", self.value(m["Offset"][0]), s) for m, (s, _) in zip(members, sizes, strict=True)
+            ]
+            return self.node("max", self.value(0), *ends), max(alignment for _, alignment in sizes)
         if type.kind in ("array", "matrix"):
-            size, alignment = self.size(type.element)
-            stride = self.value(type.stride) if type.stride else self.node("align", size, self.value(alignment))
+            size, alignment = self.size(type.element, matrix_stride)
+            given = type.stride if type.kind == "array" else matrix_stride
+            stride = self.value(given) if given else self.node("align", size, self.value(alignment))
             count = self.constant(type.length) if type.length else self.value(type.count)
             return self.node("OpIMul", stride, count), alignment
         scalar, count = max(type.bits // 8, 1), type.count or 1

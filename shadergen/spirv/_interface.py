@@ -4,10 +4,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from shadergen.manifest import Binding, Constant, Interface, Member
 from shadergen.spirv._formulas import Formulas, evaluate
-from shadergen.spirv._module import Instruction, Module, enum_name
-from shadergen.spirv._types import Type, constant_value, read_types
+from shadergen.spirv._grammar import enum_name
+from shadergen.spirv._module import Instruction, Module, string
+from shadergen.spirv._types import Type, constant_value
 
 _STAGES = {
     "GLCompute": "comp", "Vertex": "vert", "Fragment": "frag", "Geometry": "geom",
@@ -15,13 +18,8 @@ _STAGES = {
     "MeshEXT": "mesh", "MeshNV": "mesh", "RayGenerationKHR": "rgen", "IntersectionKHR": "rint",
     "AnyHitKHR": "rahit", "ClosestHitKHR": "rchit", "MissKHR": "rmiss", "CallableKHR": "rcall",
 }  # fmt: skip
-_OPAQUE = {
-    "OpTypeSampler": "sampler",
-    "OpTypeSampledImage": "combined_image_sampler",
-    "OpTypeAccelerationStructureKHR": "acceleration_structure",
-}
+_OPAQUE = {"OpTypeSampler": "sampler", "OpTypeAccelerationStructureKHR": "acceleration_structure"}
 _RESOURCES = ("UniformConstant", "Uniform", "StorageBuffer")
-_BUFFER_DIM, _SUBPASS_DIM = 5, 6
 
 
 @dataclass
@@ -35,39 +33,39 @@ class _Resource:
     writes: bool
     count: int
     min_bytes: int
+    type: Type
 
 
-def read_interface(named: Module, shipped: Module, body: list[Instruction]) -> Interface:
-    """`named` is the unoptimised module, which has the names; `body` is from `shipped`'s functions."""
-    reader = _Reader(named)
+def read_interface(named: Module, shipped: Module) -> Interface:
+    """`named` is the unoptimised module, which has the names. What counts as used is what `shipped` uses."""
+    reader, live = _Reader(named), shipped.variable_users
     push = [reader.pointee(variable) for variable in named.variables("PushConstant")]
     members = reader.members(push[0]) if push else ()
-    live = shipped.body_words
+    read = _offsets_read(shipped)
     used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if v.result in live}
-    measured = {_slot(shipped, i.args[0]) for i in body if i.op == "OpArrayLength"}
-    private = shipped.variables("Workgroup", "Private") + [i for i in body if i.op == "OpVariable"]
+    measured = {_slot(shipped, i.args[0]) for i in shipped.body_by_op["OpArrayLength"]}
     return Interface(
         stage=_STAGES.get(named.model, named.model),
         entry=named.entry_name,
         bindings=reader.bindings({member.name for member in members}, used, measured),
-        push_constants=members,
+        push_constants=tuple(replace(member, used=member.offset in read) for member in members),
         push_bytes=-(-reader.extent(push[0]) // 4) * 4 if push else 0,
-        push_used=any(v.result in live for v in shipped.variables("PushConstant")),
+        push_used=bool(read),
         constants=reader.constants(),
-        variables=tuple(named.names.get(v.result, "") for v in indexed(shipped, private)),
+        variables=tuple(named.names.get(id, "") for id in shipped.nameable_variables()),
     )
 
 
-def indexed(module: Module, variables: list[Instruction]) -> list[Instruction]:
-    """The variables that a fault can name, in the order of `Interface.variables`."""
-
-    def matters(variable: Instruction) -> bool:
-        storage, pointee = module.declared[variable.type].args[:2]
-        holds = module.declared.get(pointee)
-        is_array = holds is not None and holds.op in ("OpTypeArray", "OpTypeStruct")
-        return is_array or enum_name("StorageClass", storage) == "Workgroup"
-
-    return list(filter(matters, variables))
+def _offsets_read(module: Module) -> set[int]:
+    """The offsets of the push-constant members that are read."""
+    offsets = set()
+    for variable in module.variables("PushConstant"):
+        block = module.types[module.types[variable.type].pointee]
+        for i in module.variable_users.get(variable.result, ()):
+            index = module.declared.get(i.args[1]) if i.op.endswith("AccessChain") and len(i.args) > 1 else None
+            for member in (index.args[:1] or (0,)) if index else range(len(block.parts)):
+                offsets.add(module.member_decorations[block.id, member].get("Offset", (0,))[0])
+    return offsets
 
 
 def _slot(module: Module, variable: int) -> tuple[int, int] | None:
@@ -78,7 +76,7 @@ def _slot(module: Module, variable: int) -> tuple[int, int] | None:
 class _Reader:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.types = read_types(module)
+        self.types = module.types
 
     def pointee(self, variable: Instruction) -> Type:
         id = self.types[variable.type].pointee
@@ -87,21 +85,23 @@ class _Reader:
     def length(self, array: Type) -> int:
         if not array.length:
             return 0
-        formulas = Formulas(self.module, self.types)
+        formulas = Formulas(self.module)
         node = formulas.constant(array.length)
         return evaluate(formulas.nodes, {})[node]
 
     def constants(self) -> tuple[Constant, ...]:
         found: dict[int, Constant] = {}
+        # `const uint alias = CONSTANT;` gives the constant's id a second name, after its own.
+        names = {i.args[0]: i.args[1:] for i in reversed(self.module.by_op["OpName"])}
         for id, instruction in self.module.declared.items():
             # `local_size_x_id = N` declares a second constant N, without a name.
             if (spec := self.module.decorations[id].get("SpecId")) and (
                 spec[0] not in found or not found[spec[0]].name
             ):
                 type = self.types[instruction.type]
-                default = constant_value(instruction, type)
+                default = constant_value(instruction.op, instruction.args, type)
                 default = default if math.isfinite(default) else 0.0  # JSON has no infinity
-                found[spec[0]] = Constant(self.module.names.get(id, ""), spec[0], type.scalar, default)
+                found[spec[0]] = Constant(string(names.get(id, ())), spec[0], type.scalar, default)
         return tuple(found[id] for id in sorted(found))
 
     def members(self, block: Type) -> tuple[Member, ...]:
@@ -153,6 +153,8 @@ class _Reader:
             own = [name for name in names[slot] if claims[name] == 1] or ["set{}_binding{}".format(*slot)]
             elements = list(dict.fromkeys(resource.element for resource in found))
             reads, writes = any(r.reads for r in found), any(r.writes for r in found)
+            first = found[0].type
+            layouts = list(dict.fromkeys(self.members(r.type) for r in found if r.type.kind == "struct")) or [()]
             bindings.append(
                 Binding(
                     *slot,
@@ -166,6 +168,11 @@ class _Reader:
                     min_bytes=min(resource.min_bytes for resource in found),
                     used=slot in used,
                     reads_length=slot in measured,
+                    members=layouts[0],
+                    alias_members=tuple(layouts[1:]),
+                    dimension=first.dimension,
+                    format=first.format,
+                    sampled_type=first.scalar if first.dimension else "",
                 )
             )
         return tuple(bindings)
@@ -188,20 +195,16 @@ class _Reader:
             names = [*(member.name for member in only), *names, module.names.get(type.id, "")]
             element, min_bytes = only[0].type if only else "struct", self.extent(type)
         else:
-            kind = self._opaque_kind(type)
+            kind = _opaque_kind(type)
         writes = kind.startswith("storage") and not marked("NonWritable")
-        return _Resource(names, kind, element, not marked("NonReadable"), writes, count, min_bytes)
+        return _Resource(names, kind, element, not marked("NonReadable"), writes, count, min_bytes, type)
 
-    def _opaque_kind(self, type: Type) -> str:
-        image = self.module.declared.get(type.id)
-        if image and image.op == "OpTypeSampledImage":
-            image = self.module.declared[image.args[0]]
-        if image and image.op == "OpTypeImage":
-            dimension, storage = image.args[1], image.args[5] == 2
-            if dimension == _BUFFER_DIM:
-                return "storage_texel_buffer" if storage else "uniform_texel_buffer"
-            if dimension == _SUBPASS_DIM:
-                return "input_attachment"
-            if type.kind == "OpTypeImage":
-                return "storage_image" if storage else "sampled_image"
-        return _OPAQUE.get(type.kind, "unknown")
+
+def _opaque_kind(type: Type) -> str:
+    if type.dimension == "buffer":
+        return "storage_texel_buffer" if type.is_storage_image else "uniform_texel_buffer"
+    if type.dimension.startswith("subpass"):
+        return "input_attachment"
+    if type.kind == "image":
+        return "storage_image" if type.is_storage_image else "sampled_image"
+    return "combined_image_sampler" if type.kind == "sampled_image" else _OPAQUE.get(type.kind, "unknown")

@@ -1,56 +1,91 @@
 """Reflection: all that the manifest says about a module, before and after specialization."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from shadergen.manifest import Interface, Matrix, Needs, Scalar
+from shadergen.manifest import Interface, Matrix, MatrixType, Needs, Scalar
 from shadergen.spirv._formulas import Formulas, Node, constant_ids, evaluate
 from shadergen.spirv._interface import read_interface
 from shadergen.spirv._module import Module, SpirvError
 from shadergen.spirv._needs import read_needs
-from shadergen.spirv._types import Type, read_types
 
 _SCOPES = {2: "workgroup", 3: "subgroup"}
+_USES = ("A", "B", "accumulator")
 
 
 class Specialized(NamedTuple):
     local_size: tuple[int, int, int]
     shared_bytes: int
     needs: Needs
+    problem: str | None  # why these values make the module invalid, if they do
 
 
-class _Product(msgspec.Struct, frozen=True):
-    sizes: tuple[int, ...]  # the nodes for M, N, K and the scope
+class _Shape(msgspec.Struct, frozen=True):
+    """A cooperative-matrix type or product, before specialization."""
+
+    sizes: tuple[int, ...]  # the nodes for a product's M, N and K, or a type's rows, columns and use; then the scope
     types: tuple[str, ...]
 
 
 class Reflection(msgspec.Struct, frozen=True):
+    """Sizes are the indices of nodes, since they may depend on specialization constants."""
+
     interface: Interface
     needs: Needs
     nodes: list[Node]
     local_size: tuple[int, ...]
     shared_bytes: int
-    products: list[_Product]
+    products: list[_Shape]
+    matrix_types: list[_Shape]
+    array_lengths: list[tuple[int, bool]]  # of the arrays that constants size, and whether each is signed
 
-    def specialize(self, constants: Mapping[int, Scalar]) -> Specialized:
+    def specialize(self, constants: Mapping[int, Scalar], undecided: Collection[int] = ()) -> Specialized:
+        """A size that depends on an `undecided` constant is only a placeholder, and so is never a problem."""
         values = evaluate(self.nodes, constants)
-        matrices = set()
+        matrices, matrix_types = set(), set()
         for product in self.products:
             m, n, k, scope = (values[node] for node in product.sizes)
             a, b, c, result = product.types
             matrices.add(Matrix(m, n, k, a, b, c, result, _SCOPES.get(scope, str(scope))))
+        for type in self.matrix_types:
+            rows, columns, use, scope = (values[node] for node in type.sizes)
+            matrix_types.add(MatrixType(rows, columns, type.types[0], _USES[use], _SCOPES.get(scope, str(scope))))
         x, y, z = (values[node] for node in self.local_size)
-        needs = msgspec.structs.replace(self.needs, matrices=tuple(sorted(matrices)))
-        return Specialized((x, y, z), values[self.shared_bytes], needs)
+        needs = msgspec.structs.replace(
+            self.needs, matrices=tuple(sorted(matrices)), matrix_types=tuple(sorted(matrix_types))
+        )
+        return Specialized((x, y, z), values[self.shared_bytes], needs, self._problem(values, set(undecided)))
+
+    def _problem(self, values: list[int], undecided: set[int]) -> str | None:
+        def is_decided(nodes: Sequence[int]) -> bool:
+            return undecided.isdisjoint(constant_ids(self.nodes, nodes))
+
+        local_size = tuple(values[node] for node in self.local_size)
+        if not all(0 < size < 2**32 for size in local_size) and is_decided(self.local_size):
+            return f"the local size is {local_size}; each must be at least 1"
+        for node, signed in self.array_lengths:
+            bits = self.nodes[node][1]
+            length = values[node] - (values[node] >> (bits - 1) << bits) * signed
+            if not 0 < length < 2**31 and is_decided([node]):
+                return f"{self._named([node])} gives an array {length or 'no'} elements"
+        for type in self.matrix_types:
+            if not all(values[node] for node in type.sizes[:2]) and is_decided(type.sizes):
+                return f"{self._named(type.sizes[:2])} gives a cooperative matrix no elements"
+        return None
+
+    def _named(self, nodes: Sequence[int]) -> str:
+        ids = constant_ids(self.nodes, nodes)
+        return "the value of " + " and ".join(c.name or f"id {c.id}" for c in self.interface.constants if c.id in ids)
 
     def shaping_constants(self) -> dict[str, set[int]]:
-        """The ids of the constants that shape each thing that the manifest fixes."""
+        """For each size in a variant's entry, the ids of the constants that it depends on."""
         return {
-            "the local size": constant_ids(self.nodes, self.local_size),
-            "shared memory": constant_ids(self.nodes, [self.shared_bytes]),
-            "a cooperative matrix": constant_ids(self.nodes, [n for p in self.products for n in p.sizes]),
+            "local_size": constant_ids(self.nodes, self.local_size),
+            "shared_bytes": constant_ids(self.nodes, [self.shared_bytes]),
+            "matrices": constant_ids(self.nodes, [n for type in self.matrix_types for n in type.sizes]),
+            "arrays": constant_ids(self.nodes, [node for node, _ in self.array_lengths]),
         }
 
 
@@ -64,22 +99,22 @@ def reflect(unoptimized: bytes, shipped: bytes, features: Iterable[str] = ()) ->
 
 
 def _reflect(named: Module, shipped: Module, features: Iterable[str]) -> Reflection:
-    types = read_types(shipped)
-    formulas = Formulas(shipped, types)
-    local_size = local_size_nodes(shipped, formulas)
-    shared_bytes = _shared_bytes(shipped, types, formulas)
-    products = _products(shipped, types, formulas) if "CooperativeMatrixKHR" in shipped.capabilities else []
+    formulas, interface = Formulas(shipped), read_interface(named, shipped)
+    local_size, shared_bytes = _local_size(shipped, formulas), _shared_bytes(shipped, formulas)
+    products, matrix_types, lengths = _products(shipped, formulas), [], {}
+    for type in shipped.types.values():
+        if type.kind == "cooperative_matrix":
+            matrix_types.append(_Shape(tuple(map(formulas.constant, (*type.shape[1:], type.shape[0]))), (type.scalar,)))
+    needs = read_needs(shipped, interface, features, formulas.unknown)
+    for type in shipped.types.values():
+        if type.length and (length := shipped.declared[type.length]).op != "OpConstant":
+            lengths[formulas.constant(type.length)] = shipped.types[length.type].scalar[0] == "i"
     return Reflection(
-        read_interface(named, shipped, list(shipped.bodies(only={"OpArrayLength", "OpVariable"}))),
-        read_needs(shipped, types, features, formulas.unknown),
-        formulas.nodes,
-        local_size,
-        shared_bytes,
-        products,
+        interface, needs, formulas.nodes, local_size, shared_bytes, products, matrix_types, list(lengths.items())
     )
 
 
-def local_size_nodes(module: Module, formulas: Formulas) -> tuple[int, ...]:
+def _local_size(module: Module, formulas: Formulas) -> tuple[int, ...]:
     if "WorkgroupSize" in module.builtins:  # it overrides the execution mode
         return tuple(formulas.constant(module.builtins["WorkgroupSize"], axis) for axis in range(3))
     if "LocalSizeId" in module.modes:
@@ -87,23 +122,18 @@ def local_size_nodes(module: Module, formulas: Formulas) -> tuple[int, ...]:
     return tuple(map(formulas.value, module.modes.get("LocalSize", (1, 1, 1))))
 
 
-def _shared_bytes(module: Module, types: dict[int, Type], formulas: Formulas) -> int:
-    variables = module.variables("Workgroup")
-    live = module.body_words if variables else set()
-    held = [types[types[variable.type].pointee] for variable in variables if variable.result in live]
+def _shared_bytes(module: Module, formulas: Formulas) -> int:
+    used = [variable for variable in module.variables("Workgroup") if variable.result in module.variable_users]
+    held = [module.types[module.types[variable.type].pointee] for variable in used]
     if any("Block" in module.decorations[type.id] for type in held):  # shared blocks overlay one another
         return formulas.node("max", formulas.value(0), *(formulas.size(type)[0] for type in held))
     return formulas.packed(held)[0]
 
 
-def _products(module: Module, types: dict[int, Type], formulas: Formulas) -> list[_Product]:
-    body = list(module.bodies())
-    type_of = {i.result: i.type for i in (*module.declared.values(), *body)}
-    products: dict[_Product, None] = {}
-    for i in body:
-        if i.op == "OpCooperativeMatrixMulAddKHR":
-            # Each type's operands are its component type, scope, rows, columns and use.
-            a, b, c, result = (module.declared[type_of[id]].args for id in (*i.args[:3], i.result))
-            sizes = tuple(map(formulas.constant, (a[2], b[3], a[3], a[1])))
-            products[_Product(sizes, tuple(types[matrix[0]].scalar for matrix in (a, b, c, result)))] = None
+def _products(module: Module, formulas: Formulas) -> list[_Shape]:
+    products: dict[_Shape, None] = {}
+    for i in module.body_by_op["OpCooperativeMatrixMulAddKHR"]:
+        a, b, c, result = map(module.type_of, (*i.args[:3], i.result))
+        sizes = tuple(map(formulas.constant, (a.shape[1], b.shape[2], a.shape[2], a.shape[0])))
+        products[_Shape(sizes, (a.scalar, b.scalar, c.scalar, result.scalar))] = None
     return list(products)

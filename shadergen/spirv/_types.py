@@ -1,17 +1,21 @@
 """A module's types, with the layouts that their decorations give."""
 
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from shadergen.manifest import SCALAR_CODES, Scalar
-from shadergen.spirv._module import Instruction, Module
+from shadergen.spirv._grammar import enum_name
 
 _FLOAT_ENCODINGS = {0: "bf16", 4214: "f8e4m3", 4215: "f8e5m2"}
+_DIMENSIONS = ("1d", "2d", "3d", "cube", "rect", "buffer", "subpass")
 
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    """`kind` is scalar, vector, matrix, array, runtime_array, struct, pointer or an opaque type's opcode."""
+    """`kind` is scalar, vector, matrix, array, runtime_array, struct, pointer, cooperative_matrix, image or
+    sampled_image. For any other type it is the opcode."""
 
     id: int
     kind: str
@@ -22,26 +26,33 @@ class Type:
     length: int = 0  # the id of the constant that sizes an array
     stride: int = 0
     pointee: int = 0  # an id, since a pointer may lead back to its own struct
+    storage: str = ""  # a pointer's storage class
+    shape: tuple[int, ...] = ()  # the ids of a cooperative matrix's scope, rows, columns and use
+    dimension: str = ""  # of an image, such as "2d" or "2d_array"
+    format: str = ""  # of an image, such as "rgba32f"; empty if it declares none
+    is_storage_image: bool = False
 
     @property
     def element(self) -> "Type":
         return self.parts[0]
 
 
-def read_types(module: Module) -> dict[int, Type]:
+def read_types(declared: Mapping[int, Any], decorations: Mapping[int, Mapping[str, Any]]) -> dict[int, Type]:
     types: dict[int, Type] = {}
-    for id, instruction in module.declared.items():
-        if instruction.op.startswith("OpType"):
-            types[id] = _read_type(module, instruction, types)
+    for id, i in declared.items():
+        if i.op.startswith("OpType"):
+            types[id] = _read_type(i.op, id, i.args, decorations[id].get("ArrayStride", (0,))[0], types)
     return types
 
 
-def _read_type(module: Module, instruction: Instruction, types: dict[int, Type]) -> Type:
-    op, _, id, args = instruction
-    forward = {i.args[0] for i in module.by_op["OpTypeForwardPointer"]}
-
+def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict[int, Type]) -> Type:
     def known(id: int) -> Type:
-        return types.get(id) or Type(id, "pointer" if id in forward else "unknown", "u64", 64)
+        """Only a buffer reference may be used before it is declared."""
+        return types.get(id) or Type(id, "pointer", "u64", 64, storage="PhysicalStorageBuffer")
+
+    def made_of(kind: str, **fields: Any) -> Type:
+        part = known(args[0])
+        return Type(id, kind, part.scalar, part.bits, (part,), **fields)
 
     match op:
         case "OpTypeBool":
@@ -52,24 +63,34 @@ def _read_type(module: Module, instruction: Instruction, types: dict[int, Type])
             name = _FLOAT_ENCODINGS.get(args[1], f"f{args[0]}?") if len(args) > 1 else f"f{args[0]}"
             return Type(id, "scalar", name, args[0])
         case "OpTypeVector" | "OpTypeMatrix":
-            part = known(args[0])
-            return Type(id, op[6:].lower(), part.scalar, part.bits, (part,), count=args[1])
-        case "OpTypeArray" | "OpTypeRuntimeArray":
-            part = known(args[0])
-            stride = module.decorations[id].get("ArrayStride", (0,))[0]
-            kind, length = ("array", args[1]) if op == "OpTypeArray" else ("runtime_array", 0)
-            return Type(id, kind, part.scalar, part.bits, (part,), length=length, stride=stride)
+            return made_of(op[6:].lower(), count=args[1])
+        case "OpTypeArray":
+            return made_of("array", length=args[1], stride=stride)
+        case "OpTypeRuntimeArray":
+            return made_of("runtime_array", stride=stride)
+        case "OpTypeCooperativeMatrixKHR":
+            return made_of("cooperative_matrix", shape=args[1:])
         case "OpTypeStruct":
             return Type(id, "struct", "struct", parts=tuple(map(known, args)))
         case "OpTypePointer":
-            return Type(id, "pointer", "u64", 64, pointee=args[1])
+            storage = enum_name("StorageClass", args[0])
+            return Type(id, "pointer", "u64", 64, stride=stride, pointee=args[1], storage=storage)
+        case "OpTypeImage":
+            dimension = _DIMENSIONS[args[1]] if args[1] < len(_DIMENSIONS) else f"dimension{args[1]}"
+            dimension += "_array" * args[3] + "_multisampled" * args[4]
+            format = enum_name("ImageFormat", args[6]).lower().replace("snorm", "_snorm") if args[6] else ""
+            return made_of("image", dimension=dimension, format=format, is_storage_image=args[5] == 2)
+        case "OpTypeSampledImage":
+            return made_of("sampled_image", dimension=known(args[0]).dimension)
     return Type(id, op)
 
 
-def constant_value(instruction: Instruction, type: Type) -> Scalar:
+def constant_value(op: str, words: tuple[int, ...], type: Type) -> Scalar:
     """The value of a scalar constant, or a specialization constant's default."""
     if type.scalar == "bool":
-        return instruction.op.endswith("True")
-    data = struct.pack(f"<{len(instruction.args)}I", *instruction.args).ljust(8, b"\0")
+        return op.endswith("True")
+    if type.scalar == "bf16":
+        return float(struct.unpack("<f", struct.pack("<I", words[0] << 16 & 0xFFFFFFFF))[0])
+    data = struct.pack(f"<{len(words)}I", *words).ljust(8, b"\0")
     value: Scalar = struct.unpack_from("<" + SCALAR_CODES.get(type.scalar, "I"), data)[0]
     return value

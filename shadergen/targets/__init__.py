@@ -1,1 +1,49 @@
-"""What a device can do, which variant fits it, and why. Private."""
+"""What a device can do, which variant fits it, and why. Other packages may use the names below."""
+
+from typing import TYPE_CHECKING
+
+from shadergen._faces import on_first_use
+
+if TYPE_CHECKING:
+    from shadergen.targets._fit import left_to_host, unmet_requirements
+    from shadergen.targets._grid import checked_groups, workgroups
+    from shadergen.targets._profile import read_profile
+    from shadergen.targets._select import (
+        best,
+        foreign_constants,
+        ranked,
+        request_of,
+        requests,
+        require_coverage,
+        select,
+    )
+    from shadergen.targets._target import Limits, Subgroups, Target, describe, is_core
+    from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
+else:
+    __getattr__ = on_first_use(__name__)
+
+__all__ = [
+    "TUNING_FILE",
+    "Limits",
+    "Subgroups",
+    "Target",
+    "Winner",
+    "best",
+    "checked_groups",
+    "describe",
+    "fingerprint",
+    "foreign_constants",
+    "is_core",
+    "left_to_host",
+    "ranked",
+    "read_profile",
+    "read_winners",
+    "request_of",
+    "requests",
+    "require_coverage",
+    "select",
+    "tuned_names",
+    "unmet_requirements",
+    "workgroups",
+    "write_winners",
+]

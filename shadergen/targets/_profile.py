@@ -1,5 +1,6 @@
 """Reads device profiles: Vulkan Profiles JSON, which `vulkaninfo --json` writes, and the built-in ones."""
 
+import contextlib
 import json
 import logging
 import re
@@ -92,11 +93,24 @@ def read_profile(reference: str) -> Target:
             f"{reference!r} is neither a file nor a built-in profile", hint=suggest(reference, builtin_names())
         )
     try:
-        # `json` reads bytes in any Unicode encoding, such as the UTF-16 of PowerShell's `>`.
-        return _from_file(msgspec.convert(json.loads(Path(file).read_bytes()), _File), wanted, file)
+        return _from_file(_read(Path(file)), wanted, file)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         hint = "`vulkaninfo --json` writes one, named VP_VULKANINFO_*.json; its plain text output will not do"
         raise ProfileError(f"not a Vulkan Profiles file: {error}", path=file, hint=hint) from None
+
+
+def _read(path: Path) -> _File:
+    """`json` reads bytes in any Unicode encoding, such as the UTF-16 of PowerShell's `>`."""
+    return msgspec.convert(json.loads(path.read_bytes()), _File)
+
+
+def _holder_of(profile: str, beside: Path) -> _File | None:
+    """Khronos and Android publish a profile and its base as separate files of one folder."""
+    for path in sorted(beside.parent.glob("*.json")):
+        with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.ValidationError):
+            if profile in (file := _read(path)).profiles:
+                return file
+    return None
 
 
 def _builtin(name: str) -> Target:
@@ -105,7 +119,8 @@ def _builtin(name: str) -> Target:
     entry = base | table[name]
     features = dict.fromkeys(f"{base.get('features', '')} {entry.get('features', '')}".split(), True)
     properties = entry | {"subgroupSupportedOperations": entry.get("subgroup", "").split()}
-    return describe(entry["label"], tuple(entry["vulkan"]), features, entry.get("extensions", ()), properties)
+    target = describe(entry["label"], tuple(entry["vulkan"]), features, entry.get("extensions", ()), properties)
+    return msgspec.structs.replace(target, stated=None)  # it is a device of our own making, so it leaves nothing open
 
 
 def _from_file(file: _File, wanted: str, path: str) -> Target:
@@ -117,10 +132,12 @@ def _from_file(file: _File, wanted: str, path: str) -> Target:
     if not wanted and len(file.profiles) > 1:
         others = listed(other for other in file.profiles if other != name)
         logging.getLogger("shadergen").warning("shadergen: using %s, the oldest; add #NAME for %s", name, others)
-    report, chain = _Report(), [name]
+    report, chain, profile = _Report(), [name], file.profiles[name]
     for link in chain:
-        if link not in file.profiles:
-            raise ProfileError(f"{name} builds on the profile {link!r}, which is not in this file", path=path)
+        if not (holder := file if link in file.profiles else _holder_of(link, Path(path))):
+            message = f"{name} builds on the profile {link!r}, which is neither in this file nor in one beside it"
+            raise ProfileError(message, path=path)
+        file = holder
         chain += [base for base in file.profiles[link].profiles if base not in chain]
         for entry in file.profiles[link].capabilities:
             # Of a list of alternatives, a device has only one, so none of them can be counted on.
@@ -128,6 +145,5 @@ def _from_file(file: _File, wanted: str, path: str) -> Target:
                 if block not in file.capabilities:
                     raise ValueError(f"there are no capabilities named {block!r}")
                 report.add(file.capabilities[block])
-    profile = file.profiles[name]
     label = str(report.properties.get("deviceName") or profile.label or name)
     return describe(label, profile.vulkan, report.features, report.extensions, report.properties)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from shadergen._errors import SelectionError, listed, suggest
 from shadergen._values import described, label, position, same
 from shadergen.manifest import Manifest, Rules, Variant
-from shadergen.targets._fit import misfits
+from shadergen.targets._fit import unmet_requirements
 from shadergen.targets._target import Target
 
 
@@ -81,7 +81,7 @@ def ranked(
 
 
 def best(manifest: Manifest, ordered: Iterable[Variant], target: Target) -> Variant | None:
-    return next((variant for variant in ordered if not misfits(manifest, variant, target)), None)
+    return next((variant for variant in ordered if not unmet_requirements(manifest, variant, target)), None)
 
 
 def select(
@@ -90,31 +90,38 @@ def select(
     keywords: Mapping[str, Any],
     target: Target,
     shape_class: str | None = None,
-    tuned: Callable[[Sequence[Variant]], Sequence[str]] = lambda _: (),
+    tuned: Callable[[list[Variant]], Sequence[str]] = lambda _: (),
+    unmet: Callable[[Variant], list[str]] | None = None,
 ) -> Variant:
-    """The best of one kernel's `variants` that matches `keywords` and fits `target`."""
-    kernel = variants[0].kernel
+    """The best of one kernel's `variants` that matches `keywords` and fits `target`.
+
+    `unmet` gives a variant's unmet requirements, where the host's constants change them.
+    """
+    kernel, unmet = variants[0].kernel, unmet or (lambda variant: unmet_requirements(manifest, variant, target))
     matching = _matching(manifest.kernels[kernel], variants, keywords)
-    ordered = ranked(manifest, matching, target, shape_class, tuned(matching))
-    if chosen := best(manifest, ordered, target):
-        return chosen
+    reasons = {}
+    for variant in ranked(manifest, matching, target, shape_class, tuned(matching)):
+        reasons[variant.name] = unmet(variant)
+        if not reasons[variant.name]:
+            return variant
     asked = f" with {described(keywords)}" if keywords else ""
-    raise SelectionError(
-        f"no variant of {kernel}{asked} runs on {target.name}", hint=why_not(manifest, ordered, target)
-    )
+    raise SelectionError(f"no variant of {kernel}{asked} runs on {target.name}", hint=_nearest(reasons))
 
 
-def why_not(manifest: Manifest, variants: Iterable[Variant], target: Target) -> str:
+def _nearest(reasons: Mapping[str, list[str]]) -> str:
     """The variants that come nearest to fitting, with what they lack."""
-    reasons = sorted(((misfits(manifest, v, target), v.name) for v in variants), key=lambda r: len(r[0]))
-    return "\n".join(f"{name}: {'; '.join(why)}" for why, name in reasons[:4])
+    return "\n".join(
+        f"{name}: {'; '.join(reasons[name])}" for name in sorted(reasons, key=lambda n: len(reasons[n]))[:4]
+    )
 
 
 def require_coverage(manifest: Manifest, target: Target) -> None:
     """Raise unless every choice that a caller must make leaves a variant that fits."""
     groups = requests(manifest, manifest.variants)
     reasons = {
-        key: why_not(manifest, group, target) for key, group in groups.items() if not best(manifest, group, target)
+        key: _nearest({v.name: unmet_requirements(manifest, v, target) for v in group})
+        for key, group in groups.items()
+        if not best(manifest, group, target)
     }
     for skipped in manifest.skipped:
         if (key := (skipped.kernel, skipped.request)) not in groups:

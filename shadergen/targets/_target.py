@@ -14,11 +14,16 @@ _PROMOTED: dict[str, list[int]] = json.loads(Path(__file__).with_name("promoted.
 # What each version requires of every device, as far as shaders can tell.
 _REQUIRED_FEATURES = {
     (1, 1): "multiview",
-    (1, 2): "uniformBufferStandardLayout shaderSubgroupExtendedTypes",
+    (1, 2): "uniformBufferStandardLayout shaderSubgroupExtendedTypes subgroupBroadcastDynamicId",
     (1, 3): """vulkanMemoryModel vulkanMemoryModelDeviceScope bufferDeviceAddress maintenance4
         shaderIntegerDotProduct subgroupSizeControl computeFullSubgroups shaderDemoteToHelperInvocation
         shaderZeroInitializeWorkgroupMemory""",
 }
+_STAGES = {
+    "COMPUTE": "comp", "VERTEX": "vert", "FRAGMENT": "frag", "GEOMETRY": "geom", "TESSELLATION_CONTROL": "tesc",
+    "TESSELLATION_EVALUATION": "tese", "TASK": "task", "MESH": "mesh", "RAYGEN": "rgen", "INTERSECTION": "rint",
+    "ANY_HIT": "rahit", "CLOSEST_HIT": "rchit", "MISS": "rmiss", "CALLABLE": "rcall",
+}  # fmt: skip
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -34,6 +39,12 @@ class Limits(msgspec.Struct, frozen=True):
     maxPerStageDescriptorStorageBuffers: int = 4
     maxPerStageDescriptorUniformBuffers: int = 12
     maxBoundDescriptorSets: int = 4
+    maxPerStageDescriptorStorageImages: int = 4
+    maxPerStageDescriptorSampledImages: int = 16
+    maxPerStageDescriptorSamplers: int = 16
+    maxPerStageResources: int = 128
+    maxMeshOutputVertices: int = 256
+    maxMeshOutputPrimitives: int = 256
 
 
 class Subgroups(msgspec.Struct, frozen=True):
@@ -41,9 +52,17 @@ class Subgroups(msgspec.Struct, frozen=True):
     sizes: tuple[int, ...] = ()  # every width that the device may run
     fixed: bool = False
     can_require: bool = False
-    most: int = 0  # maxComputeWorkgroupSubgroups; 0 if unknown
+    max_subgroups: int = 0  # maxComputeWorkgroupSubgroups; 0 if unknown
     operations: frozenset[str] = frozenset()
     misreported: dict[int, int] = {}  # the lanes that a probe counted, where that is not the width
+    stages: frozenset[str] = frozenset({"comp"})  # those that have the operations
+    size_is_exact: bool = False  # rather than a lower bound
+
+    def guaranteed(self, *, may_vary: bool = False) -> tuple[int, ...]:
+        """The widths that a pipeline can count on. SPIR-V 1.6 lets the width vary unless one is requested."""
+        if self.fixed or self.can_require:
+            return self.sizes
+        return (self.size,) if self.size_is_exact and not may_vary else ()
 
     def __str__(self) -> str:
         sizes = " or ".join(map(str, self.sizes))
@@ -51,6 +70,8 @@ class Subgroups(msgspec.Struct, frozen=True):
             return f"is fixed at {sizes}"
         if self.can_require:
             return f"offers {sizes}"
+        if self.size_is_exact:
+            return f"runs {self.size}, or from SPIR-V 1.6 on picks {sizes} itself; none can be requested"
         return f"picks {sizes} itself, and none can be requested" if sizes else "has no known subgroup size"
 
 
@@ -64,6 +85,10 @@ class Target(msgspec.Struct, frozen=True):
     subgroups: Subgroups
     matrices: frozenset[Matrix] | None = None  # None if unknown
     driver: str = ""
+    stated: frozenset[str] | None = None  # the features and properties that a profile mentions; None for a device
+
+    def is_silent_on(self, name: str) -> bool:
+        return self.stated is not None and name not in self.stated
 
 
 def is_core(extension: str, vulkan: tuple[int, int]) -> bool:
@@ -95,9 +120,8 @@ def describe(
     flags = {**dict.fromkeys(required, True), **{k: v for k, v in properties.items() if v is True}, **features}
     present = frozenset(feature for feature, on in flags.items() if on)
     limits = Limits(*(getattr(given, field) for field in Limits.__struct_fields__))
-    return Target(
-        name, given.vendorID, vulkan, present, frozenset(extensions), limits, _subgroups(given, vulkan, present)
-    )
+    subgroups, stated = _subgroups(given, vulkan, present), frozenset({*features, *properties})
+    return Target(name, given.vendorID, vulkan, present, frozenset(extensions), limits, subgroups, stated=stated)
 
 
 def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[str]) -> Subgroups:
@@ -108,17 +132,21 @@ def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[
     sizes = tuple(size for size in (1, 2, 4, 8, 16, 32, 64, 128) if low <= size <= high)
     operations = {name.removeprefix("VK_SUBGROUP_FEATURE_") for name in given.subgroupSupportedOperations}
     operations = {name.partition("_BIT")[0].lower() for name in operations} | {"basic"}
-    supported = vulkan >= (1, 1) and _includes_compute(given.subgroupSupportedStages)
+    operations |= {"rotate"} if "shaderSubgroupRotate" in features else set()
+    stages = _stages(given.subgroupSupportedStages)
     controlled = {"subgroupSizeControl", "computeFullSubgroups"} <= features
     return Subgroups(
         size=given.subgroupSize or high,
         sizes=sizes,
         fixed=len(sizes) == 1,
-        can_require=controlled and bool(sizes) and _includes_compute(given.requiredSubgroupSizeStages),
-        most=given.maxComputeWorkgroupSubgroups,
-        operations=frozenset(operations if supported else ()),
+        can_require=controlled and bool(sizes) and "comp" in _stages(given.requiredSubgroupSizeStages),
+        max_subgroups=given.maxComputeWorkgroupSubgroups,
+        operations=frozenset(operations if vulkan >= (1, 1) else ()),
+        stages=stages,
+        size_is_exact=bool(given.vendorID and given.subgroupSize),
     )
 
 
-def _includes_compute(stages: list[str]) -> bool:
-    return any("COMPUTE" in stage for stage in stages)
+def _stages(flags: list[str]) -> frozenset[str]:
+    """vulkaninfo adds the ALL flags if any stage is set, so those say nothing."""
+    return frozenset(stage for word, stage in _STAGES.items() if any(word in flag for flag in flags))

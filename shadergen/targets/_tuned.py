@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 
 from shadergen._errors import ManifestError
-from shadergen._files import read_text, sha256, write_atomically
-from shadergen.manifest import Variant, _check_format
+from shadergen._files import check_format, read_text, sha256, write_atomically
+from shadergen.manifest import Variant
 from shadergen.targets._target import Target
 
 FORMAT = 1
-FILE_NAME = "tuning.json"
+TUNING_FILE = "tuning.json"
 
 
 class Winner(msgspec.Struct, frozen=True):
@@ -41,7 +41,7 @@ def read_winners(path: Path) -> list[Winner]:
         return []
     text = read_text(path, ManifestError)
     try:
-        _check_format(text, FORMAT, path)
+        check_format(text, FORMAT, path)
         return msgspec.json.decode(text, type=_File).winners
     except (msgspec.DecodeError, RecursionError) as error:
         raise ManifestError(f"damaged tuning file: {error}", path=path, hint="mend it or delete it") from None

@@ -2,26 +2,20 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from shadergen import manifest as manifests
-from shadergen._errors import DeviceError
+from shadergen._built import only_variant, read_module
+from shadergen._errors import ArgumentError, DeviceError, SelectionError
 from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
 from shadergen.manifest import Manifest, Variant
-from shadergen.runtime._arguments import unrunnable
-from shadergen.runtime._context import Context
-from shadergen.runtime._device import open_context
-from shadergen.runtime._kernel import create_pipeline
-from shadergen.runtime._statistics import listings, statistics
-from shadergen.targets._fit import misfits
-from shadergen.targets._target import Target
+from shadergen.runtime import DeviceChoice, compile_only, compiler_target, specialize, unrunnable
+from shadergen.targets import Target, unmet_requirements
 from shadergen.tuning._radv import INSTALL_HINT, environments, radv_driver
-from shadergen.verify._worker import alone
 
 
 class Compiled(Struct):
@@ -41,49 +35,35 @@ class Analysis(Struct):
 class _Task(NamedTuple):
     manifest: Manifest
     folder: Path
-    device: str | None
+    device: DeviceChoice
     isa: bool
 
 
-_context = cache(open_context)
-
-
-def _describe(device: str | None) -> Target:
-    return _context(device).target
-
-
 def _compile(task: _Task) -> Compiled:
-    context: Context = _context(task.device)
-    vk, variant = context.vk, task.manifest.variants[0]
-    flags, tells = 0, "pipelineExecutableInfo" in context.target.features
-    if tells:
-        flags = vk.PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
-        flags |= vk.PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR * task.isa
-    spirv = manifests._read_module(task.folder, variant)
+    variant = task.manifest.variants[0]
     try:
-        pipeline = create_pipeline(context, task.manifest, variant, spirv, variant.constants, flags)
-    except DeviceError as error:
-        return Compiled(variant.name, "failed", str(error))
-    if not tells:
+        found = compile_only(task.device, task.manifest, variant, read_module(task.folder, variant), assembly=task.isa)
+    except (DeviceError, SelectionError) as error:
+        return Compiled(variant.name, "failed" if isinstance(error, DeviceError) else "skipped", str(error))
+    if found is None:
         return Compiled(variant.name, "compiled", "this driver offers no statistics")
-    compiled = Compiled(variant.name, "compiled", statistics=statistics(pipeline))
-    if task.isa and (texts := listings(pipeline)):
-        compiled.isa = texts.get("Assembly") or "\n".join(f"; {name}\n{text}" for name, text in texts.items())
-    return compiled
+    statistics, texts = found
+    isa = texts.get("Assembly") or "\n".join(f"; {name}\n{text}" for name, text in texts.items())
+    return Compiled(variant.name, "compiled", statistics=statistics, isa=isa or None)
 
 
 @contextlib.contextmanager
-def _compilers(gpu: str | None, device: str | None, jobs: int | None) -> Iterator[tuple[Pool, Target]]:
+def _compilers(gpu: str | None, device: DeviceChoice, jobs: int | None) -> Iterator[tuple[Pool, Target]]:
     if gpu is None:
         with Pool(jobs) as pool:
-            yield pool, pool.call(_describe, device, COMPILE_SECONDS)
+            yield pool, pool.call(compiler_target, device, COMPILE_SECONDS)
         return
     if not (driver := radv_driver()):
         raise DeviceError("compiling for an AMD GPU needs the RADV driver, which is not installed", hint=INSTALL_HINT)
     for environment in environments(driver, gpu.lower()):
         with Pool(jobs, environment) as pool:
             try:
-                target = pool.call(_describe, device, COMPILE_SECONDS)
+                target = pool.call(compiler_target, device, COMPILE_SECONDS)
             except (DeviceError, WorkerLost):  # RADV aborts on a family that it does not know
                 continue
             if environment["RADV_FORCE_FAMILY"] in target.name.lower():  # and not a real GPU
@@ -93,25 +73,34 @@ def _compilers(gpu: str | None, device: str | None, jobs: int | None) -> Iterato
     raise DeviceError(f"this RADV cannot compile for {gpu!r} without the GPU", hint=hint)
 
 
+def _unmet_by_default(manifest: Manifest, folder: Path, variant: Variant, target: Target) -> str:
+    """There is no host here, so the shader's own defaults stand for its constants."""
+    try:
+        specialized = specialize(manifest, variant, {}, partial(read_module, folder, variant))
+    except ArgumentError as error:
+        return error.message
+    return "; ".join(unmet_requirements(specialized.manifest, specialized.variant, target))
+
+
 def analyze(
     manifest: Manifest,
     folder: Path,
     variants: Sequence[Variant],
     *,
     gpu: str | None,
-    device: str | None,
+    device: DeviceChoice,
     isa: bool,
     jobs: int | None,
     progress: Callable[[int, int], None],
 ) -> Analysis:
-    device = "0" if gpu else device
+    device = device._replace(selector="0") if gpu else device
     results, tasks = {}, []
     with _compilers(gpu, device, jobs) as (pool, target):
         for variant in variants:
-            if reason := unrunnable(manifest, variant) or "; ".join(misfits(manifest, variant, target)):
+            if reason := unrunnable(manifest, variant) or _unmet_by_default(manifest, folder, variant, target):
                 results[variant.name] = Compiled(variant.name, "skipped", reason)
             else:
-                tasks.append(_Task(alone(manifest, variant), folder, device, isa))
+                tasks.append(_Task(only_variant(manifest, variant), folder, device, isa))
         for done, (task, outcome) in enumerate(pool.map(_compile, tasks, COMPILE_SECONDS), 1):
             name = task.manifest.variants[0].name
             results[name] = (

@@ -10,11 +10,19 @@ from filelock import FileLock
 
 from shadergen._files import file_sha256, write_atomically
 from shadergen.manifest import Variant
-from shadergen.targets._select import foreign_constants, ranked, requests
-from shadergen.targets._tuned import FILE_NAME, Winner, fingerprint, read_winners, write_winners
+from shadergen.targets import (
+    TUNING_FILE,
+    Winner,
+    fingerprint,
+    foreign_constants,
+    ranked,
+    read_winners,
+    requests,
+    write_winners,
+)
 from shadergen.tuning._bench import Bench
-from shadergen.verify._results import Timing
-from shadergen.verify._verify import verify
+from shadergen.tuning._timings import Timing
+from shadergen.verify import verify_variants
 
 
 class Trial(msgspec.Struct):
@@ -23,6 +31,7 @@ class Trial(msgspec.Struct):
     timings: list[Timing] = []
     rejected: str | None = None
     failed: bool = False
+    files: dict[str, str | None] = {}  # the hash of each file that the cases read
 
 
 class Choice(msgspec.Struct):
@@ -58,7 +67,7 @@ class _Journal:
 
 
 def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int], None]) -> Tuning:
-    private, path = bench.folder / ".shadergen", bench.folder / FILE_NAME
+    private, path = bench.build.folder / ".shadergen", bench.build.folder / TUNING_FILE
     with FileLock(private / "tune.lock"):
         winners = read_winners(path)
         journal, tuning = _Journal(private / "tune.json"), Tuning(bench.target.name)
@@ -94,17 +103,18 @@ def _candidates(bench: Bench, group: Sequence[Variant]) -> list[Variant]:
 
 
 def _trial(bench: Bench, variant: Variant, journal: _Journal, tuning: Tuning) -> Trial:
-    cases = file_sha256(bench.files[variant.kernel].with_suffix(".py"))
-    key = repr((bench.target.name, bench.target.driver, variant.name, fingerprint(variant), cases))
-    if key in journal.trials:
+    cases = file_sha256(bench.build.source(variant, bench.options).path)
+    key = repr((bench.target.name, bench.target.driver, variant.name, fingerprint(variant), cases, bench.options.seed))
+    if key in journal.trials and all(file_sha256(path) == digest for path, digest in journal.trials[key].files.items()):
         tuning.resumed += 1
         return journal.trials[key]
-    (result,) = verify(bench.manifest, bench.folder, [variant], bench.files, bench.options, bench.pool).variants
+    (result,) = verify_variants(bench.build, [variant], bench.options, bench.pool).variants
     trial = Trial(rejected=f"{result.status}: {result.reason}", failed=result.status == "failed")
-    if result.status == "passed":
+    if result.status in ("passed", "checked"):
         timings = bench.time(variant)
         failure = next((timing.reason for timing in timings if timing.failed), None)
         trial = Trial(timings, failure, bool(failure))
+    trial.files = {path: file_sha256(path) for path in bench.options.files_read.get(variant.kernel, ())}
     journal.add(key, trial)
     tuning.timed += 1
     return trial

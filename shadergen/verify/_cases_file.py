@@ -1,6 +1,8 @@
 """Runs a kernel's NAME.py, and reports its faults at their line."""
 
 import contextlib
+import importlib.util
+import os
 import sys
 import traceback
 import types
@@ -9,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +20,27 @@ from shadergen.manifest import Variant
 from shadergen.verify._case import Case
 
 _siblings: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
+_opened: set[str] = set()
+_INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(np.__file__)))
+_running: list[Path] = []  # the cases file whose code is running, if one is
+
+
+def files_read() -> set[str]:
+    """The user's files that cases files have imported or opened in this process."""
+    return {path for path in _opened if os.path.isfile(path)}
+
+
+@cache
+def _watch_for_opened_files() -> None:
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if _running and event == "open" and isinstance(arguments[0], str | os.PathLike):
+            path, is_read = os.path.abspath(arguments[0]), not arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            if path.endswith(".pyc") and "__pycache__" in path:
+                path = importlib.util.source_from_cache(path)
+            if is_read and not path.startswith((*_INSTALLED, "/proc/", "/sys/")):
+                _opened.add(path)
+
+    sys.addaudithook(note)
 
 
 @contextlib.contextmanager
@@ -38,6 +62,8 @@ def _beside(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _located(path: Path) -> Iterator[None]:
+    _watch_for_opened_files()
+    _running.append(path)
     try:
         with _beside(path.parent):
             yield
@@ -48,6 +74,8 @@ def _located(path: Path) -> Iterator[None]:
         if isinstance(error, SyntaxError):
             file, line, text, message = error.filename or path, error.lineno, error.text, error.msg
         raise BuildError(f"{type(error).__name__}: {message}", path=file, line=line, source=text) from None
+    finally:
+        _running.pop()
 
 
 @cache

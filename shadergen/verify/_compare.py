@@ -8,10 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadergen._errors import ArgumentError
+from shadergen._formats import is_float
 from shadergen.verify._case import Expect
 
-# (rtol, atol) for an output of this many bytes an element, where a case gives no bound at all.
-_DEFAULT_BOUNDS = {2: (1e-3, 1e-4), 4: (1e-5, 1e-6), 8: (1e-12, 1e-13)}
+# (rtol, atol) for an output of this type, where a case gives no bound at all.
+_DEFAULT_BOUNDS = {
+    "float16": (1e-3, 1e-4), "bfloat16": (8e-3, 1e-3), "float32": (1e-5, 1e-6), "float64": (1e-12, 1e-13),
+    "float8_e4m3fn": (0.125, 2e-3), "float8_e5m2": (0.25, 2e-5),
+}  # fmt: skip
 _MAP_ROWS, _MAP_COLUMNS = 48, 96
 
 
@@ -36,8 +40,8 @@ def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
     if got.dtype.names or got.dtype.kind == "c":
         return _by_field(name, got, want, counted, expect)
     rtol, atol, rel_l2 = expect.rtol or 0.0, expect.atol or 0.0, expect.rel_l2
-    if got.dtype.kind == "f" and (expect.rtol, expect.atol, rel_l2) == (None, None, None):
-        rtol, atol = _DEFAULT_BOUNDS[got.itemsize]
+    if is_float(got.dtype) and (expect.rtol, expect.atol, rel_l2) == (None, None, None):
+        rtol, atol = _DEFAULT_BOUNDS[got.dtype.name]
     equal = (got == want) | ~counted
     if equal.all():
         return Comparison(0.0)
@@ -45,7 +49,7 @@ def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
         have, reference = got.astype(np.float64), want.astype(np.float64)
         equal |= np.isnan(have) & np.isnan(reference)
         error = np.where(equal, 0.0, np.abs(have - reference))
-        if got.dtype.kind != "f":  # float64 cannot tell large integers apart
+        if not is_float(got.dtype):  # float64 cannot tell large integers apart
             error = np.where(equal, 0.0, np.maximum(error, 1.0))
         error[np.isnan(error)] = np.inf
         elementwise = rel_l2 is None or (expect.rtol, expect.atol) != (None, None)
@@ -83,8 +87,6 @@ def _mismatch(
         f"{name}[{', '.join(map(str, worst))}] is {got[worst]!s}, expected {want[worst]!s}; "
         f"{np.count_nonzero(wrong)} of {wrong.size} elements differ ({bounds})"
     )
-    if got.dtype.kind == "f" and np.isnan(got[worst]):
-        problem += "; outputs start as NaN, so it may never have been written"
     return Comparison(largest if np.isfinite(largest) else None, problem, _picture(wrong))
 
 
@@ -94,7 +96,7 @@ def _picture(wrong: NDArray[np.bool_]) -> list[str]:
         columns = min(wrong.size, max(_MAP_COLUMNS, -(-wrong.size // _MAP_ROWS)))
         wrong = np.pad(wrong.reshape(-1), (0, -wrong.size % columns)).reshape(-1, columns)
     cells = wrong.reshape(-1, wrong.shape[-1])
-    for axis, most in enumerate((_MAP_ROWS, _MAP_COLUMNS)):
+    for axis, limit in enumerate((_MAP_ROWS, _MAP_COLUMNS)):
         size = cells.shape[axis]
-        cells = np.logical_or.reduceat(cells, np.arange(min(size, most)) * size // min(size, most), axis)
+        cells = np.logical_or.reduceat(cells, np.arange(min(size, limit)) * size // min(size, limit), axis)
     return ["".join(row) for row in np.where(cells, "#", ".")]

@@ -1,22 +1,18 @@
-"""Runs a case on a device, with a guard behind every buffer."""
+"""Runs a plan on a device, with a guard behind every buffer."""
 
-from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from shadergen.manifest import Manifest, Variant
-from shadergen.runtime import Device, Kernel
-from shadergen.runtime._buffer import as_bytes
-from shadergen.runtime._kernel import range_limit
-from shadergen.targets._grid import workgroups
-from shadergen.verify._launch import Bytes, Launch, Slot, TooLarge
+from shadergen._errors import ArgumentError, SelectionError
+from shadergen._formats import as_bytes
+from shadergen.runtime import Addressed, Call, CannotHold, Device, Kernel, launch, pinned_width, range_limit, target_of
+from shadergen.targets import unmet_requirements
+from shadergen.verify._judge import Verdict, is_allowed, judge
+from shadergen.verify._plan import Bytes, CannotRun, Plan, Slot
 
 _GUARD_BYTES = 4096
-
-
-class Overrun(Exception):
-    """The shader wrote past the end of a buffer."""
 
 
 @cache
@@ -29,36 +25,75 @@ def _guard(number: int, writable: bool) -> Bytes:
 
 
 class Native:
-    def __init__(self, device: Device, manifest: Manifest, variant: Variant, spirv: bytes) -> None:
-        self._device, self._manifest, self._variant, self._spirv = device, manifest, variant, spirv
+    def __init__(self, device: Device, spirv: bytes) -> None:
+        self._device, self._target, self._spirv = device, target_of(device), spirv
         self._kernels: dict[str, Kernel] = {}
 
-    def run(self, launch: Launch) -> Iterator[list[Bytes]]:
-        """Each slot's bytes afterwards, once."""
-        limits = self._device._target.limits
-        groups = workgroups(self._variant, launch.grid, limits.maxComputeWorkGroupCount)
-        guards = [_guard(number, slot.binding.access != "read") for number, slot in enumerate(launch.slots)]
-        ranges = [self._range(slot) for slot in launch.slots]
-        if (key := repr(launch.constants)) not in self._kernels:
-            self._kernels[key] = Kernel(self._device, self._manifest, self._variant, self._spirv, launch.constants)
-        buffers = [
-            self._device.array(np.concatenate([as_bytes(slot.initial), guard]))
-            for slot, guard in zip(launch.slots, guards, strict=True)
-        ]
-        bound = [buffer.view(shape=size) for buffer, size in zip(buffers, ranges, strict=True)]
-        self._kernels[key]._dispatch(groups, launch.push, bound)
-        results = [buffer.numpy() for buffer in buffers]
-        for slot, guard, result in zip(launch.slots, guards, results, strict=True):
-            if (touched := np.flatnonzero(result[-_GUARD_BYTES:] != guard)).size:
-                index = slot.initial.size + touched[0] // slot.initial.itemsize
-                raise Overrun(
-                    f"{slot.binding.name}[{index}] was written, past the end of its {slot.initial.size} elements"
-                )
-        yield [result[:-_GUARD_BYTES] for result in results]
+    def width(self, plan: Plan) -> int:
+        subgroups = self._target.subgroups
+        return pinned_width(plan.variant, plan.manifest.needs[plan.variant.needs], subgroups) or subgroups.size
 
-    def _range(self, slot: Slot) -> int:
+    def kernel(self, plan: Plan) -> tuple[Kernel, tuple[int, int, int]]:
+        """The pipeline and the workgroup counts. Raises CannotRun if the case is beyond the device."""
+        if unmet := unmet_requirements(plan.manifest, plan.variant, self._target):
+            raise CannotRun("; ".join(unmet))
+        try:
+            groups = plan.groups(self._target.limits.maxComputeWorkGroupCount)
+            if (key := repr((plan.constants, plan.variant.widths))) not in self._kernels:
+                self._kernels[key] = Kernel(self._device, plan.manifest, plan.variant, self._spirv, plan.constants)
+        except (ArgumentError, SelectionError) as error:
+            raise CannotRun(error.message) from None
+        return self._kernels[key], groups
+
+    def run(self, plan: Plan, *, keep_all: bool) -> Verdict:
+        kernel, groups = self.kernel(plan)
+        ranges = [self._range(slot, plan.variant.robust) for slot in plan.slots]
+        guards = [_guard(number, slot.role != "input" or _may_write(slot)) for number, slot in enumerate(plan.slots)]
+        held: list[Any] = [
+            self._device.image(slot.initial)
+            if _is_image(slot)
+            else self._device.array(np.concatenate([as_bytes(slot.initial), guard]))
+            for slot, guard in zip(plan.slots, guards, strict=True)
+        ]
+        views = [
+            h if _is_image(slot) else h.view(shape=size) for slot, h, size in zip(plan.slots, held, ranges, strict=True)
+        ]
+        try:
+            launch(kernel, groups, call_of(plan, views))
+        except CannotHold as error:
+            raise CannotRun(error.message) from None
+        results, allows = [], plan.manifest.kernels[plan.variant.kernel].allow
+        interface = plan.manifest.interfaces[plan.variant.interface]
+        for slot, guard, resource in zip(plan.slots, guards, held, strict=True):
+            data, size = as_bytes(resource.numpy()), slot.initial.nbytes
+            results.append(data[:size])
+            is_guarded = not _is_image(slot) and not is_allowed("out_of_bounds", [slot.name], allows, interface)
+            if is_guarded and (touched := np.flatnonzero(data[size:] != guard)).size:
+                index = slot.initial.size + touched[0] // slot.initial.itemsize
+                return Verdict(f"{slot.name}[{index}] was written, past the end of its {slot.initial.size} elements")
+        return judge(plan, results, keep_all=keep_all)
+
+    def _range(self, slot: Slot, robust: bool) -> int:
         """Drivers may drop writes past the bound range, so the guard lies inside it where it can."""
-        size, (limit, most) = slot.initial.nbytes, range_limit(slot.binding, self._device._target.limits)
-        if size > most:
-            raise TooLarge(f"{slot.binding.name} has {size} bytes; the device's {limit} is {most}")
-        return size if slot.binding.reads_length else min(size + _GUARD_BYTES, most)
+        size = slot.initial.nbytes
+        if not slot.binding or slot.binding.dimension:
+            return size
+        name, limit = range_limit(slot.binding, self._target.limits)
+        if size > limit:
+            raise CannotRun(f"{slot.name} has {size} bytes; the device's {name} is {limit}")
+        return size if slot.binding.reads_length or robust else min(size + _GUARD_BYTES, limit)
+
+
+def call_of(plan: Plan, resources: list[Any]) -> Call:
+    """The plan's dispatch, with a device buffer or image for each slot."""
+    pairs = list(zip(plan.slots, resources, strict=True))
+    addressed = [Addressed(slot.name, slot.push_offset, held) for slot, held in pairs if not slot.binding]
+    return Call([(slot.binding, held) for slot, held in pairs if slot.binding], bytearray(plan.push), addressed, {})
+
+
+def _is_image(slot: Slot) -> bool:
+    return bool(slot.binding and slot.binding.dimension)
+
+
+def _may_write(slot: Slot) -> bool:
+    return bool(slot.binding and slot.binding.access != "read")

@@ -1,34 +1,76 @@
-"""What `verify --json` and `bench --json` print, and reports read."""
+"""What `verify --json` prints, `Project.verify` returns, and reports read."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from shadergen._errors import ShadergenError
-from shadergen._files import read_text
+from shadergen.manifest import FindingKind
 
-Status = Literal["passed", "failed", "advisory", "skipped", "not_run"]
-STATUSES: tuple[Status, ...] = ("passed", "failed", "advisory", "skipped", "not_run")
+Status = Literal["passed", "checked", "failed", "advisory", "skipped", "not_run"]
+STATUSES: tuple[Status, ...] = ("passed", "checked", "failed", "advisory", "skipped", "not_run")
+Mode = Literal["native", "emulated"]
+
+
+class Place(Struct, frozen=True):
+    """The second place that a finding concerns. `role` says what happens there."""
+
+    role: str
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+
+class Finding(Struct):
+    kind: FindingKind
+    severity: Literal["error", "warning"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None  # the line's text
+    other: Place | None = None
+    names: tuple[str, ...] = ()  # those by which an `allow` can match it
+    cause: str = ""
+    case: str = ""  # the first in which it showed
+    widths: list[int] = []
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for one fault in any variant, case and width."""
+        places = frozenset([(self.file, self.line), *([(self.other.file, self.other.line)] if self.other else [])])
+        return self.kind, self.severity, places, self.cause, self.names if self.kind != "portability" else ()
+
+    def __str__(self) -> str:
+        lines = [f"{_where(self.file, self.line)}{self.severity}: {self.message} [{self.kind}]"]
+        lines += [f"{self.line:5} | {self.source}"] * bool(self.source)
+        if (other := self.other) and other.line and (other.file, other.line) != (self.file, self.line):
+            lines += [f"{_where(other.file, other.line)}note: here {other.role}", f"{other.line:5} | {other.source}"]
+        return "\n".join(lines)
+
+
+def _where(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}: " if line else f"{file}: " if file else ""
 
 
 class Run(Struct):
     """One variant's cases, on the device or emulated at one width."""
 
     status: Status
-    mode: Literal["native", "emulated"]
+    mode: Mode
     width: int = 0
     reason: str = ""
     cases: int = 0
     cases_skipped: int = 0
     error: float | None = None
-    case: str | None = None  # the one that failed
+    case: str | None = None  # the first that failed
     mismatch: bool = False  # it ran to the end, and only the numbers are wrong
     picture: list[str] | None = None
     replay: str | None = None
     seconds: float = 0.0
+    cases_cached: int = 0  # of `cases`, those whose emulated verdict came from the cache
+    has_findings: bool = False  # `reason` repeats an error finding
+    is_compared: bool = False  # it failed by disagreeing with another run
+    printed: list[str] = []  # by debugPrintfEXT
 
 
 class VariantResult(Struct):
@@ -37,13 +79,29 @@ class VariantResult(Struct):
     name: str
     kernel: str
     status: Status
-    mode: Literal["native", "emulated"]
+    mode: Mode
     reason: str
     runs: list[Run]
+    findings: list[Finding] = []
+    silenced: int = 0  # findings that an `allow` matched
+    cases_not_run: int = 0  # that neither the device nor the emulator could take
+    changes: list[str] = []  # from the build that --against names
 
     @property
     def complete(self) -> bool:
-        return all(run.status == "passed" and not run.cases_skipped for run in self.runs)
+        return self.status in ("passed", "checked") and not self.cases_not_run
+
+    @property
+    def was_emulated(self) -> bool:
+        return any(run.mode == "emulated" and run.cases for run in self.runs)
+
+
+class Shared(Struct):
+    """One finding, with all that it hits."""
+
+    finding: Finding
+    variants: list[str]
+    widths: list[int]
 
 
 class Verification(Struct):
@@ -52,6 +110,8 @@ class Verification(Struct):
     variants: list[VariantResult]
     driver: str = ""
     format: int = 1
+    gained: list[str] = []  # variants that the build of --against lacks
+    lost: list[str] = []  # and those that only it has
 
     def counts(self) -> Counter[Status]:
         return Counter(variant.status for variant in self.variants)
@@ -59,42 +119,20 @@ class Verification(Struct):
     def ran(self) -> bool:
         return any(run.cases for variant in self.variants for run in variant.runs)
 
-
-class Timing(Struct):
-    variant: str
-    kernel: str
-    shape: str
-    shape_class: str | None = None
-    microseconds: float | None = None  # the median; None if it did not run
-    spread: float | None = None  # from the fastest sample to the slowest, as a share of the median
-    gb_per_s: float | None = None
-    tflop_per_s: float | None = None
-    share_of_copy: float | None = None
-    reason: str = ""
-    failed: bool = False  # rather than being more than this device can run
+    def passes(self, *, strict: bool = False) -> bool:
+        """Whether `shadergen verify` would exit with 0."""
+        return (
+            self.ran() and not self.counts()["failed"] and not (strict and not all(v.complete for v in self.variants))
+        )
 
 
-class Benchmark(Struct):
-    device: str
-    driver: str
-    copy_gb_per_s: float
-    timings: list[Timing]
-    format: int = 1
-
-    def by_shape(self) -> dict[tuple[str, str], list[Timing]]:
-        """For each kernel and shape, the variants that ran, fastest first."""
-        groups: dict[tuple[str, str], list[Timing]] = {}
-        for timing in self.timings:
-            if timing.microseconds:
-                groups.setdefault((timing.kernel, timing.shape), []).append(timing)
-        return {key: sorted(group, key=lambda t: t.microseconds or 0) for key, group in groups.items()}
-
-
-def read_result(path: Path) -> Verification | Benchmark:
-    try:
-        document = msgspec.json.decode(read_text(path, ShadergenError), type=dict)
-        if "timings" in document:
-            return msgspec.convert(document, Benchmark)
-        return msgspec.convert(document, Verification)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ShadergenError(f"not the output of verify --json or bench --json: {error}", path=path) from None
+def shared_findings(variants: list[VariantResult]) -> list[Shared]:
+    """Each finding once. Errors come first."""
+    found: dict[object, Shared] = {}
+    for variant in variants:
+        for finding in variant.findings:
+            key = finding.identity if finding.line else (finding.identity, variant.kernel)
+            shared = found.setdefault(key, Shared(finding, [], []))
+            shared.variants += [variant.name] * (variant.name not in shared.variants)
+            shared.widths = sorted({*shared.widths, *finding.widths})
+    return sorted(found.values(), key=lambda s: (s.finding.severity, s.finding.file or "", s.finding.line or 0))

@@ -1,147 +1,245 @@
 """What a verify worker does: all the cases of one variant. A driver's crash takes only this process."""
 
-import logging
+import contextlib
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergen import manifest as manifests
+from shadergen._built import read_module
 from shadergen._errors import ArgumentError, BuildError, DeviceError
+from shadergen._files import sha256, write_atomically
 from shadergen._workers import announce
-from shadergen.emulator._dispatch import Settings
-from shadergen.emulator._faults import Fault, Unsupported
+from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_support
+from shadergen.generate import Cache
 from shadergen.manifest import Manifest, Variant
-from shadergen.runtime import Device
-from shadergen.runtime._buffer import as_bytes
-from shadergen.targets._target import Target
-from shadergen.verify._cases_file import read_cases
-from shadergen.verify._compare import Comparison, compare
+from shadergen.runtime import DeviceChoice, specialize
+from shadergen.verify._agreement import Output, Sample
+from shadergen.verify._case import Case
+from shadergen.verify._cases_file import files_read, read_cases
 from shadergen.verify._emulated import Emulated
-from shadergen.verify._launch import Bytes, Launch, TooLarge, prepare
-from shadergen.verify._native import Native, Overrun
+from shadergen.verify._judge import Verdict, as_reference
+from shadergen.verify._native import Native
+from shadergen.verify._plan import CannotRun, Plan, plan_case
 from shadergen.verify._results import Run
 
 
-class Task(NamedTuple):
+class CaseSource(NamedTuple):
+    """One variant, and where its cases come from."""
+
     manifest: Manifest  # cut down to the one variant
     folder: Path
-    cases: Path
+    path: Path
     seed: int
-    device: str | None
-    emulator: Settings | None = None  # None runs on the device
     only: str | None = None  # a case's name, or a glob
+    constants: frozenset[str | int] = frozenset()  # those that any variant of the kernel has
 
     @property
     def variant(self) -> Variant:
         return self.manifest.variants[0]
 
-    @property
-    def width(self) -> int:
-        return self.emulator.width if self.emulator else 0
+    def cases(self, *functions: str) -> Iterator[Case]:
+        for case in read_cases(self.path, self.variant, self.seed, *functions):
+            if not self.only or str(case.name) == self.only or fnmatchcase(str(case.name), self.only):
+                yield case
 
-    def wants(self, case: object) -> bool:
-        return not self.only or str(case) == self.only or fnmatchcase(str(case), self.only)
+    def plan(self, case: Case, spirv: bytes) -> Plan:
+        return plan_case(specialize(self.manifest, self.variant, case.constants, lambda: spirv, self.constants), case)
 
 
-def alone(manifest: Manifest, variant: Variant) -> Manifest:
-    return Manifest(
-        manifest.format,
-        manifest.toolchain,
-        {variant.kernel: manifest.kernels[variant.kernel]},
-        {variant.interface: manifest.interfaces[variant.interface]},
-        {variant.needs: manifest.needs[variant.needs]},
-        [variant],
-    )
+class Task(NamedTuple):
+    source: CaseSource
+    scratch: Path  # for outputs that are compared between runs
+    device: DeviceChoice | None = None  # None emulates
+    emulator: EmulatorOptions = EmulatorOptions(32)
+    widths: tuple[int, ...] = ()
+    widths_are_given: bool = False  # by the user, and so even a case that names its own keeps to them
+    cache: Cache | None = None
+    keep_all: bool = False  # outputs that have a reference are kept as well
+    stand_in: bytes | None = None  # a module to run in place of the shipped one
+
+
+class Sighting(NamedTuple):
+    fault: Fault
+    case: str
+    width: int
+
+
+@dataclass
+class Work:
+    """All that one task found. Faults have not yet failed any run, as an `allow` may silence them."""
+
+    runs: dict[int, Run] = field(default_factory=dict)  # by width; the device's is 0
+    sightings: dict[tuple[object, ...], Sighting] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+    drawn: int = 0
+    ran: set[int] = field(default_factory=set)  # the numbers of the cases that ran at least once
+    has_reference: bool = False
+    files: set[str] = field(default_factory=set)
+    bytes_cached: int = 0
+
+
+def run(task: Task) -> Work:
+    runner = _Runner(task)
+    try:
+        runner.run_cases()
+    except Unsupported as error:
+        runner.end_all("skipped", str(error))
+    except BuildError as error:
+        runner.end_all("failed", str(error))
+    except (ArgumentError, DeviceError) as error:
+        runner.end_all("failed", f"case {runner.case!r}: {error}")
+        if task.device and isinstance(error, DeviceError):
+            task.device.forget()
+    runner.finish()
+    return runner.work
+
+
+class _Runner:
+    def __init__(self, task: Task) -> None:
+        self._task, self.work = task, Work()
+        self.case: str | None = None
+        self._declined: dict[int, str] = {}
+
+    def _run_at(self, width: int) -> Run:
+        return self.work.runs.setdefault(width, Run("passed", "emulated" if width else "native", width))
+
+    def run_cases(self) -> None:
+        task, source = self._task, self._task.source
+        shipped = read_module(source.folder, source.variant)
+        self._spirv = task.stand_in or shipped
+        self._native = Native(task.device.open(), shipped) if task.device else None
+        if not self._native:
+            require_support(self._spirv)
+        for case in source.cases("cases"):
+            self.case = str(case.name)
+            announce(f"0 {self.case}")
+            if not case.expected and not case.outputs:
+                raise ArgumentError(
+                    "it expects nothing, so it cannot fail", hint="give it `expected`, or name its `outputs`"
+                )
+            plan = source.plan(case, shipped)
+            self.work.drawn += 1
+            for width in (0,) if self._native else self._widths(plan):
+                announce(f"{width} {self.case}")
+                if self._note(plan, width):
+                    return
+            self.case = None
+            announce("")
+
+    def _widths(self, plan: Plan) -> list[int]:
+        task, widths = self._task, list(self._task.widths)
+        if plan.case.widths and not plan.variant.wave:
+            widths = [width for width in plan.case.widths if width in widths or not task.widths_are_given]
+        if plan.manifest.needs[plan.variant.needs].matrix_types:  # Vulkan runs those only in full subgroups
+            full = [width for width in widths if plan.variant.local_size[0] % width == 0]
+            return full or widths[:1]
+        return widths
+
+    def _note(self, plan: Plan, width: int) -> bool:
+        """Runs the plan at one width. Returns whether it met an endless loop, which every further case could too."""
+        run, work, started, name = self._run_at(width), self.work, time.monotonic(), str(plan.case.name)
+        verdict = self._verdict(plan, width, run)
+        run.seconds = round(run.seconds + time.monotonic() - started, 3)
+        if verdict.declined:
+            run.cases_skipped += 1
+            self._declined.setdefault(width, f"{name!r}: {verdict.declined}")
+            return False
+        run.cases += 1
+        run.width = self._native.width(plan) if self._native else width
+        run.printed += [f"case {name!r}, {line}" for line in verdict.printed]
+        work.ran.add(work.drawn)
+        work.has_reference |= bool(plan.case.expected)
+        for f in verdict.faults:
+            key = f.kind, f.site, f.other_site, f.severity, f.names, f.cause, width
+            work.sightings.setdefault(key, Sighting(f, name, width))
+        if verdict.problem and run.status != "failed":
+            run.status, run.case, run.reason = "failed", name, f"case {name!r}: {verdict.problem}"
+            run.error, run.picture, run.mismatch = verdict.error, verdict.picture, bool(verdict.picture)
+        elif verdict.problem:
+            run.mismatch &= bool(verdict.picture)
+        elif run.status != "failed" and verdict.error is not None:
+            run.error = max(run.error or 0.0, verdict.error)
+        if verdict.outputs:
+            work.samples.append(self._sample(plan, width, verdict))
+        return any(fault.kind == "endless" for fault in verdict.faults)
+
+    def _verdict(self, plan: Plan, width: int, run: Run) -> Verdict:
+        task, options = self._task, replace(self._task.emulator, width=width)
+        key = ""
+        if task.cache and not self._native:
+            allows = plan.manifest.kernels[plan.variant.kernel].allow
+            facts = sha256(self._spirv), plan.digest, width, options.steps, sorted(d.name for d in options.deviations)
+            key = sha256(repr((_checker_identity(), facts, [(a.kind, a.name) for a in allows], task.keep_all)).encode())
+            if cached := task.cache.read(key, Verdict):
+                run.cases_cached += not cached.declined
+                return cached
+        try:
+            if self._native:
+                return self._native.run(plan, keep_all=task.keep_all)
+            emulated = Emulated(self._spirv, has_names=bool(task.stand_in))
+            verdict = emulated.run(plan, options, keep_all=task.keep_all, deviate=not task.stand_in)
+        except CannotRun as reason:
+            verdict = Verdict(declined=str(reason))
+        if task.cache and key:
+            with contextlib.suppress(OSError):  # a read-only cache only costs time
+                self.work.bytes_cached += task.cache.write(key, verdict) + 4096
+        return verdict
+
+    def _sample(self, plan: Plan, width: int, verdict: Verdict) -> Sample:
+        outputs = {}
+        for slot in (slot for slot in (*plan.slots, *plan.unbound) if slot.name in verdict.outputs):
+            data = verdict.outputs[slot.name]
+            if not (path := self._task.scratch / sha256(data)).exists():
+                write_atomically(path, data)
+            blank: Any = np.broadcast_to(np.zeros((), slot.initial.dtype), slot.initial.shape)
+            bounds = as_reference(slot, plan.case, blank)
+            outputs[slot.name] = Output(
+                path, slot.initial.dtype, np.shape(bounds.array), replace(bounds, array=0), bool(slot.expect)
+            )
+        return Sample(plan.variant.name, width, str(plan.case.name), plan.inputs_digest, outputs)
+
+    def end_all(self, status: Any, reason: str) -> None:
+        for width in self.work.runs or self._task.widths[:1] or (0,):
+            if (run := self._run_at(width)).status != "failed":
+                run.status, run.reason, run.case = status, reason, self.case if status == "failed" else None
+            run.mismatch = False
+
+    def finish(self) -> None:
+        self.work.files, only = files_read(), self._task.source.only
+        if not self.work.runs:
+            self._run_at(self._task.widths[0] if self._task.widths else 0)
+        for width, run in self.work.runs.items():
+            if run.status != "passed":
+                continue
+            if run.cases_skipped:
+                total = run.cases_skipped + run.cases
+                run.reason = f"{run.cases_skipped} of {total} cases skipped as too large; {self._declined[width]}"
+            if not run.cases:
+                run.status = "skipped" if run.cases_skipped else "not_run"
+                unmatched = f"no case matches {only!r}" if only else "cases() yields none"
+                run.reason = run.reason or ("no case is meant for this width" if self.work.drawn else unmatched)
+            elif not self.work.has_reference:
+                run.status = "checked"
 
 
 @cache
-def open_device(selector: str | None) -> Device:
-    return Device(selector)
-
-
-def describe_device(selector: str | None) -> Target:
-    return open_device(selector)._target
-
-
-def quiet_device(selector: str | None) -> Device:
-    """`describe_device` has already said if this is a software device."""
-    logging.getLogger("shadergen").setLevel(logging.ERROR)
-    return open_device(selector)
-
-
-def run(task: Task) -> Run:
-    started, result = time.monotonic(), Run("passed", "emulated" if task.width else "native", task.width)
-    try:
-        _run_cases(task, result)
-    except Unsupported as error:
-        result.status, result.reason = "skipped", str(error)
-    except BuildError as error:
-        result.status, result.reason = "failed", str(error)
-    except (Fault, Overrun, ArgumentError, DeviceError) as error:
-        result.status, result.reason = "failed", f"case {result.case!r}: {error}"
-        if isinstance(error, DeviceError):  # it may be lost
-            open_device.cache_clear()
-    result.seconds = round(time.monotonic() - started, 3)
-    return result
-
-
-def _run_cases(task: Task, result: Run) -> None:
-    variant, spirv = task.variant, manifests._read_module(task.folder, task.variant)
-    executor = (
-        Emulated(task.manifest, variant, spirv, task.emulator)
-        if task.emulator
-        else Native(quiet_device(task.device), task.manifest, variant, spirv)
+def _checker_identity() -> str:
+    """A hash of the code that reaches a verdict, since a version number misses edits."""
+    package = Path(__file__).parents[1]
+    patterns = (
+        "_formats.py",
+        "emulator/**/*.py",
+        "spirv/*.*",
+        "verify/*.py",
+        "runtime/_blocks.py",
+        "runtime/_arrays.py",
+        "targets/_grid.py",
     )
-    skips = []
-    for case in read_cases(task.cases, variant, task.seed, "cases"):
-        if not task.wants(case.name):
-            continue
-        result.case = str(case.name)
-        announce(result.case)
-        if not case.expected:
-            raise ArgumentError("it expects nothing, so it cannot fail")
-        launch = prepare(task.manifest, variant, case)
-        try:
-            for again, outputs in enumerate(executor.run(launch)):
-                comparisons = _check(launch, outputs)
-                if wrong := next((comparison for comparison in comparisons if comparison.problem), None):
-                    cause = "; it depends on unwritten shared memory or an inactive lane" * bool(again)
-                    break
-                announce(result.case)
-        except TooLarge as error:
-            skips.append(f"{result.case!r}: {error}")
-            result.cases_skipped += 1
-        else:
-            result.cases += 1
-            if wrong:
-                result.status, result.reason = "failed", f"case {result.case!r}: {wrong.problem}{cause}"
-                result.error, result.picture, result.mismatch = wrong.error, wrong.picture, bool(wrong.picture)
-                return
-            result.error = max(result.error or 0.0, *(comparison.error or 0.0 for comparison in comparisons))
-        result.case = None
-        announce("")
-    if skips:
-        result.reason = f"{len(skips)} of {len(skips) + result.cases} cases skipped as too large; {skips[0]}"
-    if not result.cases:
-        result.status = "skipped" if skips else "not_run"
-        result.reason = result.reason or (f"no case matches {task.only!r}" if task.only else "cases() yields none")
-
-
-def _check(launch: Launch, results: list[Bytes]) -> list[Comparison]:
-    changed, compared = [], [compare(name, untouched, expect) for name, untouched, expect in launch.unbound]
-    for slot, result in zip(launch.slots, results, strict=True):
-        name = slot.binding.name
-        if slot.expect:
-            compared.append(compare(name, result.view(slot.initial.dtype), slot.expect))
-        elif not slot.scratch and (differing := np.flatnonzero(result != as_bytes(slot.initial))).size:
-            index = differing[0] // slot.initial.itemsize
-            changed.append(
-                Comparison(
-                    None, f"the input {name} was changed at index {index}; list it in `expected` if that is meant"
-                )
-            )
-    return changed + compared
+    code = b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern)))
+    return sha256(code + np.__version__.encode())

@@ -1,4 +1,5 @@
 import os
+import platform
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import single
 from projects import shader
 
 from shadergen._workers import Pool
-from shadergen.verify._verify import find_target
+from shadergen.runtime import DeviceChoice
 
 # With SHADERGEN_DEVICE naming a GPU, these tests compare with that instead, at its own width.
 WIDTHS = (4, 8, 16) if os.environ.get("SHADERGEN_DEVICE", "cpu") == "cpu" else (None,)
@@ -40,8 +41,10 @@ def driver(request):
     env = {"PYTHONPATH": os.pathsep.join([str(Path(single.__file__).parent), os.environ.get("PYTHONPATH", "")])}
     if request.param:
         env["LP_NATIVE_VECTOR_WIDTH"] = str(32 * request.param)
+    if request.param == 4 and platform.machine() == "x86_64":
+        env["GALLIUM_OVERRIDE_CPU_CAPS"] = "avx"  # with AVX-512, LLVM aborts on some of lavapipe's 128-bit code
     with Pool(1, env) as pool:
-        target = find_target(pool, None)
+        target = DeviceChoice().describe(pool)
         assert not target.subgroups.misreported
         assert request.param in (None, target.subgroups.size)
         yield Driver(pool, target)

@@ -5,18 +5,15 @@ import itertools
 
 import numpy as np
 import pytest
-from single import Dispatch, Shipped
+from single import Dispatch, Shipped, checked
 
 from shadergen import manifest
-from shadergen.emulator._dispatch import Settings
-from shadergen.spec._project import builtin_project
-from shadergen.targets._fit import misfits
-from shadergen.targets._grid import workgroups
-from shadergen.verify._cases_file import read_cases
-from shadergen.verify._emulated import Emulated
-from shadergen.verify._launch import prepare
+from shadergen._built import only_variant, read_module
+from shadergen.spec import builtin_layout
+from shadergen.targets import unmet_requirements
+from shadergen.verify import CaseSource
 
-FILES = builtin_project().kernel_files()
+FILES = builtin_layout().kernel_files()
 
 
 def without_ties(cases):
@@ -33,23 +30,23 @@ def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
     out = bundled_build(kernel)
     built = manifest.read(out / "manifest.json")
     variants = [v for v in built.variants if v.kernel == kernel and not built.needs[v.needs].matrices]
-    variants = [v for v in variants if not misfits(built, v, driver.target)]
+    variants = [v for v in variants if not unmet_requirements(built, v, driver.target)]
     compared = 0
     for n in np.random.default_rng(driver.width).permutation(len(variants))[:2]:
         variant, interface = variants[n], built.interfaces[variants[n].interface]
-        spirv = manifest._read_module(out, variant)
-        emulator = Emulated(built, variant, spirv, Settings(driver.width))
-        cases = read_cases(FILES[kernel].with_suffix(".py"), variant, 0, "cases")
+        spirv = read_module(out, variant)
+        source = CaseSource(only_variant(built, variant), out, FILES[kernel].with_suffix(".py"), 0)
+        cases = source.cases("cases")
         if kernel == "quantize" and not driver.rounds_ties_to_even():
             cases = without_ties(cases)
         for case in itertools.islice(cases, 2):
-            launch = prepare(built, variant, case)
-            groups = workgroups(variant, launch.grid, (65535,) * 3)
-            arrays = {slot.binding.binding: slot.initial for slot in launch.slots}
+            plan = source.plan(case, spirv)
+            arrays = {slot.binding.binding: slot.initial for slot in plan.slots}
             arrays = [arrays.get(number, np.zeros(1)) for number in range(max(arrays) + 1)]
-            native = driver.run(Dispatch(Shipped(spirv, interface), arrays, groups, launch.push, launch.constants))
-            for slot, data in zip(launch.slots, next(emulator.run(launch)), strict=True):
-                got, want = data.view(slot.initial.dtype), native[slot.binding.binding].reshape(-1)
+            dispatch = Dispatch(Shipped(spirv, interface), arrays, plan.groups((65535,) * 3), plan.push, plan.constants)
+            native, (ours, _) = driver.run(dispatch), checked(dispatch, driver.width)
+            for slot in plan.slots:
+                got, want = ours[slot.binding.binding].reshape(-1), native[slot.binding.binding].reshape(-1)
                 if slot.expect and got.dtype.kind == "f":  # sums may be fused or ordered otherwise
                     bound = 64 * np.finfo(got.dtype).eps if got.itemsize > 2 else 2 * np.finfo(got.dtype).eps
                     ordinary = np.abs(want[np.abs(want) < np.finfo(got.dtype).max]).max(initial=0)

@@ -1,62 +1,141 @@
 """What a GPU hides and the emulator reports, and the correct code next to it that it must let pass."""
 
+import re
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from single import Dispatch, compiled, emulated
+from single import Dispatch, checked, compiled
 
-from shadergen.emulator._faults import Fault, OverBudget, Unsupported
+from shadergen.emulator import Deviation, OverBudget, Unsupported
 
 SOURCE = np.arange(256, dtype=np.float32)
+EXTENSIONS = (
+    "KHR_shader_subgroup_arithmetic KHR_shader_subgroup_shuffle KHR_shader_subgroup_ballot KHR_memory_scope_semantics"
+)
+DEVICE_BUFFER = "gl_ScopeDevice, gl_StorageSemanticsBuffer"
 
 
 @pytest.fixture(params=[False, True], ids=["unoptimised", "optimised"])
-def run(request):
-    def run(body, declarations="", width=32, threads=128, groups=2, source=SOURCE, **settings):
-        text = f"""#version 450
-        #extension GL_KHR_shader_subgroup_arithmetic : require
-        #extension GL_KHR_shader_subgroup_shuffle : require
-        {declarations}
+def check(request):
+    def check(body, declarations="", width=32, threads=128, groups=2, source=SOURCE, **options):
+        extensions = "".join(f"#extension GL_{name} : require\n" for name in EXTENSIONS.split())
+        text = f"""#version 450\n{extensions}{declarations}
         layout(local_size_x = {threads}) in;
         layout(binding = 0) readonly buffer Source {{ float src[]; }};
         layout(binding = 1) buffer Destination {{ float dst[]; }};
+        layout(binding = 2) coherent buffer Flags {{ uint flags[]; }};
         shared float tile[128];
         shared uint count;
         void main() {{ uint i = gl_GlobalInvocationID.x, me = gl_LocalInvocationIndex; {body} }}"""
-        dispatch = Dispatch(compiled(text, request.param), [source, np.zeros(256, np.float32)], (groups, 1, 1))
-        return emulated(dispatch, width, **settings)[1]
+        arrays = [source, np.zeros(256, np.float32), np.zeros(512, np.uint32)]
+        arrays, report = checked(Dispatch(compiled(text, request.param), arrays, (groups, 1, 1)), width, **options)
+        return arrays[1], report
+
+    return check
+
+
+@pytest.fixture
+def run(check):
+    def run(*arguments, **options):
+        result, report = check(*arguments, **options)
+        assert [fault.message for fault in report.faults] == []
+        return result
 
     return run
 
 
+BOUNDS = [
+    ("dst[i] = src[i + 1u];", r"\(127, 0, 0\) of workgroup \(1, 0, 0\) reads src\[256\], which has 256 el"),
+    ("dst[i] = src[i - 1u];", r"\(0, 0, 0\) of workgroup \(0, 0, 0\) reads src\[-1\]"),
+    ("dst[i * 2u] = 1.0;", r"\(0, 0, 0\) of workgroup \(1, 0, 0\) writes dst\[256\]"),
+    (
+        "tile[me] = 0.0; barrier(); tile[me + 1u] = 1.0; barrier(); dst[i] = tile[1];",
+        r"\(127, 0, 0\) .* writes tile\[128\]",
+    ),
+    ("float own[4] = {1, 2, 3, src[i]}; dst[i] = own[me % 5u];", r"\(4, 0, 0\) .* reads own\[4\]"),
+    ("atomicAdd(flags[i * 3u], 1u);", r"updates flags\[513\]"),
+]
+BARRIERS = [
+    ("if (i == 200u) return; barrier(); dst[i] = 1.0;", r"127 of 128 .* \(72, 0, 0\) of workgroup \(1, 0, 0\)"),
+    ("for (uint n = 0u; n < me / 64u + 1u; ++n) barrier();", "only 64 of 128 invocations"),
+]
+RACES = [
+    ("tile[me] = src[i]; dst[i] = tile[me ^ 1u];", r"tile\[1\]: invocation \(0, 0, 0\) .* reads"),
+    ("tile[me] = 1.0; barrier(); dst[i] = tile[me ^ 1u]; tile[me] = src[i] + 2.0;", "writes it, and .* reads it"),
+    ("tile[me / 2u] = src[i]; barrier(); dst[i] = tile[0];", r"tile\[0\].*writes it, and .* writes it"),
+    ("tile[me] = src[i]; subgroupBarrier(); dst[i] = tile[me ^ 32u];", r"tile\[32\]"),
+    ("tile[me] = src[i]; memoryBarrierShared(); dst[i] = tile[me ^ 1u];", "no barrier lies between"),
+    ("if (me == 0u) count = 0u; atomicAdd(count, 1u);", "count.*atomically updates"),
+    (
+        "if (me == 0u) count = 0u; barrier(); atomicAdd(count, 1u); dst[i] = count;",
+        "reads it, and .* atomically updates",
+    ),
+    # The reader lies between the lowest and the highest of the lanes that read.
+    ("tile[me] = 1.0; barrier(); if (me < 3u) dst[i] = tile[0]; if (me == 1u) tile[0] = src[i] + 2.0;", r"tile\[0\]"),
+    ("flags[i] = i + 1u; barrier(); dst[i] = flags[i ^ 1u];", r"flags.*put memoryBarrierBuffer"),
+    ("flags[i] = i + 1u; memoryBarrierBuffer(); barrier(); dst[i] = flags[i ^ 128u];", "no barrier orders workgroups"),
+    (
+        "if (i == 0u) { flags[1] = 7u; atomicExchange(flags[0], 1u); } if (i == 128u && atomicOr(flags[0], 0u) == 1u) dst[0] = flags[1];",
+        r"flags\[1\]",
+    ),
+    (
+        f"if (i == 0u) {{ dst[1] = 7.0; atomicStore(flags[0], 1u, {DEVICE_BUFFER}, gl_SemanticsRelease); }}"
+        f"if (i == 128u && atomicLoad(flags[0], {DEVICE_BUFFER}, gl_SemanticsAcquire) == 1u) dst[0] = dst[1];",
+        "only if it is `coherent`",
+    ),
+    ("atomicAdd(flags[0], 1u, gl_ScopeWorkgroup, 0, 0);", "scope of the atomics"),
+]
+UNDEFINED = [
+    ("dst[i] = max(tile[me], 1.0);", r"reaches dst\[0\] \(256 of 256 .* shared memory .* \(tile\)"),
+    ("float own[2]; own[me & 1u] = 1.0; dst[i] = own[~me & 1u];", r"a local variable .* \(own\)"),
+    ("atomicMin(count, me); barrier(); dst[i] = count;", r"shared memory .* \(count\)"),
+    ("if (tile[me] > 0.0) dst[i] = 1.0;", "decides a branch"),
+    ("dst[i] = src[uint(tile[me]) & 7u];", "decides an address"),
+    ("if (me % 2u == 0u) dst[i] = subgroupShuffleXor(src[i], 1u);", "128 of 256 .* lane that is inactive"),
+    ("dst[i] = subgroupShuffle(src[i], 32u + me);", "outside the subgroup"),
+    ("dst[i] = subgroupBroadcast(src[i], me & 1u);", "index varies by lane"),
+    ("if (me != 5u) tile[me] = 1.0; barrier(); dst[i] = subgroupAdd(tile[me]);", "64 of 256"),
+    ("dst[i] = float(1u << (me / 4u + 1u));", r"dst\[124\] \(8 of 256 .* a shift by the width"),
+    ("dst[i] = float(7u / i);", "1 of 256 .* division by zero"),
+    ("dst[i] = float((int(i) - 2) % 5);", "2 of 256 .* negative operand"),
+    ("dst[i] = float(uint(src[i] - 3.0));", "3 of 256 .* outside its range"),
+    ("dst[i] = clamp(1.0, src[i], 254.0);", "1 of 256 .* lower bound is above"),
+    ("dst[i] = float(bitfieldExtract(i, int(me), 2));", r"dst\[31\].* bit field"),
+]
+ENDLESS = [("while (src[i] == 200.0) dst[i] += 1.0;", r"invocation \(72, 0, 0\) of workgroup \(1, 0, 0\)")]
+FAULTS = {"out_of_bounds": BOUNDS, "barrier": BARRIERS, "race": RACES, "undefined": UNDEFINED, "endless": ENDLESS}
+
+
+@pytest.mark.parametrize(("kind", "body", "message"), [(kind, *fault) for kind in FAULTS for fault in FAULTS[kind]])
+def test_a_fault_names_the_place_and_the_invocation(check, kind, body, message):
+    errors = [
+        fault.message for fault in check(body, steps=5000)[1].faults if (fault.kind, fault.severity) == (kind, "error")
+    ]
+    assert any(re.search(message, error) for error in errors), errors
+
+
 @pytest.mark.parametrize(
-    ("body", "message"),
+    "body",
     [
-        ("dst[i] = src[i + 1u];", r"read of src\[256\] by invocation \(127, 0, 0\) of workgroup \(1, 0, 0\).*256 el"),
-        ("dst[i] = src[i - 1u];", r"read of src\[-1\] by invocation \(0, 0, 0\) of workgroup \(0, 0, 0\)"),
-        ("dst[i * 2u] = 1.0;", r"write of dst\[256\] by invocation \(0, 0, 0\) of workgroup \(1, 0, 0\)"),
-        ("tile[me + 1u] = 1.0; barrier(); dst[i] = tile[1];", r"write of tile\[128\] by invocation \(127, 0, 0\)"),
-        ("float own[4] = {1, 2, 3, src[i]}; dst[i] = own[me % 5u];", r"read of own\[4\] by invocation \(4, 0, 0\)"),
-        (
-            "if (i == 200u) return; barrier(); dst[i] = 1.0;",
-            r"127 of the 128 .* \(1, 0, 0\) .* invocation \(72, 0, 0\)",
-        ),
-        ("for (uint n = 0u; n < me / 64u + 1u; ++n) barrier();", "only 64 of the 128 invocations"),
-        ("tile[me] = src[i]; dst[i] = tile[me ^ 1u];", r"race on shared tile\[1\]: invocation \(0, 0, 0\) .* reads"),
-        ("tile[me] = 1.0; barrier(); dst[i] = tile[me ^ 1u]; tile[me] = src[i] + 2.0;", "writes it, and .* read it"),
-        ("tile[me / 2u] = src[i]; barrier(); dst[i] = tile[0];", r"tile\[0\].*writes it, and .* wrote it"),
-        ("tile[me] = src[i]; subgroupBarrier(); dst[i] = tile[me ^ 32u];", r"race on shared tile\[32\]"),
-        ("tile[me] = src[i]; memoryBarrierShared(); dst[i] = tile[me ^ 1u];", "race on shared tile"),
-        ("count = 0u; atomicAdd(count, 1u);", "race on shared count.*atomically updates"),
-        ("if (me == 0u) count = 0u; atomicAdd(count, 1u);", "race on shared count.*atomically updates"),
-        ("if (me == 0u) count = 0u; barrier(); atomicAdd(count, 1u); dst[i] = count;", "atomically updated"),
-        ("while (src[i] == 200.0) dst[i] += 1.0;", r"endless loop: invocation \(72, 0, 0\) of workgroup \(1, 0, 0\)"),
+        "count = 3u; dst[i] = count;",
+        "uint old = flags[0], seen; do { seen = old; old = atomicCompSwap(flags[0], seen, seen + 1u); } while (old != seen);",
     ],
 )
-def test_a_fault_names_the_place_and_the_invocation(run, body, message):
-    with pytest.raises(Fault, match=message):
-        run(body, steps=5000)
+def test_races_that_the_field_lives_with_are_warnings(check, body):
+    assert {(fault.kind, fault.severity) for fault in check(body)[1].faults} == {("race", "warning")}
+
+
+def test_every_fault_is_found_in_one_run(check):
+    report = check("tile[me] = src[i + 1u]; dst[i] = tile[me ^ 1u] + float(7u / i); if (me < 9u) barrier();")[1]
+    assert {fault.kind for fault in report.faults} == {"out_of_bounds", "race", "undefined", "barrier"}
+
+
+def test_robust_access_excuses_only_stray_reads_of_buffers(check):
+    report = check(
+        "dst[i + 1u] = src[i + 9u]; tile[me] = 1.0; barrier(); flags[i] = uint(tile[me + 1u]);", robust=True
+    )[1]
+    assert sorted(fault.names for fault in report.faults) == [("dst",), ("tile",)]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +149,21 @@ def test_a_fault_names_the_place_and_the_invocation(run, body, message):
             "tile[me] += v; barrier(); dst[i] = tile[me ^ 64u];",
             (np.arange(256) ^ 64) + (np.arange(256) ^ 65),
         ),
-        ("count = 3u; dst[i] = count;", 3),
+        ("float v = tile[me]; dst[i] = i < 999u + uint(src[0]) ? 2.0 : v;", 2),
+        ("uint bits = count & 0xff00u | me; dst[i] = float(bits & 0xffu);", SOURCE % 128),
+        ("uint r = 1u << me; dst[i] = mix(1.0, float(r), me < 2u);", 1 + (SOURCE % 128 == 1)),
+        ("vec2 v; v.x = src[i]; dst[i] = (v * 2.0).x;", SOURCE * 2),
+        ("flags[i] = i; memoryBarrierBuffer(); barrier(); dst[i] = flags[i ^ 64u];", np.arange(256) ^ 64),
+        (
+            f"if (i == 0u) {{ flags[1] = 7u; atomicStore(flags[0], 1u, {DEVICE_BUFFER}, gl_SemanticsRelease); }}"
+            f"if (i == 128u && atomicLoad(flags[0], {DEVICE_BUFFER}, gl_SemanticsAcquire) == 1u) dst[0] = flags[1];",
+            7 * (SOURCE == 0),
+        ),
+        (
+            "flags[i + 1u] = i; memoryBarrierBuffer(); barrier(); if (me == 0u) count = atomicAdd(flags[0], 1u);"
+            "barrier(); if (count == 1u) { memoryBarrierBuffer(); dst[me] = flags[me + 1u] + flags[me + 129u]; }",
+            (2 * SOURCE + 128) * (SOURCE < 128),
+        ),
         ("if (gl_WorkGroupID.x == 0u) return; tile[me] = 1.0; barrier(); dst[i] = tile[me ^ 64u];", SOURCE >= 128),
         (
             "for (uint n = 0u; n <= gl_WorkGroupID.x; ++n) { tile[me] = n; barrier(); dst[i] = tile[0]; barrier(); }",
@@ -80,20 +173,6 @@ def test_a_fault_names_the_place_and_the_invocation(run, body, message):
 )
 def test_correct_code_raises_no_alarm(run, body, expected):
     np.testing.assert_array_equal(run(body), expected)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "dst[i] = tile[me];",
-        "float own[2]; own[me & 1u] = 1.0; dst[i] = own[~me & 1u];",
-        "dst[i] = max(tile[me], 1.0);",
-        "if (me % 2u == 0u) dst[i] = dst[i + 1u] = subgroupShuffleXor(src[i], 1u);",
-        "dst[i] = subgroupShuffle(src[i], 32u + me);",
-    ],
-)
-def test_undefined_values_are_poison(run, body):
-    assert np.isnan(run(body)).all()
 
 
 def test_a_butterfly_that_assumes_32_lanes_is_wrong_at_64(run):
@@ -120,21 +199,25 @@ def test_an_early_return_leaves_the_reduction_and_a_second_one_runs_in_subgroup_
 
 def test_too_much_honest_work_is_not_called_endless(run):
     with pytest.raises(OverBudget, match="5,000 workgroups"):
-        run("float v = 0.0; for (uint n = 0u; n < 50u; ++n) v += src[n]; dst[me] = v;", groups=5000, steps=5000)
+        run(
+            "float v = 0.0; for (uint n = 0u; n < 50u; ++n) v += src[n]; if (i == 0u) dst[0] = v;",
+            groups=5000,
+            steps=5000,
+        )
 
 
-def test_an_unknown_instruction_is_named(run):
-    with pytest.raises(Unsupported, match="OpImageRead"):
-        run("dst[i] = imageLoad(picture, ivec2(i)).x;", "layout(binding = 2, r32f) uniform image2D picture;")
+def test_what_is_not_implemented_is_named(run):
+    with pytest.raises(Unsupported, match="cube images"):
+        run("dst[i] = imageLoad(sky, ivec3(i)).x;", "layout(binding = 3, r32f) uniform imageCube sky;")
 
 
 def test_fma_rounds_once_unless_inexact(run):
     # The product lies just short of half way between two floats, which rounding through double would lose.
     a, b, c = source = np.array([2**-12 * (1 + 2**-23), 2**-12 * (1 - 2**-23), 1 + 2**-23], np.float32)
     assert Fraction(float(a)) * Fraction(float(b)) < Fraction(1, 2**24)
-    body = "dst[0] = fma(src[0], src[1], src[2]);"
+    body = "if (i == 0u) dst[0] = fma(src[0], src[1], src[2]);"
     assert run(body, source=source)[0] == c
-    assert run(body, source=source, inexact=True)[0] == a * b + c != c
+    assert run(body, source=source, deviations=frozenset([Deviation.FMA]))[0] == a * b + c != c
 
 
 def test_inexact_division_multiplies_by_a_reciprocal(run):
@@ -142,5 +225,7 @@ def test_inexact_division_multiplies_by_a_reciprocal(run):
     body = "dst[i] = src[i] / src[i ^ 1u];"
     divisors = source[np.arange(256) ^ 1]
     np.testing.assert_array_equal(run(body, source=source), source / divisors)
-    np.testing.assert_array_equal(run(body, source=source, inexact=True), source * (1 / divisors))
+    np.testing.assert_array_equal(
+        run(body, source=source, deviations=frozenset([Deviation.DIVISION])), source * (1 / divisors)
+    )
     assert (source / divisors != source * (1 / divisors)).any()

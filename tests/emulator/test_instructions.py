@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from single import Dispatch, compiled, emulated
 
+from shadergen.emulator._lowering import LOWERERS
 from shadergen.emulator._program import Program
-from shadergen.emulator._registry import HANDLERS
 
 THREADS, GROUPS = 64, 2
 N = THREADS * GROUPS
@@ -128,7 +128,7 @@ EXACT_FLOATS = [
         float whole, f = modfTo(x, whole); floatBitsToUint(f) + int(whole)
     """),
 ]
-# Vulkan lets these be inexact, the inverse trigonometric ones by 4,096 ULP.
+# Vulkan lets these be inexact.
 LOOSE_FLOATS = [
     *each("@(x)", "sin cos atan sinh cosh tanh asinh exp exp2 radians degrees"),
     *each("@(x / 4.0)", "tan asin acos atanh"),
@@ -246,6 +246,15 @@ SUITES = {
 }
 
 
+def bounds(line):
+    """The relative and absolute error that Vulkan allows a driver."""
+    if "float16_t" in line:
+        return 2e-3, 5e-4
+    if re.match(r"(sin|cos|tan|asin|acos|atan)\(", line):  # an absolute 2^-11, or 4,096 ULP
+        return 5e-4, 5e-4
+    return 2e-5, 2e-5
+
+
 @pytest.mark.parametrize("name", SUITES)
 def test_the_emulator_agrees_with_the_driver(driver, name):
     expressions, result = SUITES[name][:2]
@@ -263,7 +272,13 @@ def test_the_emulator_agrees_with_the_driver(driver, name):
     want = driver.run(Dispatch(compiled(text, False), arrays, (GROUPS, 1, 1), push, constants))[2]
     for optimize in (False, True):
         got = emulated(Dispatch(compiled(text, optimize), arrays, (GROUPS, 1, 1), push, constants), driver.width)[2]
-        agree = got == want if result == "uint" else np.isclose(got, want, rtol=2e-3, atol=5e-4)
+        agree = (
+            got == want
+            if result == "uint"
+            else np.array(
+                [np.isclose(*rows, *bounds(line)) for line, *rows in zip(expressions, got, want, strict=True)]
+            )
+        )
         wrong = {
             line: (got[n][~agree[n]][0], want[n][~agree[n]][0])
             for n, line in enumerate(expressions)
@@ -276,5 +291,12 @@ def test_the_suites_use_every_instruction():
     programs = [
         Program(compiled(program(*suite), optimize).spirv) for suite in SUITES.values() for optimize in (False, True)
     ]
-    used = {op for p in programs for op in (*p.ops, *(op for op, found in p.module.by_op.items() if found))}
-    assert sorted(HANDLERS.keys() - used) == []
+    used = {
+        op
+        for p in programs
+        for op in (
+            *(i.op for block in p.blocks.values() for i in block.body),
+            *(op for op, found in p.module.by_op.items() if found),
+        )
+    }
+    assert sorted(LOWERERS.keys() - used) == []

@@ -6,11 +6,11 @@ import pytest
 
 from shadergen import ArgumentError, ops
 from shadergen.ops import _conv_plan
-from shadergen.runtime import Buffer
-from shadergen.spec._project import builtin_project
+from shadergen.runtime import Buffer, target_of
+from shadergen.spec._layout import builtin_layout
 from shadergen.targets._select import select
 
-CASES = runpy.run_path(str(builtin_project().source / "_conv_cases.py"))
+CASES = runpy.run_path(str(builtin_layout().source / "_conv_cases.py"))
 correlate, scatter = CASES["correlate"], CASES["scatter"]
 NEUTRAL = (1, 1), (0, 0), (1, 1)
 
@@ -91,7 +91,7 @@ def test_precision_f16_sums_in_f32(lib):
 @pytest.mark.parametrize("kernel", ["conv2d", "conv_transpose2d"])
 @pytest.mark.parametrize(("side", "wave"), [(16, 32), (8, 8), (None, 32)])
 def test_the_loader_takes_the_matrix_shape_that_the_device_reports(lib, kernel, side, wave):
-    manifest, target = lib.manifest, lib.device._target
+    manifest, target = lib.manifest, target_of(lib.device)
     variants = [variant for variant in manifest.variants if variant.kernel == kernel]
     used = {matrix for variant in variants for matrix in manifest.needs[variant.needs].matrices}
     subgroups = msgspec.structs.replace(target.subgroups, size=wave, sizes=(wave,), misreported={})
@@ -107,7 +107,7 @@ def test_the_loader_takes_the_matrix_shape_that_the_device_reports(lib, kernel, 
 
 
 def test_precision_f16_runs_without_matrices(bundled, device, monkeypatch):
-    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(device._target, matrices=()))
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(target_of(device), matrices=()))
     x, w = random((2, 20, 11, 12), (40, 20, 3, 3))
     with bundled("conv2d") as lib:
         assert error(ops.conv2d(lib, x, w, precision="f16"), correlate(x, w, *NEUTRAL)) < 1e-6
@@ -116,13 +116,13 @@ def test_precision_f16_runs_without_matrices(bundled, device, monkeypatch):
 @pytest.mark.parametrize(("vendor", "skew"), [(0x10DE, 1), (0x1002, 1), (0x8086, 0)])
 def test_shared_padding_follows_the_vendor(lib, vendor, skew):
     variants = [variant for variant in lib.manifest.variants if variant.kernel == "conv2d"]
-    target = msgspec.structs.replace(lib.device._target, vendor=vendor)
+    target = msgspec.structs.replace(target_of(lib.device), vendor=vendor)
     assert select(lib.manifest, variants, {"dtype": "f32", "precision": "f32"}, target).constants["SKEW"] == skew
 
 
 def folds(lib, plan):
     kernel = lib.kernel(plan.kernel, shape_class=plan.shape_class, dtype="f32", precision="f32", **plan.constants)
-    return plan.pixels / kernel.variant.tile[1] > lib.device._target.limits.maxComputeWorkGroupCount[1]
+    return plan.pixels / kernel.variant.tile[1] > target_of(lib.device).limits.maxComputeWorkGroupCount[1]
 
 
 def test_conv2d_folds_blocks_into_z(lib):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shadergen import ops
-from shadergen.runtime import load
+from shadergen.runtime import load, target_of
 
 KERNELS = ("pool1d", "pool2d", "pool2d_same", "row_minmax", "row_reduce")
 
@@ -34,8 +34,8 @@ def test_infinities_are_preserved(lib, dtype):
 
 
 def test_a_device_that_cannot_preserve_them_gets_the_fallbacks(bundled_build, device, monkeypatch):
-    features = frozenset(name for name in device._target.features if "SignedZeroInfNanPreserve" not in name)
-    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(device._target, features=features))
+    features = frozenset(name for name in target_of(device).features if "SignedZeroInfNanPreserve" not in name)
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(target_of(device), features=features))
     x = -np.arange(1, 257, dtype=np.float32).reshape(16, 16)
     up_left = np.maximum(np.arange(16) - 1, 0)  # where each padded window has its maximum
     with load(bundled_build("row_pack", *KERNELS), device) as lib:

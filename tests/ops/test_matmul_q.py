@@ -7,8 +7,8 @@ from gguf import GGMLQuantizationType, quants
 
 from shadergen import ArgumentError, ops
 from shadergen.ops._matmul import _shape_class
-from shadergen.runtime import Buffer, load
-from shadergen.spec._project import builtin_project
+from shadergen.runtime import Buffer, load, target_of
+from shadergen.spec._layout import builtin_layout
 
 TYPES = ["q8_0", "q4_0", "tq2_0"]
 
@@ -72,7 +72,7 @@ def test_a_batch_takes_the_devices_matrices(lib, type):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_the_cases_read_blocks_as_gguf_does(type):
-    helpers = runpy.run_path(str(builtin_project().source / "_gguf.py"))
+    helpers = runpy.run_path(str(builtin_layout().source / "_gguf.py"))
     weights = helpers["random_weights"](np.random.default_rng(0), type, 5, 768)
     want = quants.dequantize(weights, GGMLQuantizationType[type.upper()])
     np.testing.assert_array_equal(helpers["dequantized"](weights, type), want)
@@ -109,8 +109,8 @@ def test_empty_operands(lib, m, n, k):
 
 
 def test_rows_and_tokens_past_the_group_limit(bundled_build, device, monkeypatch):
-    limits = msgspec.structs.replace(device._target.limits, maxComputeWorkGroupCount=(2, 3, 64))
-    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(device._target, limits=limits))
+    limits = msgspec.structs.replace(target_of(device).limits, maxComputeWorkGroupCount=(2, 3, 64))
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(target_of(device), limits=limits))
     x, weights = operands("q8_0", 21, 165, 32)
     with load(bundled_build("quantize", "matmul_q"), device) as lib:
         assert_close(lib, ops.matmul_q(lib, x, weights, "q8_0"), x, weights, "q8_0")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from shadergen import ArgumentError, manifest, ops
-from shadergen.runtime import Buffer, load
-from shadergen.spec._project import builtin_project
+from shadergen.runtime import Buffer, load, target_of
+from shadergen.spec._layout import builtin_layout
 from shadergen.targets._select import select
 from shadergen.targets._target import describe
 
@@ -95,8 +95,8 @@ def test_device_buffers_stay_there_and_replay(lib):
 
 
 def test_a_grid_past_the_group_limit_folds(bundled_build, device, monkeypatch):
-    limits = msgspec.structs.replace(device._target.limits, maxComputeWorkGroupCount=(4, 4, 64))
-    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(device._target, limits=limits))
+    limits = msgspec.structs.replace(target_of(device).limits, maxComputeWorkGroupCount=(4, 4, 64))
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(target_of(device), limits=limits))
     x = on_a_grid((101, 1024))
     with load(bundled_build("quantize"), device) as lib:
         assert_exact(ops.quantize(lib, x), x)
@@ -136,7 +136,7 @@ def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
     source = tmp_path / "templates"
     source.mkdir()
     for name in ("quantize.toml", "quantize.comp.j2", "quantize.py", "_codes.py"):
-        shutil.copy(builtin_project().source / name, source)
+        shutil.copy(builtin_layout().source / name, source)
     template = source / "quantize.comp.j2"
     exact, uncorrected = (
         "float inverse = divide(127.0, divisor);",

@@ -1,46 +1,109 @@
-"""Arithmetic, logic, comparisons, conversions and dot products."""
+"""Arithmetic, logic, comparisons and integer dot products."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from shadergen.emulator._registry import as_signed, componentwise, converting, instruction, on_values
-from shadergen.emulator._values import Array, Value, columns, dtype_of, lift, parts, signed, stacked, unsigned
-from shadergen.spirv._module import Instruction
+from shadergen.emulator._floats import Deviation, differs, sum_error
+from shadergen.emulator._lowering import Lowering, lowers
+from shadergen.emulator._machine import Machine, Step
+from shadergen.emulator._values import (
+    SIGNED,
+    UNSIGNED,
+    Array,
+    Partial,
+    Value,
+    data_of,
+    dtype_of,
+    merge,
+    parts,
+    signed,
+    stacked,
+    unsigned,
+    unstacked,
+    whole_lanes,
+)
+from shadergen.emulator.instructions._operations import (
+    Function,
+    Operation,
+    Shadow,
+    componentwise,
+    lower_on_values,
+    register,
+    scalar_compute,
+    tainted,
+)
+from shadergen.spirv import Instruction
 
-if TYPE_CHECKING:
-    from shadergen.emulator._machine import Machine
-
-_ORDER: dict[str, Callable[..., Array]] = {
-    "LessThan": np.less,
-    "LessThanEqual": np.less_equal,
-    "GreaterThan": np.greater,
-    "GreaterThanEqual": np.greater_equal,
+Arrays = Sequence[Array]
+_ORDER: dict[str, Function] = {
+    "LessThan": operator.lt,
+    "LessThanEqual": operator.le,
+    "GreaterThan": operator.gt,
+    "GreaterThanEqual": operator.ge,
 }
-_ORDERED: dict[str, Callable[..., Array]] = {**_ORDER, "Equal": np.equal, "NotEqual": lambda a, b: (a < b) | (a > b)}
+_ORDERED: dict[str, Function] = {**_ORDER, "Equal": operator.eq, "NotEqual": lambda a, b: (a < b) | (a > b)}
 
 
-def _or_unordered(compare: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda a, b: compare(a, b) | np.isnan(a) | np.isnan(b)
+def and_shadow(data: Arrays, bits: Arrays) -> Array:
+    return bits[0] & (bits[1] | data[1]) | bits[1] & data[0]
+
+
+def or_shadow(data: Arrays, bits: Arrays) -> Array:
+    return and_shadow([~data[0], ~data[1]], bits)
+
+
+def _sum_shadow(data: Arrays, bits: Arrays) -> Array:
+    """A carry spreads an undefined bit upward only."""
+    either = bits[0] | bits[1]
+    return either | -either
+
+
+def _product_shadow(data: Arrays, bits: Arrays) -> Array:
+    return _sum_shadow(data, bits) * (((data[0] | bits[0]) != 0) & ((data[1] | bits[1]) != 0))
+
+
+def _equality_shadow(data: Arrays, bits: Arrays) -> Array:
+    """Two numbers that differ in a defined bit are known to be unequal."""
+    either = bits[0] | bits[1]
+    return whole_lanes((either != 0) & ((data[0] ^ data[1]) & ~either == 0), 1)
+
+
+def _logical(shadow: Shadow) -> Shadow:
+    return lambda data, bits: whole_lanes(shadow(data, bits) & 1 != 0, 1)
+
+
+def _or_unordered(compare: Function) -> Function:
+    return lambda a, b: compare(a, b) | (a != a) | (b != b)
+
+
+def _remainder(a: Array, b: Array) -> Array:
+    """NumPy divides by one number much faster than it takes a remainder."""
+    return a % b if b.ndim else a - a // b * b
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
-    quotient: Array = (a - np.fmod(a, b)) // b
-    return quotient
+    if not np.count_nonzero((a | b) < 0):
+        return a // b
+    return (a - np.fmod(a, b)) // b
+
+
+def _overflows(a: Array, b: Array) -> Array:
+    by_minus_one = b == -1
+    return by_minus_one & (a == np.iinfo(a.dtype).min) if np.count_nonzero(by_minus_one) else by_minus_one
 
 
 def _field(base: Array, offset: Array, count: Array) -> Array:
     """A mask of `count` bits from `offset`. NumPy shifts by the whole width to 0, as this needs."""
-    field: Array = ~(~np.zeros(1, base.dtype) << count.astype(base.dtype)) << offset.astype(base.dtype)
-    return field
+    return ~(~base.dtype.type(0) << count.astype(base.dtype)) << offset.astype(base.dtype)
 
 
 def _insert(base: Array, bits: Array, offset: Array, count: Array) -> Array:
     field = _field(base, offset, count)
-    inserted: Array = base & ~field | bits << offset.astype(base.dtype) & field
-    return inserted
+    return base & ~field | bits << offset.astype(base.dtype) & field
 
 
 def _extract_signed(base: Array, offset: Array, count: Array) -> Array:
@@ -48,9 +111,13 @@ def _extract_signed(base: Array, offset: Array, count: Array) -> Array:
     return np.where(count == 0, 0, unsigned(signed(base << spare - offset.astype(base.dtype)) >> signed(spare)))
 
 
+def _field_too_wide(base: Array, *others: Array) -> Array:
+    return others[-2].astype(np.float64) + others[-1] > base.itemsize * 8
+
+
 def _reverse(a: Array) -> Array:
     bits = np.unpackbits(np.ascontiguousarray(a).view(np.uint8)).reshape(a.size, -1)
-    return np.packbits(bits[:, ::-1]).view(a.dtype)
+    return np.packbits(bits[:, ::-1]).view(a.dtype).reshape(a.shape)
 
 
 def _to_half_precision(a: Array) -> Array:
@@ -58,141 +125,148 @@ def _to_half_precision(a: Array) -> Array:
     return np.where(np.abs(rounded) < np.finfo(np.float16).smallest_normal, rounded * 0, rounded)
 
 
-componentwise(
+def exact_sum(a: Array, b: Array) -> Array:
+    """`a + b` in f64, moved off any narrower number that the true sum only comes near."""
+    error = sum_error(a, b, total := a + b)
+    return np.where(np.abs(error) > 0, np.nextafter(total, error * np.inf), total)
+
+
+def _by_reciprocal(a: Array, b: Array) -> Array:
+    """Vulkan lets f64 be as inexact, but no GPU that has f64 divides it so."""
+    return a / b if a.itemsize == 8 else (a * np.divide(1, b, dtype=np.float32)).astype(a.dtype)
+
+
+def _shift(function: Function, reads: Any = "u") -> Operation:
+    too_far = (lambda a, n: unsigned(n) >= a.itemsize * 8, "a shift by the width or more")
+    return Operation(lambda a, n: function(a, n.astype(a.dtype, copy=False)), reads, [too_far], moves=1)
+
+
+_BY_ZERO = (lambda a, b: b == 0, "an integer division by zero")
+_MODULO_ZERO = (lambda a, b: b == 0, "a remainder of a division by zero")
+_OF_NEGATIVE = (lambda a, b: (a | b) < 0, "% with a negative operand")
+_WIDE_FIELD = (_field_too_wide, "a bit field that passes the end of its integer")
+_MULTIPLY = Operation(operator.mul, exact=operator.mul)
+_AND = Operation(operator.and_, shadow=_logical(and_shadow))
+_OR = Operation(operator.or_, shadow=_logical(or_shadow))
+
+register(
     {
-        "OpIAdd": np.add,
-        "OpISub": np.subtract,
-        "OpIMul": np.multiply,
-        "OpSNegate": np.negative,
-        "OpUDiv": np.floor_divide,
-        "OpUMod": np.remainder,
-        "OpSDiv": as_signed(_truncating_divide),
-        "OpSRem": as_signed(np.fmod),
-        "OpSMod": as_signed(np.remainder),
-        "OpFAdd": np.add,
-        "OpFSub": np.subtract,
-        "OpFMul": np.multiply,
-        "OpFNegate": np.negative,
-        "OpFRem": np.fmod,
-        "OpFMod": np.remainder,
-        "OpVectorTimesScalar": np.multiply,
-        "OpMatrixTimesScalar": np.multiply,
+        "OpIAdd": Operation(operator.add, shadow=_sum_shadow),
+        "OpISub": Operation(operator.sub, shadow=_sum_shadow),
+        "OpIMul": Operation(operator.mul, shadow=_product_shadow),
+        "OpSNegate": operator.neg,
+        "OpUDiv": Operation(operator.floordiv, "u", [_BY_ZERO]),
+        "OpUMod": Operation(_remainder, "u", [_MODULO_ZERO]),
+        "OpSDiv": Operation(_truncating_divide, "i", [_BY_ZERO, (_overflows, "the lowest integer divided by -1")]),
+        "OpSRem": Operation(np.fmod, "i", [_MODULO_ZERO, _OF_NEGATIVE]),
+        "OpSMod": Operation(_remainder, "i", [_MODULO_ZERO, _OF_NEGATIVE]),
+        "OpFAdd": Operation(operator.add, exact=exact_sum),
+        "OpFSub": Operation(operator.sub, exact=lambda a, b: exact_sum(a, -b)),
+        "OpFMul": _MULTIPLY,
+        "OpFDiv": Operation(operator.truediv, alternatives=[(Deviation.DIVISION, _by_reciprocal)]),
+        "OpFNegate": operator.neg,
+        "OpFRem": Operation(np.fmod, undefined=[_MODULO_ZERO]),
+        "OpFMod": Operation(
+            np.remainder,
+            undefined=[_MODULO_ZERO],
+            alternatives=[(Deviation.DIVISION, lambda a, b: a - b * np.floor(_by_reciprocal(a, b)))],
+        ),
+        "OpVectorTimesScalar": _MULTIPLY,
+        "OpMatrixTimesScalar": _MULTIPLY,
         "OpQuantizeToF16": _to_half_precision,
-        "OpNot": np.invert,
-        "OpBitwiseAnd": np.bitwise_and,
-        "OpBitwiseOr": np.bitwise_or,
-        "OpBitwiseXor": np.bitwise_xor,
-        "OpShiftLeftLogical": lambda a, n: a << n.astype(a.dtype, copy=False),
-        "OpShiftRightLogical": lambda a, n: a >> n.astype(a.dtype, copy=False),
-        "OpShiftRightArithmetic": as_signed(lambda a, n: a >> n.astype(a.dtype, copy=False)),
-        "OpBitFieldInsert": _insert,
-        "OpBitFieldUExtract": lambda base, at, count: (base & _field(base, at, count)) >> at.astype(base.dtype),
-        "OpBitFieldSExtract": _extract_signed,
-        "OpBitReverse": _reverse,
-        "OpLogicalAnd": np.logical_and,
-        "OpLogicalOr": np.logical_or,
-        "OpLogicalNot": np.logical_not,
-        "OpLogicalEqual": np.equal,
-        "OpLogicalNotEqual": np.not_equal,
-        "OpSelect": np.where,
-        "OpIEqual": np.equal,
-        "OpINotEqual": np.not_equal,
+        "OpNot": Operation(operator.invert, shadow=lambda data, bits: bits[0]),
+        "OpBitwiseAnd": Operation(operator.and_, shadow=and_shadow),
+        "OpBitwiseOr": Operation(operator.or_, shadow=or_shadow),
+        "OpBitwiseXor": Operation(operator.xor, shadow=lambda data, bits: bits[0] | bits[1]),
+        "OpShiftLeftLogical": _shift(operator.lshift, ""),
+        "OpShiftRightLogical": _shift(operator.rshift),
+        "OpShiftRightArithmetic": _shift(operator.rshift, "i"),
+        "OpBitFieldInsert": Operation(_insert, "u", [_WIDE_FIELD], moves=2),
+        "OpBitFieldUExtract": Operation(
+            lambda base, at, count: (base & _field(base, at, count)) >> at.astype(base.dtype),
+            "u",
+            [_WIDE_FIELD],
+            moves=1,
+        ),
+        "OpBitFieldSExtract": Operation(_extract_signed, "u", [_WIDE_FIELD], moves=1),
+        "OpBitReverse": Operation(_reverse, moves=1),
+        "OpLogicalAnd": _AND,
+        "OpLogicalOr": _OR,
+        "OpLogicalNot": operator.invert,
+        "OpLogicalEqual": operator.eq,
+        "OpLogicalNotEqual": operator.ne,
+        "OpIEqual": Operation(operator.eq, shadow=_equality_shadow),
+        "OpINotEqual": Operation(operator.ne, shadow=_equality_shadow),
         "OpIsNan": np.isnan,
         "OpIsInf": np.isinf,
-        **{f"OpU{name}": compare for name, compare in _ORDER.items()},
-        **{f"OpS{name}": as_signed(compare) for name, compare in _ORDER.items()},
+        **{f"OpU{name}": Operation(compare, "u") for name, compare in _ORDER.items()},
+        **{f"OpS{name}": Operation(compare, "i") for name, compare in _ORDER.items()},
         **{f"OpFOrd{name}": compare for name, compare in _ORDERED.items()},
         **{f"OpFUnord{name}": _or_unordered(compare) for name, compare in _ORDERED.items()},
     }
 )
 
-converting(
-    {
-        "OpUConvert": lambda dtype, a: a.astype(dtype),
-        "OpSConvert": lambda dtype, a: signed(a).astype(dtype),
-        "OpFConvert": lambda dtype, a: a.astype(dtype),
-        "OpConvertUToF": lambda dtype, a: a.astype(dtype),
-        "OpConvertSToF": lambda dtype, a: signed(a).astype(dtype),
-        "OpConvertFToU": lambda dtype, a: a.astype(dtype),
-        "OpConvertFToS": lambda dtype, a: a.astype(f"i{dtype.itemsize}").view(dtype),
-        "OpBitCount": lambda dtype, a: np.bitwise_count(a).astype(dtype),
-    }
-)
+
+def select(m: Machine, site: int, condition: Value, a: Value, b: Value) -> Value:
+    """An undefined condition does no harm where both sides are the same."""
+    where = data_of(condition)
+    chosen = merge(where, a, b) if where.ndim else a if where else b
+    if type(condition) is Partial:
+        matters = differs(data_of(a), data_of(b)) | (type(a) is Partial or type(b) is Partial)
+        return tainted(m, site, chosen, [Partial(where, condition.bits * matters, condition.origin)])
+    return m.partial(chosen.data, chosen.bits, chosen.origin) if type(chosen) is Partial else chosen
 
 
-@instruction("OpFDiv")
-def _divide(m: "Machine", i: Instruction) -> Value:
-    loose = m.inexact and m.types[i.type].scalar == "f32"
-    return lift((lambda a, b: a * (1 / b)) if loose else np.divide, *(m.values[id] for id in i.args))
+@lowers("OpSelect")
+def _select(low: Lowering, i: Instruction) -> Step:
+    site, (condition, a, b) = i.site, i.args
+    if low.types[i.type].kind == "pointer":
+        return lambda v, m: merge(m.deciding(v[condition], site, "an address"), v[a], v[b])
+    return componentwise(low, i.args, lambda m, *xs: select(m, site, *xs))
 
 
-@instruction("OpBitcast")
-def _bitcast(m: "Machine", i: Instruction) -> Value:
-    type, value = m.types[i.type], m.values[i.args[0]]
-    dtype = dtype_of(type)
-    if parts(value)[0].itemsize == dtype.itemsize:
-        return lift(lambda a: a.view(dtype), value)
-    recut = columns(stacked(parts(value)).view(dtype))
-    return recut if type.count else recut[0]
-
-
-@on_values("OpAny")
-def _any(vector: Value) -> Value:
-    return reduce(np.logical_or, vector)
-
-
-@on_values("OpAll")
-def _all(vector: Value) -> Value:
-    return reduce(np.logical_and, vector)
-
-
-@on_values("OpIAddCarry")
-def _add_carry(a: Value, b: Value) -> Value:
-    return lift(np.add, a, b), lift(lambda a, b: (a + b < a).astype(a.dtype), a, b)
-
-
-@on_values("OpISubBorrow")
-def _subtract_borrow(a: Value, b: Value) -> Value:
-    return lift(np.subtract, a, b), lift(lambda a, b: (a < b).astype(a.dtype), a, b)
+@lowers("OpAny", "OpAll")
+def _any_or_all(low: Lowering, i: Instruction) -> Step:
+    combine = scalar_compute(low, i._replace(op="OpLogicalOr", args=i.args * 2), _OR if i.op == "OpAny" else _AND)
+    return lambda v, m: reduce(lambda a, b: combine(m, a, b), v[i.args[0]])
 
 
 def _high_product(a: Array, b: Array) -> Array:
     wide: Any = object if a.itemsize == 8 else f"{a.dtype.kind}8"
-    high: Array = (a.astype(wide) * b.astype(wide) >> a.itemsize * 8).astype(a.dtype)
-    return high
+    return np.asarray(a.astype(wide) * b.astype(wide) >> a.itemsize * 8).astype(a.dtype)
 
 
-@on_values("OpUMulExtended")
-def _multiply_extended(a: Value, b: Value) -> Value:
-    return lift(np.multiply, a, b), lift(_high_product, a, b)
+_WITH_HIGH_PART: dict[str, tuple[Function, Function]] = {
+    "OpIAddCarry": (operator.add, lambda a, b: (a + b < a).astype(a.dtype)),
+    "OpISubBorrow": (operator.sub, lambda a, b: (a < b).astype(a.dtype)),
+    "OpUMulExtended": (operator.mul, _high_product),
+    "OpSMulExtended": (operator.mul, lambda a, b: _high_product(signed(a), signed(b)).view(a.dtype)),
+}
 
 
-@on_values("OpSMulExtended")
-def _multiply_extended_signed(a: Value, b: Value) -> Value:
-    return lift(np.multiply, a, b), lift(as_signed(_high_product), a, b)
+@lowers(*_WITH_HIGH_PART)
+def _with_high_part(low: Lowering, i: Instruction) -> Step:
+    halves = _WITH_HIGH_PART[i.op]
+    return lower_on_values(lambda a, b: tuple(x for half in halves for x in map(half, parts(a), parts(b))), low, i)
 
 
-@on_values("OpDot")
-def dot(a: Value, b: Value) -> Value:
-    return reduce(np.add, map(np.multiply, parts(a), parts(b)))
+@lowers("OpSDot", "OpUDot", "OpSUDot", "OpSDotAccSat", "OpUDotAccSat", "OpSUDotAccSat")
+def _integer_dot(low: Lowering, i: Instruction) -> Step:
+    dtype, signs = dtype_of(low.types[i.type]), i.op[2 : i.op.index("Dot")]
+    wide = (UNSIGNED if signs == "U" else SIGNED)[dtype.itemsize]
 
-
-@instruction("OpSDot", "OpUDot", "OpSUDot", "OpSDotAccSat", "OpUDotAccSat", "OpSUDotAccSat")
-def _integer_dot(m: "Machine", i: Instruction) -> Value:
-    dtype, signs = dtype_of(m.types[i.type]), i.op[2 : i.op.index("Dot")]
-
-    def widened(id: int, sign: str) -> Value:
-        value = m.values[id]
+    def widened(value: Value, sign: str) -> list[Array]:
         if type(value) is not tuple:  # four bytes packed in a word
-            value = tuple(np.ascontiguousarray(value).view(np.uint8).reshape(-1, 4).T)
-        return tuple((signed(part) if sign == "S" else part).astype(dtype) for part in value)
+            value = unstacked(stacked([value]).view(np.uint8))
+        return [(signed(part) if sign == "S" else unsigned(part)).astype(wide) for part in value]
 
-    product = dot(widened(i.args[0], signs[0]), widened(i.args[1], signs[-1]))
-    if not i.op.endswith("Sat"):
-        return product
-    return (_saturating_add if signs == "U" else as_signed(_saturating_add))(product, m.values[i.args[2]])
+    def dot(a: Value, b: Value, *accumulator: Array) -> Array:
+        total = reduce(operator.add, map(operator.mul, widened(a, signs[0]), widened(b, signs[-1])))
+        return (saturating_add(total, accumulator[0].view(wide)) if accumulator else total).view(dtype)
+
+    return lower_on_values(dot, low, i)
 
 
-def _saturating_add(a: Array, b: Array) -> Array:
+def saturating_add(a: Array, b: Array) -> Array:
     total, limits = a + b, np.iinfo(a.dtype)
     return np.where(b > 0, np.where(total < a, limits.max, total), np.where(total > a, limits.min, total))

@@ -1,87 +1,166 @@
-"""Atomics. Lanes that meet at one address take effect in lane order."""
+"""Atomics. Lanes that meet at one address take effect in lane order, or in reverse under `Deviation.ORDER`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from shadergen.emulator._registry import as_signed, instruction
-from shadergen.emulator._values import Array, Value
-from shadergen.spirv._module import Instruction
-
-if TYPE_CHECKING:
-    from shadergen.emulator._machine import Machine
+from shadergen.emulator._errors import unsupported
+from shadergen.emulator._events import Atomic
+from shadergen.emulator._floats import Deviation
+from shadergen.emulator._lowering import Lowering, lowers
+from shadergen.emulator._machine import Machine, Step
+from shadergen.emulator._memory import Memory
+from shadergen.emulator._pointers import Pointer
+from shadergen.emulator._values import (
+    UNSIGNED,
+    Array,
+    Partial,
+    Value,
+    bits_of,
+    data_of,
+    merge,
+    origin_of,
+    signed,
+    unsigned,
+    whole_lanes,
+)
+from shadergen.emulator.instructions._access import Place
+from shadergen.emulator.instructions._arithmetic import and_shadow, or_shadow
+from shadergen.emulator.instructions._operations import Function, Shadow
+from shadergen.spirv import Instruction
 
 _COST = 20  # in ordinary instructions
-# Each is associative, so that a run of lanes can be combined in a logarithmic number of steps.
-_COMBINE: dict[str, Callable[..., Array]] = {
-    "OpAtomicIAdd": np.add,
-    "OpAtomicFAddEXT": np.add,
-    "OpAtomicUMin": np.minimum,
-    "OpAtomicUMax": np.maximum,
-    "OpAtomicSMin": as_signed(np.minimum),
-    "OpAtomicSMax": as_signed(np.maximum),
-    "OpAtomicFMinEXT": np.fmin,
-    "OpAtomicFMaxEXT": np.fmax,
-    "OpAtomicAnd": np.bitwise_and,
-    "OpAtomicOr": np.bitwise_or,
-    "OpAtomicXor": np.bitwise_xor,
-    "OpAtomicExchange": lambda old, new: np.broadcast_to(new, old.shape),
-    "OpAtomicStore": lambda old, new: np.broadcast_to(new, old.shape),
+# Scalars, one for each active lane: their data, then their undefined bits and origins if any may be undefined.
+Planes = list[Array]
+
+
+class _Update(NamedTuple):
+    """`combine` is associative, so that a run of lanes can be combined in a logarithmic number of steps."""
+
+    combine: Function
+    shadow: Shadow = lambda data, bits: whole_lanes(bits[0] | bits[1] != 0, bits[0].itemsize)
+    order_shows: bool = False  # in memory, and not only in the results
+
+
+def _viewed(function: Function, view: Callable[[Array], Array]) -> _Update:
+    return _Update(lambda a, b: function(view(a), view(b)).view(a.dtype))
+
+
+_REPLACE = _Update(lambda old, new: new, lambda data, bits: bits[1], order_shows=True)
+_UPDATES = {
+    **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement"), _Update(np.add)),
+    "FAddEXT": _Update(np.add, order_shows=True),
+    "UMin": _viewed(np.minimum, unsigned),
+    "UMax": _viewed(np.maximum, unsigned),
+    "SMin": _viewed(np.minimum, signed),
+    "SMax": _viewed(np.maximum, signed),
+    "FMinEXT": _Update(np.fmin),
+    "FMaxEXT": _Update(np.fmax),
+    "And": _Update(np.bitwise_and, and_shadow),
+    "Or": _Update(np.bitwise_or, or_shadow),
+    "Xor": _Update(np.bitwise_xor, lambda data, bits: bits[0] | bits[1]),
+    "Exchange": _REPLACE,
+    "Store": _REPLACE,
 }
 
 
-def _operands(m: "Machine", i: Instruction, *ids: int) -> list[Array]:
-    """The memory, then for each active lane its element of it and its operands."""
-    region, indices = m.values[i.args[0]]
-    offsets, layout = region.locate(m, "atomic access", indices)
-    scalar = layout.scalars()
-    per_lane = [offsets // scalar.dtype.itemsize, *(m.mask.pick(m.values[id]) for id in ids)]
-    per_lane = [np.broadcast_to(array, m.mask.count) for array in per_lane]
-    region.note_atomic(m, scalar, per_lane[0], writes=bool(ids))
-    m.surcharge += _COST
-    return [region.view(scalar), *per_lane]
+def _combined(update: _Update, old: Planes, new: Planes) -> Planes:
+    data = update.combine(old[0], new[0])
+    if len(old) == 1:
+        return [data]
+    bits = update.shadow([unsigned(old[0]), unsigned(new[0])], [old[1], new[1]])
+    return [data, bits, np.where(new[1] != 0, new[2], old[2])]
 
 
-@instruction("OpAtomicLoad")
-def _load(m: "Machine", i: Instruction) -> Value:
-    memory, elements = _operands(m, i)
-    return m.mask.spread(memory[elements])
+def _take(planes: Planes, index: Array) -> Planes:
+    return [plane[index] for plane in planes]
 
 
-@instruction(*_COMBINE)
-def _update(m: "Machine", i: Instruction) -> Value:
-    combine = _COMBINE[i.op]
-    memory, elements, operands = _operands(m, i, i.args[3])
-    order = np.argsort(elements, kind="stable")
-    elements, running = elements[order], operands[order]
+def _put(planes: Planes, index: Array, values: Planes) -> None:
+    for plane, value in zip(planes, values, strict=True):
+        plane[index] = value
+
+
+def _apply(update: _Update, offsets: Array, held: Planes, operands: Planes) -> tuple[Planes, Planes]:
+    """What each lane finds, and what it leaves. The lanes are sorted by offset."""
     reach = 1
-    while (same := np.flatnonzero(elements[reach:] == elements[:-reach])).size:
-        running[same + reach] = combine(running[same], running[same + reach])
+    while (same := np.flatnonzero(offsets[reach:] == offsets[:-reach])).size:
+        _put(operands, same + reach, _combined(update, _take(operands, same), _take(operands, same + reach)))
         reach *= 2
-    seen = memory[elements]
-    after = combine(seen, running)
-    follows = np.flatnonzero(elements[1:] == elements[:-1])
-    seen[follows + 1] = after[follows]
-    memory[elements] = after  # of repeated indices, the last stays
-    result = np.empty_like(seen)
-    result[order] = seen
-    return m.mask.spread(result)
+    after, follows = _combined(update, held, operands), np.flatnonzero(offsets[1:] == offsets[:-1])
+    _put(held, follows + 1, _take(after, follows))
+    return held, after
 
 
-@instruction("OpAtomicCompareExchange")
-def _compare_exchange(m: "Machine", i: Instruction) -> Value:
-    memory, elements, new, expected = _operands(m, i, i.args[4], i.args[5])
-    seen, waiting = np.empty_like(new), np.arange(elements.size)
-    while waiting.size:
-        # At each address, all lanes up to the first that succeeds see what is there now.
-        seen[waiting] = memory[elements[waiting]]
-        matching = waiting[seen[waiting] == expected[waiting]]
-        if not matching.size:
-            break
-        addresses, first = np.unique(elements[matching], return_index=True)
-        winners = matching[first]
-        memory[addresses] = new[winners]
-        at = np.minimum(np.searchsorted(addresses, elements[waiting]), addresses.size - 1)
-        waiting = waiting[(addresses[at] == elements[waiting]) & (waiting > winners[at])]
-    return m.mask.spread(seen)
+def _compare_exchange(offsets: Array, held: Planes, new: Planes, expected: Array) -> tuple[Planes, Planes]:
+    after, waiting = [plane.copy() for plane in held], np.arange(offsets.size)
+    while (matching := waiting[held[0][waiting] == expected[waiting]]).size:
+        # At each address, the first lane that matches wins, and those after it see its value.
+        addresses, first = np.unique(offsets[matching], return_index=True)
+        at = np.minimum(np.searchsorted(addresses, offsets[waiting]), addresses.size - 1)
+        winner = matching[first][at]
+        reached = (addresses[at] == offsets[waiting]) & (waiting >= winner)
+        _put(after, waiting[reached], _take(new, winner[reached]))
+        later = reached & (waiting > winner)
+        waiting = waiting[later]
+        _put(held, waiting, _take(new, winner[later]))
+    return held, after
+
+
+@lowers("OpAtomicLoad", "OpAtomicCompareExchange", *(f"OpAtomic{name}" for name in _UPDATES))
+def _atomic(low: Lowering, i: Instruction) -> Step:
+    name, place = i.op.removeprefix("OpAtomic"), Place.of(low, i, i.args[0])
+    (_, dtype), *others = place.layout.scalars
+    if others:
+        raise unsupported("atomics on vectors")
+    scope, semantics = map(low.constant, i.args[1:3])
+    update, compares, writes = _UPDATES.get(name), name == "CompareExchange", name != "Load"
+    order_matters = i.result in low.program.used or not update or update.order_shows
+    direction = -1 if Deviation.ORDER in low.deviations else 1
+
+    def operand(v: list[Value], m: Machine) -> Value:
+        value = v[i.args[4 if compares else 3]] if i.args[3:] else dtype.type(1)
+        value = m.read_at(value, i.site) if type(value) is Partial else value
+        if name in ("ISub", "IDecrement"):
+            return Partial(-value.data, value.bits, value.origin) if type(value) is Partial else -value
+        return value
+
+    def perform(v: list[Value], m: Machine, p: Pointer) -> Value:
+        base, varying, mask = place.locate(m, p, "updates" if writes else "reads")
+        if mask is None:
+            return dtype.type(0)
+        given = operand(v, m)
+        access = place.access(p, base, varying, mask, (given,))
+        m.announce.atomic(Atomic(access, scope, semantics, name != "Store", writes, compares))
+        memory: Memory = access.memory
+        found = place.as_read(m, p, memory.load(base, varying, place.layout)[0])
+        if not writes:
+            return found
+        order = np.arange(mask.count)[::direction][np.argsort(access.offsets[::direction], kind="stable")]
+        kinds = (data_of, bits_of, origin_of) if Partial in (type(found), type(given)) else (data_of,)
+        held, new = ([mask.pick(kind(value))[order] for kind in kinds] for value in (found, given))
+        offsets = access.offsets[order]
+        if update:
+            seen, after = _apply(update, offsets, held, new)
+        else:
+            expected = m.deciding(v[i.args[5]], i.site, "a compare-and-swap")
+            m.deciding(found, i.site, "a compare-and-swap")
+            seen, after = _compare_exchange(offsets, held, new, mask.pick(expected)[order])
+        memory.view(dtype)[offsets // dtype.itemsize] = after[0]  # of repeated offsets, the last stays
+        if len(after) > 1:
+            memory.mark(offsets, after[1].astype(UNSIGNED[dtype.itemsize]), after[2])
+        result = [np.empty_like(plane) for plane in seen]
+        _put(result, order, seen)
+        return m.partial(*map(mask.spread, result)) if len(result) > 1 else mask.spread(result[0])
+
+    def step(v: list[Value], m: Machine) -> Value:
+        m.surcharge += _COST
+        if order_matters:
+            m.record.sensitive.setdefault(Deviation.ORDER, i.site)
+        caller, result = m.mask, dtype.type(0)
+        for p in place.targets(m, v[i.args[0]], "updates"):
+            result = perform(v, m, p) if m.mask is caller else merge(m.mask.bits, perform(v, m, p), result)
+        return result
+
+    return step

@@ -1,94 +1,93 @@
-"""Building and taking apart vectors, matrices, arrays and structs, and products of matrices."""
+"""Building and taking apart vectors, matrices, arrays and structs."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-import numpy as np
+from shadergen.emulator._lowering import Lowering, lowers
+from shadergen.emulator._machine import Machine, Step
+from shadergen.emulator._values import Value, data_of, dtype_of, merge, parts, undefined, unsigned
+from shadergen.emulator.instructions._operations import each, tainted
+from shadergen.spirv import Instruction, Type
 
-from shadergen.emulator._registry import instruction, on_values
-from shadergen.emulator._values import Value, dtype_of, gather, lift, parts, poison, replaced
-from shadergen.emulator.instructions._arithmetic import dot
-from shadergen.spirv._module import Instruction
-
-if TYPE_CHECKING:
-    from shadergen.emulator._machine import Machine
+_STRAY_COMPONENT = "a component outside its vector"
 
 
-@instruction("OpUndef")
-def _undefined(m: "Machine", i: Instruction) -> Value:
-    return m.filled(m.types[i.type], poison)
+@lowers("OpUndef", "OpConstantNull")
+def _filled(low: Lowering, i: Instruction) -> Step:
+    type = low.types[i.type]
+    scalars = [undefined(dtype) if i.op == "OpUndef" else dtype.type(0) for _, dtype in low.value_layout(type).scalars]
+    value = tuple(scalars) if type.parts else scalars[0]
+    return lambda v, m: value
 
 
-@instruction("OpConstantNull")
-def _null(m: "Machine", i: Instruction) -> Value:
-    return m.filled(m.types[i.type], lambda dtype: np.zeros(1, dtype))
+@lowers("OpCopyObject", "OpCopyLogical", "OpExpectKHR", "OpImage")
+def _copy(low: Lowering, i: Instruction) -> Step:
+    source = i.args[0]
+    return lambda v, m: v[source]
 
 
-@instruction("OpCopyObject", "OpCopyLogical")
-def _copy(m: "Machine", i: Instruction) -> Value:
-    return m.values[i.args[0]]
+@lowers(
+    "OpCompositeConstruct", "OpConstantComposite", "OpSpecConstantComposite", "OpCompositeConstructReplicateEXT",
+    "OpConstantCompositeReplicateEXT", "OpSpecConstantCompositeReplicateEXT",
+)  # fmt: skip
+def _construct(low: Lowering, i: Instruction) -> Step:
+    type, ids = low.types[i.type], i.args
+    if type.kind == "cooperative_matrix" or "Replicate" in i.op:
+        ids *= len(type.parts) if type.kind == "struct" else low.length(type)
+    return lambda v, m: tuple([part for id in ids for part in parts(v[id])])
 
 
-@instruction("OpCompositeConstruct", "OpConstantComposite", "OpSpecConstantComposite")
-def _construct(m: "Machine", i: Instruction) -> Value:
-    if m.types[i.type].kind == "vector":  # its constituents may be shorter vectors
-        return tuple([part for id in i.args for part in parts(m.values[id])])
-    return tuple([m.values[id] for id in i.args])
+def _span(low: Lowering, type: Type, path: Sequence[int]) -> tuple[int, int]:
+    """Where the part that `path` picks starts and ends in the composite's tuple."""
+    layout, start = low.value_layout(type), 0
+    for index in path:
+        at, layout = (index * layout.stride, layout.element) if layout.element else layout.members[index]
+        start += at
+    return start, start + layout.extent
 
 
-@instruction("OpCompositeExtract")
-def _extract(m: "Machine", i: Instruction) -> Value:
-    value = m.values[i.args[0]]
-    for index in i.args[1:]:
-        value = value[index]
-    return value
+@lowers("OpCompositeExtract")
+def _extract(low: Lowering, i: Instruction) -> Step:
+    source, type = i.args[0], low.types[i.type]
+    start, end = _span(low, low.type(source), i.args[1:])
+    if start >= low.value_layout(low.type(source)).extent:  # a lane holds fewer elements of a cooperative matrix
+        return lambda v, m: undefined(dtype_of(type)).born_at(m.origin(i.site, _STRAY_COMPONENT))
+    which = slice(start, end) if type.parts else start
+    return lambda v, m: v[source][which]
 
 
-@instruction("OpCompositeInsert")
-def _insert(m: "Machine", i: Instruction) -> Value:
-    def inserted(value: Value, path: tuple[int, ...]) -> Value:
-        return replaced(value, path[0], inserted(value[path[0]], path[1:])) if path else m.values[i.args[0]]
-
-    return inserted(m.values[i.args[1]], i.args[2:])
-
-
-@instruction("OpVectorShuffle")
-def _shuffle(m: "Machine", i: Instruction) -> Value:
-    both = m.values[i.args[0]] + m.values[i.args[1]]
-    return tuple([both[n] if n < len(both) else poison(dtype_of(m.types[i.type])) for n in i.args[2:]])
+@lowers("OpCompositeInsert")
+def _insert(low: Lowering, i: Instruction) -> Step:
+    (part, whole), (start, end) = i.args[:2], _span(low, low.types[i.type], i.args[2:])
+    if start >= low.value_layout(low.types[i.type]).extent:
+        return lambda v, m: each(lambda x: m.undefine(x, m.mask.bits, i.site, _STRAY_COMPONENT), v[whole])
+    return lambda v, m: v[whole][:start] + parts(v[part]) + v[whole][end:]
 
 
-@on_values("OpVectorExtractDynamic")
-def _extract_dynamic(vector: Value, index: Value) -> Value:
-    if index.size == 1 and index[0] < len(vector):
-        return vector[int(index[0])]
-    return gather([*vector, poison(vector[0].dtype)], index)
+@lowers("OpVectorShuffle")
+def _shuffle(low: Lowering, i: Instruction) -> Step:
+    (a, b), missing = i.args[:2], (undefined(low.dtype(i.result)),)
+    picks = [-1 if n == 0xFFFFFFFF else n for n in i.args[2:]]
+
+    def step(v: list[Value], m: Machine) -> Value:
+        both = v[a] + v[b] + missing
+        return tuple([both[n] for n in picks])
+
+    return step
 
 
-@on_values("OpVectorInsertDynamic")
-def _insert_dynamic(vector: Value, component: Value, index: Value) -> Value:
-    return tuple(np.where(index == n, component, old) for n, old in enumerate(vector))
+@lowers("OpVectorExtractDynamic", "OpVectorInsertDynamic")
+def _dynamic(low: Lowering, i: Instruction) -> Step:
+    def step(v: list[Value], m: Machine) -> Value:
+        vector, index = v[i.args[0]], unsigned(data_of(v[i.args[-1]]))
+        if i.op == "OpVectorInsertDynamic":
+            result = tuple(merge(index == n, v[i.args[1]], old) for n, old in enumerate(vector))
+        elif index.ndim:
+            result = vector[0]
+            for n in range(1, len(vector)):
+                result = merge(index == n, vector[n], result)
+        else:
+            result = vector[int(index) % len(vector)]
+        result = each(lambda x: m.undefine(x, index >= len(vector), i.site, _STRAY_COMPONENT), result)
+        return tainted(m, i.site, result, [v[i.args[-1]]])
 
-
-@on_values("OpTranspose")
-def transpose(matrix: Value) -> Value:
-    return tuple(zip(*matrix, strict=True))
-
-
-@on_values("OpVectorTimesMatrix")
-def _vector_times_matrix(vector: Value, matrix: Value) -> Value:
-    return tuple(dot(vector, column) for column in matrix)
-
-
-@on_values("OpMatrixTimesVector")
-def _matrix_times_vector(matrix: Value, vector: Value) -> Value:
-    return _vector_times_matrix(vector, transpose(matrix))
-
-
-@on_values("OpMatrixTimesMatrix")
-def _matrix_times_matrix(left: Value, right: Value) -> Value:
-    return tuple(_matrix_times_vector(left, column) for column in right)
-
-
-@on_values("OpOuterProduct")
-def _outer_product(column: Value, row: Value) -> Value:
-    return tuple(lift(np.multiply, column, factor) for factor in row)
+    return step

@@ -1,78 +1,123 @@
-"""Variables, pointers, calls and barriers."""
-
-from typing import TYPE_CHECKING
+"""Variables, access chains, loads and stores."""
 
 import numpy as np
 
-from shadergen.emulator._faults import Fault
-from shadergen.emulator._regions import Variable
-from shadergen.emulator._registry import instruction
-from shadergen.emulator._values import Pointer, Value, poison
-from shadergen.spirv._module import Instruction
-
-if TYPE_CHECKING:
-    from shadergen.emulator._machine import Machine
-
-_SUBGROUP_SCOPE = 3
+from shadergen.emulator._lowering import Lowering, lowers
+from shadergen.emulator._machine import Machine, Step
+from shadergen.emulator._pointers import Allocation, Level, Pointer
+from shadergen.emulator._private import PrivateMemory
+from shadergen.emulator._values import Partial, Value, largest, parts, signed, undefined, unsigned
+from shadergen.emulator.instructions._access import Place
+from shadergen.spirv import Instruction
 
 
-@instruction("OpVariable")
-def _variable(m: "Machine", i: Instruction) -> Value:
-    value = m.values[i.args[1]] if len(i.args) > 1 else m.filled(m.types[m.types[i.type].pointee], poison)
-    return Pointer(Variable(m.names.get(i.result, f"the local variable %{i.result}"), value))
+@lowers("OpVariable")
+def _variable(low: Lowering, i: Instruction) -> Step:
+    layout = low.pointee_layout(i.result)
+    unwritten = [undefined(dtype) for _, dtype in layout.scalars]
+
+    def step(v: list[Value], m: Machine) -> Pointer:
+        memory = PrivateMemory(m.batch, layout, parts(v[i.args[1]]) if i.args[1:] else unwritten)
+        return Pointer(Allocation(low.names.get(i.result, ""), "private", memory, 0, layout.extent, layout), 0)
+
+    return step
 
 
-@instruction("OpAccessChain")
-def _access_chain(m: "Machine", i: Instruction) -> Value:
-    region, indices = m.values[i.args[0]]
-    return Pointer(region, (*indices, *[m.values[id] for id in i.args[1:]]))
+def _levels(low: Lowering, i: Instruction) -> tuple[list[Level], int, list[tuple[int, Level]]]:
+    """A chain's levels, the offset that the constant ones add up to, and the others with their ids."""
+    layout, levels, offset, dynamic = low.pointee_layout(i.args[0]), [], 0, []
+    for depth, id in enumerate(i.args[1:]):
+        number = low.constant(id) if low.is_constant(id) else None
+        if depth == 0 and "Ptr" in i.op:  # the first index steps over whole elements
+            levels.append(Level(False, number, 0, low.type(i.args[0]).stride or layout.extent))
+        elif layout.element:
+            levels.append(Level(False, number, layout.length, layout.stride))
+            layout = layout.element
+        else:
+            levels.append(Level(True, low.constant(id)))
+            at, layout = layout.members[low.constant(id)]
+            offset += at
+        if number is None:
+            dynamic.append((id, levels[-1]))
+        else:
+            offset += number * levels[-1].stride
+    low.pointer_layouts[i.result] = layout
+    return levels, offset, dynamic
 
 
-@instruction("OpLoad")
-def _load(m: "Machine", i: Instruction) -> Value:
-    region, indices = m.values[i.args[0]]
-    return region.load(m, indices)
+@lowers("OpAccessChain", "OpInBoundsAccessChain", "OpPtrAccessChain", "OpInBoundsPtrAccessChain")
+def _access_chain(low: Lowering, i: Instruction) -> Step:
+    source, site = i.args[0], i.site
+    found, offset, dynamic = _levels(low, i)
+    levels = tuple(found)
+    strays = any(level.number and not 0 <= level.number < (level.length or 2**63) for level in levels)
+
+    def from_address(v: list[Value], m: Machine) -> Value:
+        address = signed(m.deciding(v[source], site, "an address")) + offset
+        for id, level in dynamic:
+            address = address + signed(m.deciding(v[id], site, "an address")).astype(np.int64) * level.stride
+        return unsigned(address)
+
+    def step(v: list[Value], m: Machine) -> Pointer:
+        p = v[source]
+        base, varying, reach, suspect, indices = p.base + offset, p.varying, p.reach, p.suspect or strays, []
+        for id, (_, _, length, stride) in dynamic:
+            index = v[id]
+            if type(index) is Partial:
+                index = m.deciding(index, site, "an address")
+            indices.append(index)
+            limit = length or (p.allocation.end - base) // stride
+            if not index.ndim:
+                number = int(index)
+                if not 0 <= number < limit:
+                    number, suspect = max(min(int(signed(index)), 2**40), -(2**40)), True
+                base += number * stride
+                continue
+            top = largest(unsigned(index))
+            if top >= limit and not m.mask.full:
+                index = index * m.mask.bits
+                top = largest(unsigned(index))
+            if top >= limit:
+                index, suspect = signed(index), True
+            scaled = np.multiply(index, stride, dtype=np.intp, casting="unsafe")
+            varying, reach = scaled if varying is None else varying + scaled, reach + top * stride
+        return Pointer(p.allocation, base, varying, reach, (*p.trail, (levels, indices)), suspect)
+
+    return from_address if low.types[i.type].storage == "PhysicalStorageBuffer" else step
 
 
-@instruction("OpStore")
-def _store(m: "Machine", i: Instruction) -> None:
-    region, indices = m.values[i.args[0]]
-    region.store(m, indices, m.values[i.args[1]])
+@lowers("OpLoad")
+def _load(low: Lowering, i: Instruction) -> Step:
+    source, type = i.args[0], low.types[i.type]
+    if type.dimension:  # an image
+        return lambda v, m: v[source]
+    load = Place.of(low, i, source, i.args[1:]).load
+    if type.parts:
+        return lambda v, m: tuple(load(m, v[source]))
+    return lambda v, m: load(m, v[source])[0]
 
 
-@instruction("OpArrayLength")
-def _array_length(m: "Machine", i: Instruction) -> Value:
-    region = m.values[i.args[0]].region
-    offset, array = region.layout.members[i.args[1]]
-    return np.array([max(region.size - offset, 0) // array.stride], np.uint32)
+@lowers("OpStore")
+def _store(low: Lowering, i: Instruction) -> Step:
+    target, value = i.args[:2]
+    store = Place.of(low, i, target, i.args[2:]).store
+    return lambda v, m: store(m, v[target], parts(v[value]))
 
 
-@instruction("OpFunctionCall")
-def _call(m: "Machine", i: Instruction) -> Value:
-    return m.call(i.args[0], [m.values[id] for id in i.args[1:]])
+@lowers("OpCopyMemory")
+def _copy_memory(low: Lowering, i: Instruction) -> Step:
+    target, source = i.args[:2]
+    written, read = (Place.of(low, i, pointer, i.args[2:]) for pointer in (target, source))
+    return lambda v, m: written.store(m, v[target], tuple(read.load(m, v[source])))
 
 
-@instruction("OpMemoryBarrier")
-def _memory_barrier(m: "Machine", i: Instruction) -> None:
-    """Every write is visible at once here, and a memory barrier alone makes no invocation wait."""
+@lowers("OpArrayLength")
+def _array_length(low: Lowering, i: Instruction) -> Step:
+    offset, array = low.pointee_layout(i.args[0]).members[i.args[1]]
+    dtype = low.dtype(i.result)
 
+    def step(v: list[Value], m: Machine) -> Value:
+        p = v[i.args[0]]
+        return dtype.type(max(p.allocation.end - p.base - offset, 0) // array.stride)
 
-@instruction("OpControlBarrier")
-def _control_barrier(m: "Machine", i: Instruction) -> None:
-    batch, bits = m.batch, m.mask.bits
-    if m.values[i.args[0]][0] == _SUBGROUP_SCOPE:
-        for races in m.races:
-            races.subgroup_barrier(np.logical_or.reduce(bits.reshape(-1, batch.width), axis=1))
-        return
-    arrived = np.full(len(batch.groups), batch.invocations)
-    if m.mask.count != batch.everyone.count:
-        arrived = bits.reshape(-1, batch.group_lanes).sum(axis=1)
-        if (partial := (arrived > 0) & (arrived < batch.invocations)).any():
-            group = np.argmax(partial)
-            absent = np.argmax((batch.group == group) & ~bits)
-            raise Fault(
-                f"only {arrived[group]} of the {batch.invocations} invocations of {batch.workgroup(int(absent))} "
-                f"reach a barrier; {batch.invocation(int(absent))} does not"
-            )
-    for races in m.races:
-        races.barrier(arrived > 0)
+    return step

@@ -1,0 +1,212 @@
+"""The commands `build` and `verify`, for Python programs. The command line calls this too."""
+
+import contextlib
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shadergen._errors import ArgumentError, ShadergenError, formatted, suggest
+from shadergen._files import write_atomically
+from shadergen.generate import BuildOptions, BuildResult, build
+from shadergen.manifest import Manifest, Variant
+from shadergen.spec import ProjectLayout, builtin_layout, find_layout
+
+if TYPE_CHECKING:  # building loads neither NumPy nor the process pool
+    from shadergen._workers import Pool
+    from shadergen.verify import Build, Run, Verification, VerifyOptions
+
+StrPath = str | os.PathLike[str]
+Progress = Callable[[int, int], None]
+
+
+class Project:
+    """The project that holds the folder `root`. Keywords, here and in the methods, mirror the commands' flags.
+
+    Relative paths are taken from `root`. Files are read afresh on every call.
+    """
+
+    def __init__(
+        self,
+        root: StrPath = ".",
+        *,
+        source: StrPath | None = None,
+        out: StrPath | None = None,
+        builtin: bool = False,
+        jobs: int | None = None,
+        no_cache: bool = False,
+        glslc: StrPath | None = None,
+        toolchain: StrPath | None = None,
+        device: str | None = None,
+    ) -> None:
+        self._root = Path(os.path.abspath(root))
+        if not self._root.is_dir():
+            raise ArgumentError(f"there is no folder {root}")
+        self._source, self._out, self._toolchain = self._path(source), self._path(out), self._path(toolchain)
+        self._glslc = self._path(glslc and ((not os.path.dirname(glslc) and shutil.which(glslc)) or glslc))
+        self._builtin, self._jobs, self._cache, self._device = builtin, jobs, not no_cache, device
+        given = {"source": source, "out": out, "toolchain": toolchain, "glslc": self._glslc}
+        self._flags = ["--builtin"] * builtin + [
+            w for flag, path in given.items() if path for w in (f"--{flag}", os.fspath(path))
+        ]
+
+    def build(
+        self,
+        *globs: str,
+        profile: Iterable[StrPath] | StrPath = (),
+        require_profile: Iterable[StrPath] | StrPath = (),
+        emit: Iterable[str] | str = (),
+        c_files: int = 0,
+        depfile: StrPath | None = None,
+    ) -> Manifest:
+        """Bring the output folder up to date, for all kernels or those that `globs` match."""
+        flags = {"profile": profile, "require_profile": require_profile, "emit": emit, "c_files": c_files}
+        return self._build(globs, depfile=depfile, **flags).manifest  # type: ignore[arg-type]
+
+    def verify(
+        self,
+        *globs: str,
+        device: str | None = None,
+        emulate: bool | None = None,
+        widths: Sequence[int] = (),
+        inexact: bool = False,
+        max_steps: int | None = None,
+        seed: int = 0,
+        case: str | None = None,
+        timeout: float = 60,
+        fail_on_warnings: bool = False,
+        against: StrPath | None = None,
+        shard: tuple[int, int] = (1, 1),
+        html: StrPath | None = None,
+        junit: StrPath | None = None,
+    ) -> "Verification":
+        """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
+        from shadergen._workers import Pool
+        from shadergen.verify import VerifyOptions
+
+        if not set(widths) <= {4, 8, 16, 32, 64, 128}:
+            raise ArgumentError("each width must be a power of two from 4 to 128")
+        if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
+            raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
+        built, variants = self._built(globs)
+        steps, other = max_steps or VerifyOptions.max_steps, self._path(against)
+        options = VerifyOptions(
+            device or self._device, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other
+        )
+        with Pool(self._jobs) as pool:
+            outcome = self._verify(built, variants[shard[0] - 1 :: shard[1]], options, pool)
+        if html or junit:
+            from shadergen.reports import write_reports
+
+            write_reports([outcome], self._path(html), self._path(junit))
+        return outcome
+
+    def _path(self, path: StrPath | None) -> Path | None:
+        return Path(os.path.abspath(self._root / path)) if path else None
+
+    def _layout(self) -> ProjectLayout:
+        return builtin_layout(self._out) if self._builtin else find_layout(self._source, self._out, self._root)
+
+    def _build_options(self, globs: Sequence[str] = (), **more: Any) -> BuildOptions:
+        return BuildOptions(globs, self._jobs, self._cache, self._glslc, self._toolchain, **more)
+
+    def _build(
+        self,
+        globs: Sequence[str],
+        *,
+        profile: Iterable[StrPath] | StrPath = (),
+        require_profile: Iterable[StrPath] | StrPath = (),
+        emit: Iterable[str] | str = (),
+        c_files: int = 0,
+        depfile: StrPath | None = None,
+        **more: Any,
+    ) -> BuildResult:
+        """An empty `depfile` stands for the default one."""
+        from shadergen.generate import LANGUAGES
+
+        if unknown := [language for language in _several(emit) if language not in LANGUAGES]:
+            raise ArgumentError(f"cannot emit {unknown[0]!r}", hint=suggest(unknown[0], LANGUAGES))
+        layout, languages = self._layout(), {name: c_files * (name == "c") for name in _several(emit)}
+        more |= {"profiles": self._profiles(profile), "required": self._profiles(require_profile), "emit": languages}
+        with self._progress("compiling") as report:
+            result = build(layout, self._build_options(globs, progress=report, **more))
+        for warning in result.warnings:
+            self._warn(warning)
+        if depfile is not None:
+            from shadergen.generate import depfile_text
+
+            write_atomically(self._path(depfile) or layout.out / "manifest.d", depfile_text(layout, result.inputs))
+        return result
+
+    def _profiles(self, references: Iterable[StrPath] | StrPath) -> list[Any]:
+        if not (names := _several(references)):
+            return []
+        from shadergen.targets import read_profile
+
+        inside = {name: self._root / name for name in names if (self._root / name.partition("#")[0]).is_file()}
+        return [read_profile(str(inside.get(name, name))) for name in names]
+
+    def _built(self, globs: Sequence[str]) -> tuple["Build", list[Variant]]:
+        """An up-to-date build, and those of its variants that `globs` match."""
+        result = self._build(globs)
+        return self._as_build(result.manifest, globs), result.variants
+
+    def _as_build(self, manifest: Manifest, globs: Sequence[str]) -> "Build":
+        from shadergen.verify import Build
+
+        layout = self._layout()
+        return Build(layout, self._build_options(globs), manifest, layout.out)
+
+    def _verify(
+        self, built: "Build", variants: Sequence[Variant], options: "VerifyOptions", pool: "Pool"
+    ) -> "Verification":
+        import dataclasses
+
+        from shadergen.verify import verify_variants
+
+        with self._progress("verifying") as report:
+            outcome = verify_variants(built, variants, dataclasses.replace(options, progress=report), pool)
+        for variant in outcome.variants:
+            for run in variant.runs:
+                if run.status in ("failed", "advisory"):
+                    run.replay = self._replay(options, variant.kernel if run.is_compared else variant.name, run)
+        return outcome
+
+    def _replay(self, options: "VerifyOptions", name: str, run: "Run") -> str:
+        """The command that gives this run's failure again, in the folder `root`."""
+        defaults = type(options)()
+        words = [
+            "shadergen",
+            "verify",
+            name,
+            "--seed",
+            str(options.seed),
+            *[f"--case={run.case}"] * bool(run.case),
+            *self._flags,
+        ]
+        words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != defaults.timeout)
+        words += ["--fail-on-warnings"] * options.fail_on_warnings + ["--against", str(options.against)] * bool(
+            options.against
+        )
+        words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
+        if run.mode == "emulated" and not run.is_compared:
+            words += ["--emulate", "--widths", str(run.width)] + ["--inexact"] * options.inexact
+        else:
+            words += {True: ["--emulate"], False: ["--no-emulate"], None: []}[options.emulate]
+            words += ["--widths", ",".join(map(str, options.widths))] * bool(options.widths)
+            words += ["--device", options.device] if options.device else []
+        return shlex.join(words)
+
+    @contextlib.contextmanager
+    def _progress(self, doing: str) -> Iterator[Progress]:
+        yield lambda done, total: None
+
+    def _warn(self, warning: ShadergenError) -> None:
+        logging.getLogger("shadergen").warning("%s", formatted(warning, "warning"))
+
+
+def _several(values: Iterable[StrPath] | StrPath) -> list[str]:
+    return [os.fspath(values)] if isinstance(values, str | os.PathLike) else [os.fspath(value) for value in values]

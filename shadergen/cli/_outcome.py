@@ -1,0 +1,100 @@
+"""Prints the outcome of verifying: each finding and failure once, then a summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from shadergen._errors import counted, listed
+from shadergen.verify import STATUSES, Run, VariantResult, Verification, shared_findings
+
+_CHECKS = "undefined values, races, bounds, barriers, alignment, portability and other subgroup widths"
+
+
+def print_outcome(outcome: Verification) -> None:
+    for section in (_printed, _findings, _failures, _changes, _notes, _summary):
+        for line in section(outcome):
+            print(line, flush=section is _summary)
+
+
+def _printed(outcome: Verification) -> Iterator[str]:
+    for variant in outcome.variants:
+        widths = defaultdict(list)
+        for run in (run for run in variant.runs if run.printed):
+            widths[tuple(run.printed)].append(run.width)
+        for lines, at in widths.items():
+            yield f"{variant.name} printed, at width {listed(at)}:"
+            yield from (f"  {line}" for line in lines)
+
+
+def _findings(outcome: Verification) -> Iterator[str]:
+    runs = {variant.name: variant.runs for variant in outcome.variants}
+    for shared in shared_findings(outcome.variants):
+        finding, count = shared.finding, len(shared.variants)
+        yield str(finding)
+        names = listed(shared.variants, 3) if count == 1 else f"{count} variants ({listed(shared.variants, 3)})"
+        yield f"  in {names}, at width {listed(shared.widths)}; first in case {finding.case!r}"
+        failed = (run for run in runs[shared.variants[0]] if run.has_findings and run.width in finding.widths)
+        if (run := next(failed, None)) and run.case == finding.case:
+            yield f"  replay: {run.replay}"
+
+
+def _failures(outcome: Verification) -> Iterator[str]:
+    """Runs that fail for the same reason are told together. A wrong number beside an error finding follows from it."""
+    for variant in outcome.variants:
+        has_errors, by_reason = any(run.has_findings for run in variant.runs), defaultdict(list)
+        for run in variant.runs:
+            if run.replay and not run.has_findings and not (has_errors and run.mismatch):
+                by_reason[run.status, run.case if run.mismatch else run.reason].append(run)
+        for runs in by_reason.values():
+            yield f"{runs[0].status.upper()} {variant.name} ({_places(runs)})"
+            yield "  " + runs[0].reason.replace("\n", "\n  ") + f"\n  replay: {runs[0].replay}"
+
+
+def _places(runs: list[Run]) -> str:
+    widths = {mode: [run.width for run in runs if run.mode == mode] for mode in ("native", "emulated")}
+    return "; ".join(f"{mode}, width {listed(at)}" for mode, at in widths.items() if at)
+
+
+def _changes(outcome: Verification) -> Iterator[str]:
+    variants = defaultdict(list)
+    for variant in outcome.variants:
+        for change in variant.changes:
+            variants[change].append(variant.name)
+    yield from (f"changed: {listed(names, 3)}: {change}" for change, names in variants.items())
+    yield from (
+        f"{word}: {listed(names, 40)}" for word, names in (("gained", outcome.gained), ("lost", outcome.lost)) if names
+    )
+
+
+def _notes(outcome: Verification) -> Iterator[str]:
+    notes: Counter[tuple[str, str, str]] = Counter()
+    for variant in outcome.variants:
+        notes.update(
+            {(_note(variant, run), variant.kernel, run.reason) for run in variant.runs if run.reason and not run.replay}
+        )
+    for (status, kernel, reason), count in sorted(notes.items(), key=lambda note: note[0][1]):
+        yield f"{status}: {counted(count, 'variant')} of {kernel}: {reason}"
+
+
+def _note(variant: VariantResult, run: Run) -> str:
+    if variant.status in ("skipped", "not_run"):
+        return variant.status.replace("_", " ")
+    return "not emulated" if run.mode == "emulated" else "not on the device"
+
+
+def _summary(outcome: Verification) -> Iterator[str]:
+    variants, counts = outcome.variants, outcome.counts()
+    if unchecked := sum(v.status in ("passed", "checked") and not v.was_emulated for v in variants):
+        yield f"{counted(unchecked, 'variant')} ran only on the device, so these were not checked: {_CHECKS}"
+    parts = [f"{counts[s]} {s.replace('_', ' ')}" for s in STATUSES if s not in ("checked", "advisory") or counts[s]]
+    if emulated := sum(variant.mode == "emulated" and variant.status == "passed" for variant in variants):
+        parts[0] += f" ({emulated} emulated)"
+    severities = Counter(shared.finding.severity for shared in shared_findings(variants))
+    found = [counted(severities[severity], severity) for severity in ("error", "warning") if severities[severity]]
+    found += [f"{silenced:,} silenced"] if (silenced := sum(variant.silenced for variant in variants)) else []
+    runs = [run for variant in variants for run in variant.runs]
+    cases = counted(sum(run.cases for run in runs), "case") + " run"
+    cases += f" ({cached:,} from the cache)" if (cached := sum(run.cases_cached for run in runs)) else ""
+    cases += f", {skipped} skipped" if (skipped := sum(run.cases_skipped for run in runs)) else ""
+    yield "; ".join(
+        filter(None, [f"{', '.join(parts)} on {outcome.device}", ", ".join(found), cases, f"seed {outcome.seed}"])
+    )

@@ -1,0 +1,154 @@
+"""Reading and writing through a pointer: what loads, stores, atomics and matrix instructions share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shadergen.emulator._events import Access
+from shadergen.emulator._floats import can_flush
+from shadergen.emulator._lanes import Mask
+from shadergen.emulator._layouts import Layout
+from shadergen.emulator._lowering import Lowering
+from shadergen.emulator._machine import UNWRITTEN_LOCAL, Machine
+from shadergen.emulator._memory import Memory
+from shadergen.emulator._pointers import Pointer
+from shadergen.emulator._resources import ADDRESS_STEP
+from shadergen.emulator._values import Array, Partial, Value, merge
+from shadergen.emulator.instructions._operations import note_tiny
+from shadergen.spirv import Instruction, flag_operands
+
+_ALIGNED, _NON_PRIVATE = 0x2, 0x20  # of MemoryAccess
+_UNWRITTEN = {
+    "private": UNWRITTEN_LOCAL,
+    "shared": "shared memory that was read before it was written",
+    "buffer": "a buffer element that was read before it was written",
+    "image": "a texel that was read before it was written",
+    "push": "a push constant that was not given",
+}
+
+
+@dataclass
+class Place:
+    """How one instruction reaches memory. A lane whose pointer strays reads zero and writes nothing."""
+
+    site: int
+    layout: Layout
+    alignment: int = 0  # that the instruction promises of an address
+    coherent: bool = False
+
+    @classmethod
+    def of(cls, low: Lowering, i: Instruction, pointer: int, operands: tuple[int, ...] = ()) -> Self:
+        """`operands` are the instruction's memory operands."""
+        flags = flag_operands("MemoryAccess", operands)
+        return cls(i.site, low.pointee_layout(pointer), flags.get(_ALIGNED, (0,))[0], _NON_PRIVATE in flags)
+
+    def targets(self, m: Machine, pointer: Value, verb: str) -> Iterator[Pointer]:
+        """A pointer into each buffer that the addresses lead to. Meanwhile only its lanes are active."""
+        if type(pointer) is Pointer:
+            yield pointer
+            return
+        addresses, caller = m.deciding(pointer, self.site, "an address").view(np.int64), m.mask
+        alignment = self.alignment or self.layout.alignment
+        numbers = (addresses + ADDRESS_STEP // 2) // ADDRESS_STEP
+        rest: Mask | None = caller
+        while rest:
+            number = int(m.batch.at(numbers, rest.lanes[0]))
+            lanes, rest = rest.split(numbers == number)
+            assert lanes
+            if 0 < number <= len(m.addressed):
+                allocation, m.mask = m.addressed[number - 1], lanes
+                offsets = addresses - number * ADDRESS_STEP
+                m.announce.alignment(self.site, lanes, "the offset of an address", allocation.name, offsets, alignment)
+                yield Pointer(allocation, allocation.start, offsets, suspect=True)
+            else:
+                m.announce.stray_address(self.site, lanes, verb, addresses)
+        m.mask = caller
+
+    def locate(self, m: Machine, p: Pointer, verb: str) -> tuple[int, Array | None, Mask | None]:
+        """The offset in its two parts, safe in every lane, and the active lanes in which it was safe as it stood."""
+        allocation, extent = p.allocation, self.layout.extent
+        if not p.suspect and p.base + p.reach + extent <= allocation.end:
+            return p.base, p.varying, m.mask
+        offsets = p.offsets
+        outside = (offsets < allocation.start) | (offsets > allocation.end - extent)
+        if m.mask.any(stray := outside | p.stray_indices()):
+            m.announce.stray(self.site, m.mask, verb, p, stray)
+        inside = m.mask.split(outside)[1]
+        return (
+            (0, np.where(outside, allocation.start, offsets), inside) if offsets.ndim else (int(offsets), None, inside)
+        )
+
+    def access(self, p: Pointer, base: int, varying: Array | None, mask: Mask, values: Sequence[Value] = ()) -> Access:
+        allocation = p.allocation
+        assert isinstance(allocation.memory, Memory)
+        coherent = self.coherent or allocation.coherent
+        return Access(
+            self.site, allocation, allocation.memory, base, varying, self.layout, mask, coherent, tuple(values)
+        )
+
+    def zeros(self) -> tuple[Value, ...]:
+        return tuple([dtype.type(0) for _, dtype in self.layout.scalars])
+
+    def load(self, m: Machine, pointer: Value) -> Sequence[Value]:
+        if type(pointer) is Pointer:
+            return self._load(m, pointer)
+        caller, result = m.mask, self.zeros()
+        for p in self.targets(m, pointer, "reads"):
+            loaded = tuple(self._load(m, p))
+            result = loaded if m.mask is caller else merge(m.mask.bits, loaded, result)
+        return result
+
+    def _load(self, m: Machine, p: Pointer) -> Sequence[Value]:
+        base, varying, inside = self.locate(m, p, "reads")
+        allocation, layout = p.allocation, self.layout
+        memory = allocation.memory
+        if inside is None:
+            return self.zeros()
+        scalars: Sequence[Value]
+        if isinstance(memory, Memory):
+            if memory.writable:
+                m.announce.load(self.access(p, base, varying, inside))
+            if allocation.kind != "shared" and (memory, self.site) not in m.record.scanned:
+                self._scan_for_denormals(m, memory)
+            scalars = memory.load(base, varying, layout)
+        else:
+            scalars = memory.read(base, layout.extent) if varying is None else memory.gather(varying + base, layout)
+        if inside is not m.mask:
+            scalars = merge(inside.bits, tuple(scalars), self.zeros())
+        if Partial in map(type, scalars):
+            return [self.as_read(m, p, scalar) for scalar in scalars]
+        return scalars
+
+    def as_read(self, m: Machine, p: Pointer, scalar: Value) -> Value:
+        if type(scalar) is not Partial:
+            return scalar
+        return m.read_at(scalar, self.site, _UNWRITTEN[p.allocation.kind], p.allocation.name)
+
+    def _scan_for_denormals(self, m: Machine, memory: Memory) -> None:
+        m.record.scanned.add((memory, self.site))
+        for _, dtype in self.layout.scalars:
+            if can_flush(dtype) and (memory, dtype) not in m.record.scanned:
+                m.record.scanned.add((memory, dtype))
+                note_tiny(m, self.site, memory.view(dtype))
+
+    def store(self, m: Machine, pointer: Value, values: Sequence[Value]) -> None:
+        for p in self.targets(m, pointer, "writes"):
+            base, varying, inside = self.locate(m, p, "writes")
+            memory = p.allocation.memory
+            if inside is None:
+                continue
+            if isinstance(memory, Memory):
+                if Partial in map(type, values):
+                    values = [m.read_at(x, self.site) if type(x) is Partial else x for x in values]
+                access = self.access(p, base, varying, inside, values)
+                m.announce.store(access)
+                memory.store(inside, access.offsets, self.layout, access.values)
+            elif varying is not None:
+                memory.scatter(inside, varying + base, values)
+            elif not memory.holds(values):
+                whole = m.mask.count == m.alive
+                memory.write(
+                    base, values if whole else merge(inside.bits, values, tuple(memory.read(base, len(values))))
+                )

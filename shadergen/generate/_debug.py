@@ -1,0 +1,99 @@
+"""Traces an instruction of a shipped module to its source line.
+
+Shipped modules carry no lines. So the variant is compiled again with -g, which gives the same instructions.
+"""
+
+import difflib
+import os
+import tempfile
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from shadergen._limits import COMPILE_SECONDS
+from shadergen._workers import Pool, WorkerLost
+from shadergen.generate import _worker
+from shadergen.generate._build import BuildOptions, find_compiler
+from shadergen.generate._cache import Cache, shared_folder
+from shadergen.generate._includes import Snapshot
+from shadergen.generate._line_map import LineMap
+from shadergen.generate._render import Renderer, source_line
+from shadergen.generate._stale import generator_identity
+from shadergen.manifest import Variant
+from shadergen.spec import Planned, ProjectLayout, expand_kernels
+from shadergen.spirv import Module, string
+
+
+class DebugBuild:
+    """One variant with line information, both as it ships and unoptimised."""
+
+    def __init__(self, variant: Planned, snapshot: Snapshot) -> None:
+        self._variant, self._snapshot = variant, snapshot
+        self.modules: dict[str, bytes] = {}  # by the level of optimisation
+        self._aligned: dict[bytes, tuple[Module, dict[int, int]]] = {}
+
+    @property
+    def unoptimized(self) -> bytes | None:
+        return self.modules.get("none")
+
+    @cached_property
+    def _line_map(self) -> LineMap:
+        return LineMap(self._variant, self._snapshot)
+
+    def place(self, spirv: bytes, site: int) -> tuple[str, int, str | None] | None:
+        """The path, line and text behind an instruction of the shipped module, or of `unoptimized`."""
+        twin = spirv if spirv == self.unoptimized else self.modules.get(self._variant.options.optimize)
+        if twin is None:
+            return None
+        if spirv not in self._aligned:
+            self._aligned[spirv] = (module := Module(twin)), _same_instructions(Module(spirv), module)
+        module, sites = self._aligned[spirv]
+        at = next((sites[near] for near in range(site, -1, -1) if near in sites), 0)
+        # What the optimiser makes up has no line, and belongs with what uses it.
+        if not (line := next((i.line for i in (*module.body[at:], *reversed(module.body[:at])) if i.line), None)):
+            return None
+        path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
+        if not (
+            os.path.isabs(path) and os.path.isfile(path)
+        ):  # a glslc executable compiles a copy of a template's text
+            path = shader
+        if path == shader and self._variant.kernel.templated:
+            if not (origin := self._line_map.origin(number, "")):
+                return None
+            path, number = origin
+        return os.path.normpath(path), number, source_line(path, number)
+
+
+def _same_instructions(shipped: Module, twin: Module) -> dict[int, int]:
+    ours, theirs = ([i.op for i in module.body] for module in (shipped, twin))
+    if ours == theirs:
+        return {site: site for site in range(len(ours))}
+    # With its neighbours, an opcode is rare enough for the search to be quick.
+    runs = [[tuple(ops[max(site - 2, 0) : site + 1]) for site in range(len(ops))] for ops in (ours, theirs)]
+    blocks = difflib.SequenceMatcher(None, runs[0], runs[1], autojunk=False).get_matching_blocks()
+    return {a + n: b + n for a, b, size in blocks for n in range(size)}
+
+
+def debug_builds(
+    project: ProjectLayout, options: BuildOptions, variants: Collection[Variant], pool: Pool
+) -> dict[str, DebugBuild]:
+    files, names, snapshot = project.kernel_files(), {variant.name for variant in variants}, Snapshot()
+    planned = expand_kernels(project, (files[kernel] for kernel in sorted({variant.kernel for variant in variants})))
+    compiler, builds = find_compiler(options.glslc, options.toolchain), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = Cache(shared_folder() if options.cache else Path(scratch), compiler.identity + generator_identity())
+        waiting: dict[_worker.Job, list[DebugBuild]] = {}
+        for variant in (variant for group in planned.values() for variant in group if variant.name in names):
+            build = builds[variant.name] = DebugBuild(variant, snapshot)
+            source = Renderer(variant.kernel, snapshot).source(variant)
+            source = source._replace(debug=True, compiler_paths=(source.path, *source.include_dirs))
+            for twin in {source, source._replace(optimize="none")}:
+                if (cached := cache.lookup(key := cache.source_key(twin), twin, snapshot)) and cached.built:
+                    build.modules[twin.optimize] = cached.built.spirv
+                else:
+                    waiting.setdefault(_worker.Job(compiler, cache, key, twin), []).append(build)
+        for job, outcome in pool.map(_worker.run, waiting, COMPILE_SECONDS):
+            if not isinstance(outcome, WorkerLost) and outcome.built:
+                for build in waiting[job]:
+                    build.modules[job.source.optimize] = outcome.built.spirv
+    return builds

@@ -1,0 +1,53 @@
+"""Results as one page that needs no script and no other file."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from shadergen.tuning import Benchmark
+from shadergen.verify import STATUSES, Run, Verification, shared_findings
+
+Column = tuple[str, int]  # a device or the emulator, and a subgroup width
+_EMULATOR = "Emulator"
+
+
+def _outline(picture: Sequence[str]) -> str:
+    """An SVG path that covers the mismatches."""
+    runs = ((y, found) for y, row in enumerate(picture) for found in re.finditer("#+", row))
+    return "".join(f"M{found.start()} {y}h{len(found[0])}v1h-{len(found[0])}z" for y, found in runs)
+
+
+def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchmark]) -> str:
+    # By kernel, variant and column. A cell holds several runs if results overlap; none is hidden.
+    matrix: dict[str, dict[str, dict[Column, list[Run]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    counts: Counter[str] = Counter()
+    problems = []
+    drivers = {(verification.device, verification.driver) for verification in verifications}
+    twins = Counter(device for device, _ in drivers)
+    for verification in verifications:
+        device = verification.device + (f", {verification.driver}" if twins[verification.device] > 1 else "")
+        for variant in verification.variants:
+            for run in variant.runs:
+                column = (_EMULATOR if run.mode == "emulated" else device), run.width
+                matrix[variant.kernel][variant.name][column].append(run)
+                counts[run.status] += 1
+                if run.status in ("failed", "advisory") and not run.has_findings:
+                    problems.append((variant.name, column, run))
+    columns = {column for rows in matrix.values() for cells in rows.values() for column in cells}
+    variants = [variant for verification in verifications for variant in verification.variants]
+    jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters["outline"] = _outline
+    return jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
+        matrix=matrix,
+        columns=sorted(columns, key=lambda column: (column[0] == _EMULATOR, column)),
+        counts={status: counts[status] for status in STATUSES},
+        problems=sorted(problems, key=lambda problem: problem[2].status != "failed"),
+        findings=shared_findings(variants),
+        silenced=sum(variant.silenced for variant in variants),
+        changed=[variant for variant in variants if variant.changes],
+        seeds=sorted({verification.seed for verification in verifications}),
+        benchmarks=benchmarks,
+    )

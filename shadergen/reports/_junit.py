@@ -1,0 +1,35 @@
+"""Verification results as JUnit XML: a suite for each device, and a test for each variant."""
+
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from shadergen.verify import Verification
+
+
+def _text(text: str) -> str:
+    """XML cannot hold these characters, even escaped."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+
+
+def junit_xml(verifications: Sequence[Verification]) -> bytes:
+    root = ElementTree.Element("testsuites", name="shadergen")
+    for verification in verifications:
+        suite = ElementTree.SubElement(root, "testsuite", name=_text(verification.device))
+        for variant in verification.variants:
+            test = ElementTree.SubElement(suite, "testcase", classname=_text(variant.kernel), name=_text(variant.name))
+            test.set("time", f"{sum(run.seconds for run in variant.runs):.3f}")
+            findings = [f"{finding}\n  at width {', '.join(map(str, finding.widths))}" for finding in variant.findings]
+            if variant.status not in ("passed", "checked"):
+                tag = "failure" if variant.status == "failed" else "skipped"
+                detail = ElementTree.SubElement(test, tag, message=_text(f"{variant.status}: {variant.reason}"))
+                detail.text, findings = _text("\n".join([*findings, *(r.replay for r in variant.runs if r.replay)])), []
+            runs = [f"{run.mode} at width {run.width}: {run.status}, {run.cases} cases" for run in variant.runs]
+            lines = [*findings, *variant.changes, *runs, f"seed {verification.seed}"]
+            ElementTree.SubElement(test, "system-out").text = _text("\n".join(lines))
+        for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
+            suite.set(attribute, str(len(suite.findall(path))))
+        suite.set("errors", "0")
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"

@@ -1,0 +1,109 @@
+"""Writes a first cases file for a kernel, from its interface."""
+
+from collections.abc import Iterator, Sequence
+
+from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS
+from shadergen.manifest import Binding, Interface, Manifest, Member, Variant
+
+_NUMPY = {
+    "bf16": "ml_dtypes.bfloat16",
+    "f8e4m3": "ml_dtypes.float8_e4m3fn",
+    "f8e5m2": "ml_dtypes.float8_e5m2",
+    "bool": "np.uint32",
+}
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+_HEAD = '''"""A first case, written from the shader's interface. Put your host's sizes and values in it.
+
+`outputs` get every check, and are compared between runs. To compare them with a reference, use `expected`.
+"""
+
+{imports}import numpy as np
+
+from shadergen.verify import Case
+
+N = 1024  # elements in each buffer
+
+
+def cases(variant, rng):
+'''
+
+
+def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
+    """Variants that take different arguments get a branch each."""
+    forms: dict[str, list[str]] = {}
+    for variant in variants:
+        forms.setdefault("\n".join(_case(manifest.interfaces[variant.interface], variant)), []).append(variant.name)
+    if len(forms) == 1:
+        body = _indented(next(iter(forms)), 1)
+    else:
+        body = "".join(
+            f"    if variant.name in {tuple(names)!r}:\n{_indented(form, 2)}" for form, names in forms.items()
+        )
+    return _HEAD.format(imports="import ml_dtypes\n" * ("ml_dtypes." in body)) + body
+
+
+def _indented(text: str, depth: int) -> str:
+    return "".join(f"{'    ' * depth}{line}\n" for line in text.split("\n"))
+
+
+def _case(interface: Interface, variant: Variant) -> Iterator[str]:
+    used = [binding for binding in interface.bindings if binding.used]
+    written = [b for b in used if b.access == "write"] or [b for b in used if b.access != "read"][-1:]
+    yield from ("yield Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
+    yield from (f"        {b.name!r}: {_input(b)}," for b in used if b not in written)
+    yield from (f"        {m.name!r}: {_value(m, 0)}," for m in interface.push_constants if m.used)
+    yield from ("    },", "    outputs={")
+    yield from (f"        {b.name!r}: ({_shape(b)}, {_dtype(_scalar(b))})," for b in written)
+    yield "    },"
+    if free := [c for c in interface.constants if c.name not in variant.constants]:
+        shaping = {id: size for size, ids in reversed(variant.depends_on_host.items()) for id in ids}
+        yield "    constants={"
+        for c in free:
+            note = f"  # shapes: {shaping[c.id].replace('_', ' ')}" if c.id in shaping else ""
+            yield f"        {c.name or c.id!r}: {c.default!r},{note}"
+        yield "    },"
+    yield ")"
+
+
+def _dtype(scalar: str) -> str:
+    return _NUMPY.get(scalar) or f"np.{_KINDS[scalar[0]]}{scalar[1:]}"
+
+
+def _scalar(binding: Binding) -> str:
+    if binding.dimension:
+        return IMAGE_FORMATS[binding.format].scalar if binding.format else binding.sampled_type
+    return "u8" if binding.element == "struct" else binding.element
+
+
+def _shape(binding: Binding) -> str:
+    if binding.dimension:
+        return repr(
+            (*[8] * IMAGE_AXES[binding.dimension], IMAGE_FORMATS[binding.format].channels if binding.format else 4)
+        )
+    last = binding.members[-1]
+    if all(last.shape):
+        return str(
+            binding.min_bytes if binding.element == "struct" else max(binding.min_bytes * 8 // _bits(last.type), 1)
+        )
+    return f"{last.offset} + N * {last.strides[0]}".removeprefix("0 + ") if binding.element == "struct" else "N"
+
+
+def _bits(scalar: str) -> int:
+    return 8 if scalar.startswith("f8") else int(scalar.lstrip("bfiuol") or 32)
+
+
+def _input(binding: Binding) -> str:
+    if binding.members and all(all(member.shape) for member in binding.members) and binding.min_bytes <= 256:
+        return "{" + ", ".join(f"{m.name!r}: {_value(m, 0)}" for m in binding.members) + "}"
+    scalar, shape = _scalar(binding), _shape(binding)
+    if scalar[0] == "f" or scalar == "bf16":
+        return f"rng.standard_normal({shape}).astype({_dtype(scalar)})"
+    return f"rng.integers(0, {48 if scalar == 'u8' else 4}, {shape}).astype({_dtype(scalar)})"
+
+
+def _value(member: Member, depth: int) -> str:
+    if depth < len(member.shape):
+        return f"[{_value(member, depth + 1)}] * {member.shape[depth]}"
+    if member.members:
+        return "{" + ", ".join(f"{m.name!r}: {_value(m, 0)}" for m in member.members) + "}"
+    return "1.0" if "f" in member.type[:2] else "0" if "off" in member.name.lower() else "1"
