@@ -121,7 +121,7 @@ def compare(lib: Library, shape: Shape) -> list[float]:
     for index, precision in enumerate(BOUNDS):
         with lib.device.record() as sequence:
             y = ours(lib, shape, x_buffer, w_buffer, precision)
-        microseconds = measure(sequence)[0] * 1e6
+        microseconds = measure(lib.device, sequence)[0] * 1e6
         ratios += [shape.ggml[index] / microseconds] if shape.ggml else []
         line += f" | {microseconds:8.2f} {f'{ratios[-1]:.2f}' if ratios else '':>6}"
         line += f" {cudnn_microseconds(pytorch(shape, x, w, torch.float32), bool(index)):8.1f}" if torch else " " * 9

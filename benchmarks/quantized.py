@@ -13,7 +13,7 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
-from shadergen.runtime import Buffer, Library, load, target_of
+from shadergen.runtime import Buffer, DeviceChoice, Library, load, target_of
 from shadergen.tuning import copy_rate, measure
 
 sys.path.append(str(Path(__file__).parents[1] / "templates"))
@@ -40,7 +40,7 @@ def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
 
 
 def best_copy_rate(torch: Any) -> float:
-    rates = {"shadergen": copy_rate(None)}
+    rates = {"shadergen": copy_rate(DeviceChoice())}
     if torch:
         source = torch.randn(INPUT_BYTES // 4, device="cuda")
         destination = torch.empty_like(source)
@@ -58,7 +58,7 @@ def time_quantize(lib: Library, rng: np.random.Generator, dtype: DTypeLike, size
     x = repeated(drawn, size // drawn[0].nbytes)
     with lib.device.record() as sequence:
         results = ops.quantize(lib, lib.device.array(x))
-    seconds, _ = measure(sequence)
+    seconds, _ = measure(lib.device, sequence)
     exact = all(
         isinstance(got, Buffer) and np.array_equal(got.numpy(), repeated(want, len(x)))
         for got, want in zip(results, map(np.asarray, quantized(drawn)), strict=True)
@@ -78,7 +78,7 @@ def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: in
     weights = lib.device.array(repeated(drawn, n))
     with lib.device.record() as sequence:
         product = ops.matmul_q(lib, lib.device.array(x), weights, type)
-    seconds, _ = measure(sequence)
+    seconds, _ = measure(lib.device, sequence)
     assert isinstance(product, Buffer)
     codes, scales = quantized(x)
     want = repeated(dequantized(drawn, type) @ (codes * scales.astype(np.float64).repeat(BLOCK, 1)).T, n).T

@@ -18,7 +18,7 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ops
-from shadergen.runtime import Buffer, Library, load, target_of
+from shadergen.runtime import Buffer, DeviceChoice, Library, load, target_of
 from shadergen.tuning import copy_rate, measure
 
 sys.path.append(str(Path(__file__).parents[1] / "templates"))
@@ -54,7 +54,7 @@ class Bench:
     """Every input is a view of the same random values, as drawing and uploading gigabytes is slow."""
 
     def __init__(self, lib: Library, dtype: type[np.floating[Any]]) -> None:
-        self.lib, self.torch, self.copy_rate = lib, cuda_torch(), copy_rate(None)
+        self.lib, self.torch, self.copy_rate = lib, cuda_torch(), copy_rate(DeviceChoice())
         is_large = target_of(lib.device).limits.maxStorageBufferRange >= 2 * INPUT_BYTES
         self.count = (INPUT_BYTES if is_large else CPU_INPUT_BYTES) // np.dtype(dtype).itemsize
         drawn = np.random.default_rng(0).standard_normal(4_000_037).astype(dtype)
@@ -72,7 +72,7 @@ class Bench:
         x, buffer, tensor = self.input((math.ceil(self.count / math.prod(size) / CHANNELS), CHANNELS, *size))
         with self.lib.device.record() as sequence:
             result = (ops.pool1d if rank == 1 else ops.pool2d)(self.lib, buffer, mode, kernel, stride, padding)
-        seconds, _ = measure(sequence)
+        seconds, _ = measure(self.lib.device, sequence)
         assert isinstance(result, Buffer)
         y = result.numpy()
         want = pooled(x[[0, -1]], mode, [kernel] * rank, [stride] * rank, [padding] * rank)
@@ -91,7 +91,7 @@ class Bench:
         packed, buffer, tensor = self.input((math.ceil(k / 4), rows, 4))
         with self.lib.device.record() as sequence:
             results = ops.row_minmax(self.lib, packed=buffer, k=k)
-        seconds, _ = measure(sequence)
+        seconds, _ = measure(self.lib.device, sequence)
         got = np.stack([result.numpy() for result in results if isinstance(result, Buffer)])
         ends = packed[:, [0, -1]].transpose(1, 0, 2).reshape(2, -1)[:, :k]
         np.testing.assert_array_equal(got[:, [0, -1]], [ends.min(axis=1), ends.max(axis=1)])

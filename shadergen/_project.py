@@ -3,14 +3,14 @@
 import contextlib
 import logging
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shadergen._errors import ArgumentError, ShadergenError, formatted, suggest
-from shadergen._files import write_atomically
+from shadergen._errors import ArgumentError, ShadergenError, formatted
 from shadergen.generate import BuildOptions, BuildResult, build
 from shadergen.manifest import Manifest, Variant
 from shadergen.spec import ProjectLayout, builtin_layout, find_layout
@@ -58,13 +58,15 @@ class Project:
         *globs: str,
         profile: Iterable[StrPath] | StrPath = (),
         require_profile: Iterable[StrPath] | StrPath = (),
-        emit: Iterable[str] | str = (),
+        emit: Iterable[StrPath] | StrPath = (),
         c_files: int = 0,
+        prefix: str = "",
         depfile: StrPath | None = None,
+        keep_going: bool = False,
     ) -> Manifest:
         """Bring the output folder up to date, for all kernels or those that `globs` match."""
         flags = {"profile": profile, "require_profile": require_profile, "emit": emit, "c_files": c_files}
-        return self._build(globs, depfile=depfile, **flags).manifest  # type: ignore[arg-type]
+        return self._build(globs, depfile=depfile, prefix=prefix, keep_going=keep_going, **flags).manifest  # type: ignore[arg-type]
 
     def verify(
         self,
@@ -119,7 +121,7 @@ class Project:
         *,
         profile: Iterable[StrPath] | StrPath = (),
         require_profile: Iterable[StrPath] | StrPath = (),
-        emit: Iterable[str] | str = (),
+        emit: Iterable[StrPath] | StrPath = (),
         c_files: int = 0,
         depfile: StrPath | None = None,
         **more: Any,
@@ -127,18 +129,27 @@ class Project:
         """An empty `depfile` stands for the default one."""
         from shadergen.generate import LANGUAGES
 
-        if unknown := [language for language in _several(emit) if language not in LANGUAGES]:
-            raise ArgumentError(f"cannot emit {unknown[0]!r}", hint=suggest(unknown[0], LANGUAGES))
-        layout, languages = self._layout(), {name: c_files * (name == "c") for name in _several(emit)}
+        if unknown := [
+            language for language in _several(emit) if language not in LANGUAGES and not language.endswith(".j2")
+        ]:
+            raise ArgumentError(
+                f"cannot emit {unknown[0]!r}", hint="name c, rust, or a template of your own that ends in .j2"
+            )
+        if not re.fullmatch(r"([A-Za-z_]\w*)?", more.get("prefix", ""), re.ASCII):
+            raise ArgumentError(f"the prefix {more['prefix']!r} is not a C identifier")
+        layout, languages = (
+            self._layout(),
+            {name if name in LANGUAGES else str(self._path(name)): c_files * (name == "c") for name in _several(emit)},
+        )
         more |= {"profiles": self._profiles(profile), "required": self._profiles(require_profile), "emit": languages}
         with self._progress("compiling") as report:
             result = build(layout, self._build_options(globs, progress=report, **more))
         for warning in result.warnings:
             self._warn(warning)
         if depfile is not None:
-            from shadergen.generate import depfile_text
+            from shadergen.generate import write_depfile
 
-            write_atomically(self._path(depfile) or layout.out / "manifest.d", depfile_text(layout, result.inputs))
+            write_depfile(self._path(depfile) or layout.out / "manifest.d", layout, result.inputs)
         return result
 
     def _profiles(self, references: Iterable[StrPath] | StrPath) -> list[Any]:

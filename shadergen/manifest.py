@@ -127,6 +127,7 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     fold: Literal["x", "y"] | None = None
     output: str | None = None
     listed: str | None = None
+    output_format: str = "bin"
     defines: dict[str, str] = {}
     robust: bool = False
     widths: tuple[int, ...] = ()

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ __all__: list[str] = []
 
 # A prefix of the user's own. While it is set, nothing is fetched.
 OWN_PREFIX = "SHADERGEN_TOOLCHAIN"
+MIRROR = "SHADERGEN_CONDA_MIRROR"  # the URL or folder of a copy of the conda-forge channel
 _FETCH_SECONDS = 3600
 
 
@@ -35,7 +37,7 @@ class Packages:
     def __str__(self) -> str:
         return ", ".join(spec.replace("==", " ") for spec in self.specs)
 
-    def install(self, *, again: bool = False) -> Path:
+    def install(self, *, again: bool = False, mirror: str | None = None) -> Path:
         """The prefix, fetched first if need be. Safe in several processes at once."""
         if self.installed and not again:
             return self.prefix
@@ -46,34 +48,39 @@ class Packages:
             if again or not self.installed:
                 # Packages hold their prefix's path, so they cannot be installed aside and moved in.
                 shutil.rmtree(self.prefix, ignore_errors=True)
-                self._fetch()
+                self._fetch(mirror or os.environ.get(MIRROR) or "conda-forge", again)
                 (self.prefix / ".complete").touch()
         return self.prefix
 
-    def _fetch(self) -> None:
+    def _fetch(self, channel: str, again: bool) -> None:
         from shadergen._workers import Pool
 
-        print(f"shadergen: fetching the {self.name} ({self}) from conda-forge", file=sys.stderr)
+        print(f"shadergen: fetching the {self.name} ({self}) from {channel}", file=sys.stderr)
         try:
-            with Pool(1) as pool:  # rattler's threads can crash an interpreter as it exits
-                pool.call(_download, self, _FETCH_SECONDS)
+            # Installed files are hard links into rattler's cache, so a repair must not use that cache.
+            with Pool(1) as pool, tempfile.TemporaryDirectory(dir=self.prefix.parent) as fresh:
+                pool.call(_download, (self, channel, Path(fresh) if again else None), _FETCH_SECONDS)
         except ShadergenError as error:
             raise ToolchainError(
                 f"cannot fetch the {self.name}: {error}",
                 hint="check the network and run: shadergen toolchain install\n"
-                "or use a prefix of your own: --toolchain DIR",
+                f"or name a mirror of conda-forge in {MIRROR}, or use a prefix of your own: --toolchain DIR",
             ) from None
 
 
-def _download(packages: Packages) -> None:
+def _download(task: tuple[Packages, str, Path | None]) -> None:
+    """Runs in a worker, as rattler's threads can crash an interpreter as it exits."""
     import asyncio
 
     import rattler
 
+    packages, channel, cache = task
+    channel = Path(channel).absolute().as_uri() if channel != "conda-forge" and os.path.isdir(channel) else channel
+
     async def download() -> None:
         system = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], packages.specs, virtual_packages=system)
-        await rattler.install(records, packages.prefix, show_progress=sys.stderr.isatty())
+        records = await rattler.solve([channel], packages.specs, virtual_packages=system)
+        await rattler.install(records, packages.prefix, cache_dir=cache, show_progress=sys.stderr.isatty())
 
     try:
         asyncio.run(download())
@@ -90,13 +97,13 @@ class CompilerLibraries:
     name: str
     spirv_tools: Path
     optimizer: Path
-    glslang: Path
+    glslang: Path | None  # on Windows it is linked into shaderc
     shaderc: Path
 
     @property
     def paths(self) -> tuple[Path, ...]:
         """Each comes after those that it links to."""
-        return self.spirv_tools, self.optimizer, self.glslang, self.shaderc
+        return tuple(filter(None, (self.spirv_tools, self.optimizer, self.glslang, self.shaderc)))
 
     def identity(self) -> str:
         """By content: swapping one library changes results and no version string."""
@@ -143,10 +150,15 @@ def compiler(given: Path | None = None) -> CompilerLibraries:
     return CompilerLibraries(
         "a toolchain of the user's own" if own else str(COMPILER),
         need("SPIRV-Tools", "SPIRV-Tools-shared"),
-        need("SPIRV-Tools-opt"),
-        need("glslang"),
+        need("SPIRV-Tools-opt", "SPIRV-Tools-shared"),
+        find_library(prefix, "glslang"),
         need("shaderc", "shaderc_shared"),
     )
+
+
+def damaged_compiler(why: str) -> ToolchainError:
+    hint = "run: shadergen toolchain install --force\nor, for a --toolchain of your own, use a newer one"
+    return ToolchainError(f"cannot load the compiler: {why}", hint=hint)
 
 
 def cpu_driver(given: Path | None = None, *, fetch: bool) -> CpuDriver | None:

@@ -63,8 +63,8 @@ def test_make_changes_folder_and_outputs_with_one_name_keep_theirs(project):
     ("line", "message"),
     [
         (
-            "glslc -fauto-bind-uniforms src/draw.frag -o a.spv",
-            "log:1: error: the flag -fauto-bind-uniforms cannot be honoured",
+            "glslc -finvert-y src/draw.frag -o a.spv",
+            "log:1: error: the flag -finvert-y cannot be honoured",
         ),
         ("glslc --target-env=opengl src/draw.frag -o a.spv", "--target-env=opengl"),
         ("glslc -x hlsl src/draw.frag -o a.spv", "-x hlsl"),

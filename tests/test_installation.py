@@ -89,9 +89,12 @@ def test_generated_files_are_fresh():
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        (shadergen, "ArgumentError BuildError DeviceError ManifestError SelectionError ShadergenError ToolchainError"),
-        (runtime, "Buffer Device Kernel Library Sequence load"),
-        (verify, "Case Expect"),
+        (
+            shadergen,
+            "ArgumentError BuildError DeviceError ManifestError Project SelectionError ShadergenError ToolchainError",
+        ),
+        (runtime, "Buffer Device Image Kernel Library Sequence load"),
+        (verify, "Case Expect edge_values"),
         (manifest, "FORMAT Manifest Variant read schema"),
         (ops, "conv2d conv_transpose2d library matmul_q pool1d pool2d quantize row_minmax row_scales"),
     ],

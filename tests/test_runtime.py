@@ -26,7 +26,7 @@ struct Part { int whole; vec2 pair; };
 layout(set = 0, binding = 2) buffer Out { float result[]; };
 layout(set = 0, binding = 2) buffer Alias { uint bits[]; };
 layout(set = 0, binding = 5) buffer Dropped { float dropped[]; };
-layout(set = 2, binding = 0) uniform BuildOptions { vec4 first; float second; } settings;
+layout(set = 2, binding = 0) uniform Settings { vec4 first; float second; } settings;
 layout(push_constant) uniform Push { bool on; Part parts[2]; mat2 m; };
 void main() {
     result[0] = GAIN * settings.second;
@@ -343,7 +343,7 @@ def test_each_push_constant_lands_at_its_offset(fields, data):
         for m in members
     }
     interface = Interface("comp", "main", push_constants=tuple(members), push_bytes=64 * len(members))
-    _, push = Signature("v", interface).bind(
+    _, push, *_ = Signature("v", interface).bind(
         {m.name: lists[m.name] if m.shape else lists[m.name][0] for m in reversed(members)}
     )
     assert len(push) == interface.push_bytes

@@ -72,8 +72,8 @@ def test_a_profile_says_what_runs_why_not_and_what_is_selected(project):
     assert listed(project, "gpu.json", "--shape-class", "small")[1] == ["k_a_block48_wave0_fp64_exact"]
     assert listed(project, "nvidia")[1] == ["k_a_block512_wave32_no_fp64_no_exact"]
     reasons, selected = listed(project, "apple")
-    assert selected == ["k_a_block512_wave0_no_fp64_no_exact"]
-    assert "none can be requested" in reasons["k_a_block512_wave32_no_fp64_no_exact"][0]
+    assert selected == ["k_a_block512_wave32_no_fp64_no_exact"]
+    assert "none can be requested" in reasons["k_a_block512_wave64_no_fp64_no_exact"][0]
     live = project.json("list-variants", "--device", "cpu")
     assert "llvmpipe" in live["device"]
     assert [v["name"] for v in live["variants"] if v["selected"]] == [

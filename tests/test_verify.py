@@ -33,7 +33,7 @@ def outcomes(project, *flags, status=0):
 
 FAULTS = {
     "wrong": ("dst[i] = src[i] + (i == 9u ? 0.5 : 0.0);", "dst[9] is "),
-    "unwritten": ("if (i != 63u) dst[i] = src[i];", "dst[63] is nan"),
+    "unwritten": ("if (i != 63u) dst[i] = src[i];", "dst[63] is n"),
     "infinite": ("dst[i] = src[i] / (i == 2u ? src[i] - src[2] : 1.0);", "dst[2] is inf"),
     "overrun": ("dst[i] = src[i]; if (i == 0u) dst[64] = 1.0;", "dst[64]"),
     "overrun_in_place": ("dst[i] = src[i]; if (i == 0u) src[65] *= 2.0;", "src[65]"),
@@ -41,7 +41,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("flags", [[], ["--emulate"]])
+@pytest.mark.parametrize("flags", [[], ["--emulate"], ["--no-emulate"]])
 def test_each_kind_of_fault_fails_its_variant_with_the_place(project, flags):
     for name, (body, _) in FAULTS.items():
         kernel(project, body, name=name)
@@ -67,7 +67,7 @@ def test_the_replay_command_gives_the_same_failure(project):
     command = shlex.split(out.split("replay: ")[1].splitlines()[0])
     replayed = project.run(*command[1:], status=1).out
     assert replayed.splitlines()[1] == out.splitlines()[1]
-    assert "1 case run" in replayed
+    assert "2 cases run" in replayed  # one on the device, and the same emulated
 
 
 def test_a_width_that_the_device_lacks_is_emulated_and_a_wrong_assumption_fails(project):
@@ -92,12 +92,18 @@ def test_emulating_needs_no_vulkan(scale):
     assert "4 passed (4 emulated)" in scale.spawn("verify", "--emulate", env=env).communicate()[0]
 
 
-def test_another_vendors_constant_is_advisory_only_if_its_sibling_passes(project):
+def test_another_vendors_constant_is_advisory_only_if_its_sibling_and_its_emulation_pass(project):
     toml = "[constants.EXACT]\nid = 0\ndefault = false\nvendors = { amd = true }"
-    kernel(project, "dst[i] = EXACT ? 0.0 : src[i];", toml)
+    # Lavapipe flushes denormals, as Vulkan lets it.
+    kernel(
+        project,
+        "precise float tiny = src[i] * 1e-39; dst[i] = EXACT ? float(double(tiny) * 1e39lf) : src[i];",
+        toml,
+        COPY.replace("x})\n", "x}, atol=1e-4)\n"),
+    )
     assert outcomes(project) == {"k_no_exact": ("passed", "native"), "k_exact": ("advisory", "native")}
     assert outcomes(project, "k_exact", "--strict", status=1) == {"k_exact": ("advisory", "native")}
-    for body in ("dst[i] = 0.0;", "dst[i] = src[i]; if (EXACT) dst[64] = 0.0;"):
+    for body in ("dst[i] = 0.0;", "dst[i] = EXACT ? 0.0 : src[i];", "dst[i] = src[i]; if (EXACT) dst[64] = 0.0;"):
         kernel(project, body, toml)
         assert outcomes(project, status=1)["k_exact"][0] == "failed"
 
@@ -106,7 +112,7 @@ def test_what_cannot_run_is_counted_and_strict_fails_on_it(project):
     kernel(project, "dst[i] = src[i];")
     kernel(project, "dst[i] = src[i];", cases=None, name="bare")
     project.kernel(
-        glsl=shader("imageStore(p, ivec2(0), vec4(1));", "layout(binding = 1, r32f) uniform image2D p;"),
+        glsl=shader("imageStore(p, ivec3(0), vec4(1));", "layout(binding = 1, r32f) uniform imageCube p;"),
         cases=COPY,
         name="image",
     )
@@ -115,7 +121,7 @@ def test_what_cannot_run_is_counted_and_strict_fails_on_it(project):
         "image": "skipped",
         "k": "passed",
     }
-    assert "p is of kind storage_image" in project.run("verify", "--strict", status=1).out
+    assert "p is a cube image" in project.run("verify", "--strict", status=1).out
     assert "nothing ran" in project.run("verify", "bare", status=1).err
 
 
@@ -193,15 +199,17 @@ def test_exit_codes_tell_usage_from_our_bugs(scale):
     assert "did you mean 'verify'" in scale.run("verfy", status=2).err
     scale.run("verify", "--widths", "5", status=2)
     assert "error" in scale.json("verify", "--device", "voodoo", status=1)
-    ran = python("from shadergen.cli import _build, _main; _build.update = None; exit(_main.main(['build']))")
+    ran = python("from shadergen.cli import _build, _main; _build.build_once = None; exit(_main.main(['build']))")
     assert (ran.returncode, "Traceback" in ran.stderr) == (70, True)
 
 
-def test_poison_that_a_maximum_would_drop_still_fails(project):
+def test_an_unwritten_value_that_a_maximum_would_drop_still_fails(project):
     body = "if (i < 50u) tile[i] = src[i]; barrier(); float m = -9.0; for (uint n = 0u; n < 64u; ++n) if (tile[n] > m) m = tile[n]; dst[i] = m;"
     cases = 'x = -rng.random(64, np.float32)\nyield Case("max", 64, {"src": x}, {"dst": np.full(64, x[:50].max())})'
     project.kernel("", BUFFERS.replace("BODY", body).replace("void main", "shared float tile[64];\nvoid main"), cases)
-    assert "depends on unwritten shared memory" in project.run("verify", "--emulate", status=1).out
+    assert (
+        "shared memory that was read before it was written (tile)" in project.run("verify", "--emulate", status=1).out
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,23 @@ from shadergen.cli._common import CommandProject, add_device, add_project, at_le
 from shadergen.generate import LANGUAGES, BuildResult
 
 
+def _emitted(text: str) -> str:
+    if text not in LANGUAGES and not text.endswith(".j2"):
+        raise argparse.ArgumentTypeError("must be c, rust, or a template whose name ends in .j2")
+    return text
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_project(parser)
     add = parser.add_argument
     add("--explain", action="store_true", help="say why each module was compiled")
     add("--profile", action="append", default=[], metavar="P", help="keep only what P can run; repeatable")
     add("--require-profile", action="append", default=[], metavar="P", help="fail if P lacks a kernel; repeatable")
-    add("--emit", action="append", default=[], choices=LANGUAGES, help="also write the build as source")
+    add(
+        "--emit", action="append", default=[], type=_emitted, metavar="WHAT", help="also write c, rust, or your FILE.j2"
+    )
+    add("--prefix", default="", metavar="NAME", help="for emitted symbols (default shadergen)")
+    add("--keep-going", action="store_true", help="write the variants that compile, even if others do not")
     add("--c-files", type=at_least(1), default=0, metavar="N", help="with --emit c: always N module files")
     add("--depfile", nargs="?", const="", metavar="FILE", help="write a depfile (default OUT/manifest.d)")
     add("--watch", action="store_true", help="build again after every save")
@@ -40,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 def build_once(args: argparse.Namespace, project: CommandProject, **options: Any) -> BuildResult:
     started = time.perf_counter()
-    flags = ("profile", "require_profile", "emit", "c_files", "depfile")
+    flags = ("profile", "require_profile", "emit", "c_files", "prefix", "depfile", "keep_going")
     result = project.update(**{flag: getattr(args, flag) for flag in flags}, **options)
     manifest = project.layout.out / "manifest.json"
     summary = {

@@ -55,10 +55,7 @@ def _compiler(prefix: Path | None) -> tuple[str, bool]:
     if not (toolchain.own_prefix(prefix) or toolchain.COMPILER.installed):
         return _FETCH, True
     try:
-        with Pool(1) as pool:  # a damaged library can crash the process that loads it
-            return pool.call(check_compiler, prefix, _SECONDS), True
-    except WorkerLost as lost:
-        return f"it {lost} while loading\n  run: shadergen toolchain install --force", False
+        return check_compiler(prefix), True
     except ShadergenError as error:
         return str(error), False
 

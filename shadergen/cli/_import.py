@@ -1,14 +1,13 @@
 """shadergen import"""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 import tomli_w
 
 from shadergen._errors import BuildError, counted, listed, shown
-from shadergen._files import write_atomically, write_new
+from shadergen._files import relative_path, write_atomically, write_new
 from shadergen.cli._common import print_json
 from shadergen.importer import convert, read_commands
 from shadergen.spec import absolute
@@ -16,7 +15,7 @@ from shadergen.spec import absolute
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a build log, or the output of make -n or ninja -t commands")
+    add("file", type=Path, metavar="FILE", help="a build log, such as make -n prints, or a compile_commands.json")
     add("--directory", type=Path, default=Path(), metavar="DIR", help="where the commands ran (default: here)")
     add("--source", type=Path, default=Path("kernels"), metavar="DIR", help="for the kernel files (default kernels)")
     add("--out", type=Path, default=Path("build"), metavar="DIR", help="the project's output folder (default build)")
@@ -27,9 +26,13 @@ def run(args: argparse.Namespace) -> int:
     commands, others = read_commands(args.file, absolute(args.directory))
     if not commands:
         hint = "a quiet build hides them: try make -nB, make VERBOSE=1 or ninja -t commands"
-        raise BuildError(f"none of its {counted(others, 'line')} is a glslc command", path=args.file, hint=hint)
+        raise BuildError(
+            f"none of its {counted(others, 'line')} is a glslc command, or one of glslangValidator",
+            path=args.file,
+            hint=hint,
+        )
     kernels, variants = convert(commands, args.file, absolute(args.source))
-    project = {key: Path(os.path.relpath(getattr(args, key))).as_posix() for key in ("source", "out")}
+    project = {key: relative_path(getattr(args, key), ".") for key in ("source", "out")}
     files = {**kernels, Path("shadergen.toml"): tomli_w.dumps(project).encode()}
     if args.force:
         for path, data in files.items():
@@ -41,6 +44,13 @@ def run(args: argparse.Namespace) -> int:
             f"warning: these kernel files are not from this log, and are built too: {listed(map(shown, left))}",
             file=sys.stderr,
         )
+    if by_glslang := sum(command.by_glslang for command in commands):
+        print(
+            f"note: {counted(by_glslang, 'command')} ran glslangValidator, not glslc, so the bytes may differ",
+            file=sys.stderr,
+        )
+    if not all(command.writes_output for command in commands):
+        print("note: the headers that --vn wrote are not written; see `shadergen build --emit`", file=sys.stderr)
     if args.json:
         print_json({"commands": len(commands), "variants": variants, "kernels": len(kernels), "other_lines": others})
     else:

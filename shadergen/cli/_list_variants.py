@@ -150,7 +150,9 @@ def _sizes(entries: Sequence[Entry]) -> list[Entry]:
 def _print(document: dict[str, Any]) -> None:
     entries = document["variants"]
     for _, group in itertools.groupby(entries, key=lambda entry: entry["kernel"]):
-        rows = [_row(entry) for entry in group]
+        own = list(group)
+        names = list(dict.fromkeys(name for entry in own for name in (*entry["axes"], *entry["constants"])))
+        rows = [_row(entry, names) for entry in own]
         print_table([heading for heading, _ in rows[0]], ([cell for _, cell in row] for row in rows))
         print()
     if "sizes" in document:
@@ -177,10 +179,10 @@ def _print(document: dict[str, Any]) -> None:
     print(summary)
 
 
-def _row(entry: Entry) -> list[tuple[str, str]]:
+def _row(entry: Entry, names: Sequence[str]) -> list[tuple[str, str]]:
     """Each column's heading and cell."""
     row = [(entry["kernel"], entry["name"])]
-    row += [(name, label(value)) for name, value in (entry["axes"] | entry["constants"]).items()]
+    row += [(name, label((entry["axes"] | entry["constants"]).get(name, ""))) for name in names]
     if "bytes" in entry:
         row.append(("bytes", f"{entry['bytes']:,}"))
     if "runs" in entry:

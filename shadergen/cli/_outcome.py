@@ -38,13 +38,8 @@ def _findings(outcome: Verification) -> Iterator[str]:
 
 
 def _failures(outcome: Verification) -> Iterator[str]:
-    """Runs that fail for the same reason are told together. A wrong number beside an error finding follows from it."""
     for variant in outcome.variants:
-        has_errors, by_reason = any(run.has_findings for run in variant.runs), defaultdict(list)
-        for run in variant.runs:
-            if run.replay and not run.has_findings and not (has_errors and run.mismatch):
-                by_reason[run.status, run.case if run.mismatch else run.reason].append(run)
-        for runs in by_reason.values():
+        for runs in variant.failures():
             yield f"{runs[0].status.upper()} {variant.name} ({_places(runs)})"
             yield "  " + runs[0].reason.replace("\n", "\n  ") + f"\n  replay: {runs[0].replay}"
 

@@ -1,14 +1,18 @@
-# shadergen_add_library(<target> [SOURCE <dir>] [FILES <count>] [ARGS <flags of `shadergen build`>...])
+# shadergen_add_library(<target> [SOURCE <dir>] [FILES <count>] [PREFIX <name>] [ARGS <flags of `shadergen build`>...])
 #
-# Makes a static library of a project's variants, whose header is shaders.h. shadergen runs on every
-# build, since it knows best what changed; it rewrites only the files that differ.
+# Makes a static library of a project's variants. Its symbols start with the prefix, which is the target's name
+# unless given, and its header is <prefix>.h. shaders.h declares the same, and lets shadergen_find stand for
+# <prefix>_find. shadergen runs on every build, since it knows best what changed; it rewrites only what differs.
 
 find_program(SHADERGEN_EXECUTABLE shadergen REQUIRED)
 
 function(shadergen_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;FILES" "ARGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;FILES;PREFIX" "ARGS")
   if(NOT arg_FILES)
     set(arg_FILES 8)
+  endif()
+  if(NOT arg_PREFIX)
+    string(MAKE_C_IDENTIFIER "${target}" arg_PREFIX)
   endif()
   if(arg_SOURCE)
     list(APPEND arg_ARGS --source "${arg_SOURCE}")
@@ -20,7 +24,7 @@ function(shadergen_add_library target)
     list(APPEND sources "${out}/shaders_${number}.c")
   endforeach()
   add_custom_target(${target}_generate
-    COMMAND "${SHADERGEN_EXECUTABLE}" build --out "${out}" --emit c --c-files ${arg_FILES} ${arg_ARGS}
+    COMMAND "${SHADERGEN_EXECUTABLE}" build --out "${out}" --emit c --c-files ${arg_FILES} --prefix ${arg_PREFIX} ${arg_ARGS}
     BYPRODUCTS ${sources}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     VERBATIM)

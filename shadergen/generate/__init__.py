@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from shadergen.generate._build import BuildOptions, BuildResult, build, warm_up
     from shadergen.generate._cache import Cache, parse_size, shared_folder, size_cap
     from shadergen.generate._debug import DebugBuild, debug_builds
-    from shadergen.generate._depfile import depfile_text
+    from shadergen.generate._depfile import write_depfile
     from shadergen.generate._emit import LANGUAGES
     from shadergen.generate._inspect import check_compiler, disassemble, rendered_source
 else:
@@ -23,11 +23,11 @@ __all__ = [
     "build",
     "check_compiler",
     "debug_builds",
-    "depfile_text",
     "disassemble",
     "parse_size",
     "rendered_source",
     "shared_folder",
     "size_cap",
     "warm_up",
+    "write_depfile",
 ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +11,15 @@ import msgspec
 
 from shadergen import manifest as manifests, toolchain
 from shadergen._built import encode_manifest
-from shadergen._errors import ShadergenError
+from shadergen._errors import BuildError, ShadergenError
 from shadergen._files import relative_path, sha256
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import Compiler
 from shadergen.generate._output import MANIFEST, Output, State
-from shadergen.generate._stale import LastBuild, files_of, generator_identity
+from shadergen.generate._stale import FAILED, LastBuild, generator_identity
 from shadergen.manifest import Manifest, Variant
 from shadergen.spec import (
+    MissingShader,
     Named,
     Planned,
     ProjectLayout,
@@ -29,7 +30,7 @@ from shadergen.spec import (
     matches,
     shader_candidates,
 )
-from shadergen.targets import Target, request_of, require_coverage, unmet_requirements
+from shadergen.targets import TUNING_FILE, Target, request_of, require_coverage, unmet_requirements
 
 if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the process pool
     from shadergen._workers import Pool
@@ -45,7 +46,11 @@ class BuildOptions:
     toolchain: Path | None = None
     profiles: Sequence[Target] = ()  # if any, keep only what one of them can run
     required: Sequence[Target] = ()  # fail unless each can run every kernel
-    emit: Mapping[str, int] = field(default_factory=dict)  # language, and how many files; 0 for "by size"
+    emit: Mapping[str, int] = field(
+        default_factory=dict
+    )  # a language or a template's path, and how many files; 0 for "by size"
+    prefix: str = ""  # of emitted symbols
+    keep_going: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
     pool: "Pool | None" = None
     looked_at: set[str] = field(default_factory=set)  # gains every path tried, even if the build fails
@@ -94,6 +99,9 @@ class _Build:
             "compiler": self.compiler.identity,
             "version of shadergen": generator_identity(),
             "project file": _hash([project.defaults, folders if project.file else None]),
+            "project's emitted files": _hash(
+                [name if "." not in name else relative_path(name, project.source) for name in project.emit]
+            ),
             "profile": _hash(options.profiles),
         }
 
@@ -102,7 +110,7 @@ class _Build:
         if self.last.manifest and not self.stale and self._nothing_else_to_do():
             check_globs(self.options.globs, self.last.variants)
             self._require_profiles(self.last.manifest)
-            return self._result(self.last.manifest, self.last.inputs)
+            return self._result(self.last.manifest, {**self.last.inputs, "": self.output.state.emitted_from})
         with self.output.locked():
             self._survey()
             return self._rebuild()
@@ -115,7 +123,14 @@ class _Build:
         wanted = sorted({*candidates(self.files, self.options.globs), *self.lost})
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
         # A new choice of languages replaces the old; with none, emitted files are kept current.
-        self.emit = dict(self.options.emit or self.output.state.emit)
+        state, asked = self.output.state, self.options.emit
+        self.emit = {self._emit_key(name): count for name, count in asked.items()} or state.emit
+        self.prefix = self.options.prefix or ("" if asked else state.prefix)
+        if self.options.glslc and not self.options.cache:  # what lies behind a wrapper script cannot be known for sure
+            self.stale = {name: self.stale.get(name) or {None: "--no-cache was given"} for name in wanted}
+
+    def _emit_key(self, name: str) -> str:
+        return self.last.relative(name) if os.path.isabs(name) else name
 
     def _require_profiles(self, manifest: Manifest) -> None:
         for target in self.options.required:
@@ -124,18 +139,23 @@ class _Build:
     def _nothing_else_to_do(self) -> bool:
         state = self.output.state
         return (
-            self.emit == state.emit
+            (self.emit, self.prefix) == (state.emit, state.prefix)
+            and all(self.snapshot.hash(self.last.path(path)) == digest for path, digest in state.emitted_from.items())
             and self.last.inputs.keys() <= self.files.keys()
             and all(self.output.holds(name, digest) for name, digest in state.files.items())
         )
 
     def _rebuild(self) -> BuildResult:
-        from shadergen.generate._emit import emit
+        from shadergen.generate._emit import Emitter
 
         last, globs = self.last, self.options.globs
         # Hashed before they are parsed, so that an edit in between makes the next build run.
         own = {name: {str(self.files[name]): self.snapshot.hash(str(self.files[name]))} for name in self.stale}
-        expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
+        try:
+            expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
+        except MissingShader as error:
+            self.options.looked_at.update(map(str, error.places))
+            raise
         planned = {k: vs for k, vs in expanded.items() if k in self.lost or any(matches(globs, k, v.name) for v in vs)}
         kept = {k: last.variants[k] for k in self.files if k not in planned and last.is_whole(k)}
         named: dict[str, Sequence[Named]] = {**kept, **planned}
@@ -145,28 +165,52 @@ class _Build:
         identity = manifests.Toolchain(self.compiler.name, self.compiler.identity)
         tables = last.manifest or Manifest(manifests.FORMAT, identity, {}, {}, {}, [])
         compilation = self._compile(planned)
-        built, skipped = compilation.collect(tables)
+        built, skipped = compilation.collect(tables, self.options.keep_going)
         inputs = {name: last.inputs[name] for name in kept}
         for name, variants in planned.items():
             if not variants[0].kernel.spec.template:  # a new NAME.comp.j2 would replace NAME.comp
-                preferred = str(shader_candidates(self.files[name])[0])
-                own[name][preferred] = self.snapshot.hash(preferred)
+                places = shader_candidates(self.files[name])
+                own[name] |= {
+                    str(p): self.snapshot.hash(str(p)) for p in places[: places.index(variants[0].kernel.shader)]
+                }
             read = {last.relative(path): digest for path, digest in (own[name] | compilation.inputs[name]).items()}
-            inputs[name] = dict(sorted(read.items()))
+            inputs[name] = dict(sorted(read.items())) | ({FAILED: None} if name in compilation.failed_kernels else {})
         skipped += [entry for entry in tables.skipped if entry.kernel in kept]
         manifest = self._assemble(tables, identity, kept | built, skipped)
         self._require_profiles(manifest)
 
-        files = {}
-        for variant in manifest.variants:
-            files.update(dict.fromkeys(files_of(variant), variant.sha256))
-            if variant.output and variant.kernel in built:
-                self.output.stage(variant.output, self.output.read(variant.spirv), variant.name)
-        for name, data in emit(manifest, self.emit, self.output.read):
-            files[name] = self.output.stage(name, data)
+        files = {variant.spirv: variant.sha256 for variant in manifest.variants} | self._stage_outputs(manifest, built)
+        emitter = Emitter(manifest, self.output.read, self.prefix, self.snapshot)
+        for key, count in ({self._emit_key(name): 0 for name in self.project.emit} | self.emit).items():
+            for name, data in emitter.files(self.last.path(key) if "." in key else key, count):
+                if name in files or name in (MANIFEST, TUNING_FILE):
+                    raise BuildError(f"{name} would be written twice", hint="rename the template that emits it")
+                files[name] = self.output.stage(name, data)
         files[MANIFEST] = self.output.stage(MANIFEST, encode_manifest(manifest))
-        self.output.commit(State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit))
-        return self._account(self._result(manifest, inputs), compilation)
+        templates = {last.relative(path): digest for path, digest in emitter.inputs.items()}
+        self.output.commit(
+            State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit, self.prefix, templates)
+        )
+        if compilation.failure:
+            raise compilation.failure
+        return self._account(self._result(manifest, {**inputs, "": templates}), compilation)
+
+    def _stage_outputs(self, manifest: Manifest, built: Collection[str]) -> dict[str, str]:
+        """The copies of modules that kernel files name, with their hashes."""
+        from shadergen.generate._emit import formatted_module
+
+        files, owners = {}, dict[str, Variant]()
+        for v in manifest.variants:
+            if v.output and (owner := owners.setdefault(v.output, v)).sha256 != v.sha256:
+                message = f"{owner.name} and {v.name} have the output {v.output!r}, but different modules"
+                raise BuildError(message, path=self.files[v.kernel])
+            if v.output and v.kernel in built:
+                files[v.output] = self.output.stage(
+                    v.output, formatted_module(self.output.read(v.spirv), v.output_format), v.name
+                )
+            elif v.output:
+                files[v.output] = self.output.state.files[v.output]
+        return files
 
     def _compile(self, planned: Mapping[str, Sequence[Planned]]) -> "Compilation":
         from shadergen._workers import Pool
@@ -215,7 +259,7 @@ class _Build:
 
     def _result(self, manifest: Manifest, inputs: Mapping[str, Mapping[str, str | None]]) -> BuildResult:
         chosen = [v for v in manifest.variants if matches(self.options.globs, v.kernel, v.name)]
-        read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items()}
+        read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items() if path != FAILED}
         return BuildResult(manifest, chosen, {self.last.path(path): there for path, there in read.items()})
 
     def _account(self, result: BuildResult, compilation: "Compilation") -> BuildResult:

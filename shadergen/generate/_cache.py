@@ -55,7 +55,9 @@ class Cache:
         return sha256(self.salt.encode() + repr(tuple(placeless[1:])).encode() + source.text)
 
     def built_key(self, source: Source, unoptimized: bytes) -> str:
-        return sha256(f"{self.salt} {source.target} {source.optimize} {source.debug}".encode() + unoptimized)
+        return sha256(
+            f"{self.salt} {source.target} {source.optimize} {source.debug} {source.flags}".encode() + unoptimized
+        )
 
     def lookup(self, key: str, source: Source, snapshot: Snapshot) -> Outcome | None:
         for trace in self.read(key, list[Trace]) or ():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shadergen._errors import BuildError, ManyErrors, ShadergenError
+from shadergen._errors import BuildError, ManyErrors, ShadergenError, counted
 from shadergen._files import sha256
 from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
@@ -22,6 +22,7 @@ from shadergen.manifest import Manifest, Skipped, Variant
 from shadergen.spec import Planned
 from shadergen.spirv import Reflection
 from shadergen.targets import request_of
+from shadergen.toolchain import damaged_compiler
 
 
 @dataclass
@@ -45,6 +46,8 @@ class Compilation:
         self.units: dict[tuple[object, ...], Unit] = {}
         self.inputs: dict[str, dict[str, str | None]] = defaultdict(dict)
         self.bytes_cached = 0
+        self.failure: ShadergenError | None = None
+        self.failed_kernels: set[str] = set()
         self.warnings: list[ShadergenError] = []
 
     def run(self, compiler: Compiler, pool: Pool, progress: Callable[[int, int], None]) -> None:
@@ -88,8 +91,8 @@ class Compilation:
             self._output.stage(module_path(unit.digest), built.spirv, unit.variants[0].name)
             self.bytes_cached += unit.compiled * (len(built.spirv) + 4096)
 
-    def collect(self, manifest: Manifest) -> tuple[dict[str, list[Variant]], list[Skipped]]:
-        """Each kernel's entries in declared order. Raises every error that the build met."""
+    def collect(self, manifest: Manifest, keep_going: bool) -> tuple[dict[str, list[Variant]], list[Skipped]]:
+        """Each kernel's entries in declared order. Raises every error, or with `keep_going` keeps it in `failure`."""
         entries: dict[str, Variant] = {}
         skipped = []
         for unit in self.units.values():
@@ -98,8 +101,8 @@ class Compilation:
             for variant in unit.variants:
                 self._note_inputs(variant.kernel.name, unit.outcome.inputs)
                 if lacking and variant.optional:
-                    request = request_of(variant.kernel.rules, variant)
-                    skipped.append(Skipped(variant.name, variant.kernel.name, f"the compiler lacks {lacking}", request))
+                    skipped.append(_skipped(variant, f"the compiler lacks {lacking}"))
+                    self._problems.add_hidden_error(unit.outcome.diagnostics, unit.outcome.files, variant)
                     continue
                 by_kernel[variant.kernel.name].append(variant)
                 try:
@@ -111,14 +114,22 @@ class Compilation:
                 outcome = unit.outcome
                 self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)
         if errors := self._problems.to_report("error"):
-            raise errors[0] if len(errors) == 1 else ManyErrors.of(errors)
+            if not keep_going:
+                raise errors[0] if len(errors) == 1 else ManyErrors.of(errors)
+            done = {*entries, *(entry.name for entry in skipped)}
+            failed = [v for variants in self._planned.values() for v in variants if v.name not in done]
+            skipped += [_skipped(variant, "it did not compile") for variant in failed]
+            self.failed_kernels = {variant.kernel.name for variant in failed}
+            names = ", ".join(variant.name for variant in failed)
+            summary = f"{counted(len(failed), 'variant')} did not compile, and the others were written: {names}"
+            self.failure = ManyErrors.of([*errors, BuildError(summary)])
         self.warnings = self._problems.to_report("warning")
         described = {}
         for name, variants_planned in self._planned.items():
             kernel = variants_planned[0].kernel
             manifest.kernels[name] = kernel.rules
             described[name] = [entries[v.name] for v in variants_planned if v.name in entries]
-            check_constants_exist(kernel, described[name], manifest)
+            check_constants_exist(variants_planned, described[name], manifest)
             check_same_arguments(kernel, described[name], manifest)
         return described, skipped
 
@@ -129,12 +140,18 @@ class Compilation:
                 known[path] = "edited during the build"
 
 
+def _skipped(variant: Planned, reason: str) -> Skipped:
+    return Skipped(variant.name, variant.kernel.name, reason, request_of(variant.kernel.rules, variant))
+
+
 def _identity(key: str, source: Source) -> tuple[object, ...]:
     """The same text is another compilation where its includes could be other files."""
     return key, os.path.dirname(source.path), source.include_dirs
 
 
 def _lost(lost: WorkerLost, job: _worker.Job, pool: Pool) -> Outcome:
+    if lost.doing == _worker.LOADING:
+        raise damaged_compiler(f"it {lost}")
     if lost.doing != _worker.OPTIMIZING:
         return Outcome(None, [Diagnostic("error", f"the compiler {lost}")], [], {})
     # The optimiser's input is not validated, to save time, and an invalid one can crash it.

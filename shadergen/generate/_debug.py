@@ -53,6 +53,9 @@ class DebugBuild:
         if not (line := next((i.line for i in (*module.body[at:], *reversed(module.body[:at])) if i.line), None)):
             return None
         path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
+        if self._variant.kernel.precompiled:  # its compiler named the files
+            path = os.path.join(os.path.dirname(shader), path)
+            return os.path.normpath(path), number, source_line(path, number) if os.path.isfile(path) else None
         if not (
             os.path.isabs(path) and os.path.isfile(path)
         ):  # a glslc executable compiles a copy of a template's text
@@ -86,6 +89,9 @@ def debug_builds(
         for variant in (variant for group in planned.values() for variant in group if variant.name in names):
             build = builds[variant.name] = DebugBuild(variant, snapshot)
             source = Renderer(variant.kernel, snapshot).source(variant)
+            if source.precompiled:
+                build.modules = {variant.options.optimize: source.text}
+                continue
             source = source._replace(debug=True, compiler_paths=(source.path, *source.include_dirs))
             for twin in {source, source._replace(optimize="none")}:
                 if (cached := cache.lookup(key := cache.source_key(twin), twin, snapshot)) and cached.built:

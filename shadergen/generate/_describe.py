@@ -18,7 +18,7 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
     """The variant's entry. What it shares with others goes into `manifest`'s tables."""
     kernel = planned.kernel
     interface = _with_constants(planned, reflection.interface)
-    ids = {kernel.constants[name].id: value for name, value in planned.constants.items()}
+    ids = {c.id: planned.constants[c.name] for c in interface.constants if c.name in planned.constants}
     undeclared = {constant.id for constant in interface.constants} - ids.keys()
     local_size, shared_bytes, needs, problem = reflection.specialize(ids, undeclared)
     if problem:
@@ -51,10 +51,13 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
         fold=kernel.dispatch.fold,
         output=planned.output,
         listed=planned.listed,
+        output_format=planned.options.output_format if planned.output else "bin",
         defines=dict(macros_of(planned)),
         robust=kernel.spec.robust,
         widths=() if planned.axes.get("wave") else tuple(dict.fromkeys(kernel.spec.widths)),
-        depends_on_host=_left_to_host(planned, reflection, undeclared),
+        depends_on_host=_left_to_host(
+            planned, reflection, undeclared | {c.id for c in interface.constants if c.name in kernel.rules.settable}
+        ),
     )
 
 
@@ -73,7 +76,8 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
     by_id = {constant.id: constant for constant in interface.constants}
     id_of = {constant.name: constant.id for constant in interface.constants}
     for name, value in planned.constants.items():
-        id = kernel.constants[name].id
+        if (id := planned.constant_ids[name]) is None:
+            id = id_of.get(name, -1)
         if id_of.get(name, id) != id:
             message = f"constant {name} has id {id} here, but {id_of[name]} in the shader"
             raise kernel.file.error(message, "constants", name, "id")
@@ -91,25 +95,26 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
     return msgspec.structs.replace(interface, constants=tuple(by_id.values()))
 
 
-def _left_to_host(planned: Planned, reflection: Reflection, undeclared: set[int]) -> dict[str, tuple[int, ...]]:
+def _left_to_host(planned: Planned, reflection: Reflection, free: set[int]) -> dict[str, tuple[int, ...]]:
     """For each size that the host decides, the ids of the constants with which it does."""
-    if not (free := undeclared | {planned.kernel.constants[name].id for name in planned.kernel.rules.settable}):
+    if not free:
         return {}
     shaping = reflection.shaping_constants()
     shaping["tile"] = set() if planned.tile else shaping["local_size"]
     return {size: tuple(sorted(ids & free)) for size, ids in shaping.items() if ids & free}
 
 
-def check_constants_exist(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:
-    """A constant may be absent from some of a kernel's modules, but not from all."""
-    present = {c.id: c.name for key in {v.interface for v in variants} for c in manifest.interfaces[key].constants}
-    for name, constant in kernel.constants.items() if variants else ():
-        if constant.id not in present:
-            hint = "it has: " + (
-                listed(f"{name or 'a local size'} = {id}" for id, name in sorted(present.items())) or "none"
-            )
-            message = f"constant {name} has id {constant.id}, but the shader has no constant with that id"
-            raise kernel.file.error(message, "constants", name, "id", hint=hint)
+def check_constants_exist(planned: Sequence[Planned], variants: Sequence[Variant], manifest: Manifest) -> None:
+    """A constant may be absent from some of a kernel's modules, but not from all, unless it is the project's."""
+    kernel = planned[0].kernel
+    present = {(c.id, c.name) for key in {v.interface for v in variants} for c in manifest.interfaces[key].constants}
+    own = {*kernel.spec.constants, *(name for entry in kernel.listed for name in entry.constants)}
+    wanted = {name: id for variant in planned for name, id in variant.constant_ids.items() if name in own}
+    for name in wanted.keys() - {name for _, name in present} if len(variants) == len(planned) else ():
+        hint = "it has: " + (listed(f"{name or 'a local size'} = {id}" for id, name in sorted(present)) or "none")
+        message = f"constant {name} has id {wanted[name]}, but the shader has no constant with that id"
+        message = f"the shader has no constant named {name}" if wanted[name] is None else message
+        raise kernel.file.error(message, "constants", name, *["id"] * (wanted[name] is not None), hint=hint)
 
 
 def check_same_arguments(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:

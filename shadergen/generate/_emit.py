@@ -1,55 +1,132 @@
 """Writes a build as source files, for hosts that link their shaders in."""
 
+import math
+import os
 import struct
+import traceback
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shadergen._errors import BuildError
+from shadergen._files import read_text
 from shadergen._values import label, pack_scalar
-from shadergen.manifest import Manifest, Variant
+from shadergen.generate._includes import Snapshot
+from shadergen.manifest import Manifest, Member, Variant
 
 LANGUAGES = ("c", "rust")
 C_FILE_BYTES = 4 << 20
 _TEXT_PER_WORD = 12
+_DEFAULT_PREFIX = "shadergen"
 
 
-def emit(manifest: Manifest, languages: Mapping[str, int], read: Callable[[str], bytes]) -> Iterator[tuple[str, bytes]]:
-    """Each file's name and contents. `read` gives a module by its path."""
-    if not languages:
-        return
-    import jinja2
+class Emitter:
+    """`read` gives a module by its path."""
 
-    jinja = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("hosts")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    jinja.filters.update(c=c_string, rust=rust_string, words=lambda path: _words(read(path)))
-    modules = {variant.spirv: len(read(variant.spirv)) for variant in manifest.variants}
-    # Sorted as bytes, for a binary search by name.
-    rows = [_row(manifest, variant) for variant in sorted(manifest.variants, key=lambda v: v.name)]
+    def __init__(self, manifest: Manifest, read: Callable[[str], bytes], prefix: str, snapshot: Snapshot) -> None:
+        self._manifest, self._read, self._prefix, self._snapshot = manifest, read, prefix or _DEFAULT_PREFIX, snapshot
+        self.inputs: dict[str, str | None] = {}  # the project's own templates that were read
 
-    def render(template: str, **variables: Any) -> bytes:
-        return jinja.get_template(template).render(variables, symbol=_symbol).encode()
+    @cached_property
+    def _variables(self) -> dict[str, Any]:
+        manifest = self._manifest
+        variants = sorted(manifest.variants, key=lambda v: v.name)  # as bytes, for a binary search by name
+        return {
+            "manifest": manifest,
+            "variants": variants,
+            "prefix": self._prefix,
+            "modules": {variant.spirv: len(self._read(variant.spirv)) for variant in manifest.variants},
+            "rows": [_row(manifest, variant) for variant in variants],
+            "symbol": _symbol,
+        }
 
-    if "c" in languages:
-        yield "shaders.h", render("shaders.h.j2")
-        yield "shaders.c", render("shaders.c.j2", rows=rows, modules=modules)
-        for number, paths in enumerate(_shards(modules, languages["c"])):
+    def _jinja(self, loader: Any) -> Any:
+        import jinja2.sandbox
+
+        options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+        jinja = jinja2.sandbox.SandboxedEnvironment(loader=loader, undefined=jinja2.StrictUndefined, **options)
+        jinja.filters.update(c=c_string, rust=rust_string, members=_flattened)
+        jinja.filters["words"] = lambda path: _words(self._module(path), "0x{:08x},", "I", 10)
+        jinja.filters["bytes"] = lambda path: _words(self._module(path), "0x{:02x},", "B", 24)
+        return jinja
+
+    def _module(self, path: str) -> bytes:
+        if path not in self._variables["modules"]:
+            raise ValueError(f"{path!r:.40} is not a variant's `spirv`")
+        return self._read(path)
+
+    def files(self, what: str, count: int) -> Iterator[tuple[str, bytes]]:
+        """Each file's name and contents, for a language or the path of a template."""
+        import jinja2
+
+        if what not in LANGUAGES:
+            yield os.path.basename(what).removesuffix(".j2"), self._from_own_template(what)
+            return
+        jinja = self._jinja(jinja2.FileSystemLoader(Path(__file__).with_name("hosts")))
+
+        def render(template: str, **variables: Any) -> bytes:
+            return bytes(jinja.get_template(template).render(self._variables, **variables).encode())
+
+        if what == "rust":
+            yield "shaders.rs", render("shaders.rs.j2")
+            return
+        yield "shaders.h", render("shaders.h.j2", with_aliases=self._prefix != _DEFAULT_PREFIX)
+        if self._prefix.lower() not in (_DEFAULT_PREFIX, "shaders"):
+            yield f"{self._prefix}.h", render("shaders.h.j2", with_aliases=False)
+        yield "shaders.c", render("shaders.c.j2")
+        for number, paths in enumerate(_shards(self._variables["modules"], count)):
             yield f"shaders_{number}.c", render("modules.c.j2", paths=paths, number=number)
-    if "rust" in languages:
-        yield "shaders.rs", render("shaders.rs.j2", rows=rows, modules=modules)
+
+    def _from_own_template(self, path: str) -> bytes:
+        import jinja2
+
+        from shadergen.spec import explain
+
+        def load(name: str) -> tuple[str, str, None]:
+            file = os.path.normpath(os.path.join(os.path.dirname(path), name))
+            self.inputs[file] = self._snapshot.hash(file)
+            return read_text(Path(file), BuildError), file, None
+
+        if not path.endswith(".j2"):
+            raise BuildError(
+                f"cannot emit {os.path.basename(path)!r}: it is not c, rust, or a template whose name ends in .j2"
+            )
+        try:
+            return bytes(self._jinja(jinja2.FunctionLoader(load)).get_template(path).render(self._variables).encode())
+        except BuildError:
+            raise
+        except Exception as error:  # the user's template may raise anything
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self.inputs]
+            message, hint = explain(error, self._variables)
+            file, line = (frames[-1].filename, frames[-1].lineno) if frames else (path, None)
+            raise BuildError(message, path=file, line=line, hint=hint) from None
+
+
+def formatted_module(spirv: bytes, format: str) -> bytes:
+    """As glslc's -mfmt writes it."""
+    if format == "bin":
+        return spirv
+    numbers = _words(spirv, "0x{:08x},", "I", 4).removesuffix(",")
+    return (f"{{{numbers}}}\n" if format == "c" else f"{numbers}\n").encode()
+
+
+def _flattened(members: tuple[Member, ...], prefix: str = "", start: int = 0) -> Iterator[tuple[str, str, int, int]]:
+    """The name, type, offset and number of scalars of each member. A struct that is in no array is opened."""
+    for m in members:
+        if m.members and not m.shape:
+            yield from _flattened(m.members, f"{prefix}{m.name}.", start + m.offset)
+        else:
+            yield prefix + m.name, m.type, start + m.offset, math.prod(m.shape)
 
 
 def _symbol(path: str) -> str:
     return Path(path).stem
 
 
-def _words(data: bytes) -> str:
-    words = [f"0x{word:08x}," for word in struct.unpack(f"<{len(data) // 4}I", data)]
-    return "\n".join("".join(words[at : at + 10]) for at in range(0, len(words), 10))
+def _words(data: bytes, form: str, code: str, a_line: int) -> str:
+    words = list(map(form.format, struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)))
+    return "\n".join("".join(words[at : at + a_line]) for at in range(0, len(words), a_line))
 
 
 def _shards(modules: Mapping[str, int], count: int) -> list[list[str]]:
@@ -87,6 +164,7 @@ def _row(manifest: Manifest, variant: Variant) -> dict[str, Any]:
             *(f"subgroup:{name}" for name in needs.subgroup_operations),
             *("|".join(ways) for ways in needs.one_of),
             *(f"matrix:{m.m}x{m.n}x{m.k}:{m.a}:{m.b}:{m.c}:{m.result}" for m in needs.matrices),
+            *["feature:robustBufferAccess"] * variant.robust,
             *(f"unknown:{name}" for name in needs.unknown),
         ],
     }

@@ -3,6 +3,9 @@
 from pathlib import Path
 
 from shadergen import toolchain
+from shadergen._errors import BuildError
+from shadergen._limits import COMPILE_SECONDS
+from shadergen._workers import Pool, WorkerLost
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import Renderer
 from shadergen.generate._shaderc import Shaderc
@@ -10,6 +13,8 @@ from shadergen.spec import Planned
 
 
 def rendered_source(variant: Planned) -> str:
+    if variant.kernel.precompiled:
+        raise BuildError("this is a ready module, with no GLSL", path=variant.kernel.shader, hint="see it with --asm")
     source = Renderer(variant.kernel, Snapshot()).source(variant)
     # After the text, so that its line numbers stay the compiler's.
     flags = "".join(f" -D{name}={value}" for name, value in source.defines)
@@ -17,11 +22,25 @@ def rendered_source(variant: Planned) -> str:
 
 
 def disassemble(spirv: bytes, prefix: Path | None) -> str:
-    return Shaderc(toolchain.compiler(prefix).paths).disassemble(spirv)
+    return _in_worker(toolchain.compiler(prefix).paths, spirv)
 
 
 def check_compiler(prefix: Path | None) -> str:
     """Loads the compiler, and says which it is."""
     libraries = toolchain.compiler(prefix)
-    Shaderc(libraries.paths)
+    _in_worker(libraries.paths, b"")
     return f"{libraries.name}\n  in {libraries.shaderc.parent}"
+
+
+def _in_worker(libraries: tuple[Path, ...], spirv: bytes) -> str:
+    """A damaged library can crash the process that loads it."""
+    try:
+        with Pool(1) as pool:
+            return pool.call(_disassemble, (libraries, spirv), COMPILE_SECONDS)
+    except WorkerLost as lost:
+        raise toolchain.damaged_compiler(f"it {lost}") from None
+
+
+def _disassemble(task: tuple[tuple[Path, ...], bytes]) -> str:
+    tools = Shaderc(task[0])
+    return tools.disassemble(task[1]) if task[1] else ""

@@ -7,6 +7,7 @@ import msgspec
 
 from shadergen.spirv import Reflection
 
+PREAMBLE_LINE = 1_000_000  # a preamble's lines are numbered from here, so that the shader's own keep theirs
 MAIN = -1  # stands for the shader itself where an include's index is expected
 
 
@@ -25,6 +26,8 @@ class Source(NamedTuple):
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[str, ...]
     compiler_paths: tuple[str, ...]  # `path` and `include_dirs` as the compiler is told them; -g embeds these
+    flags: tuple[str, ...] = ()  # glslc's, for the rarer options
+    precompiled: bool = False  # `text` is SPIR-V
 
 
 class Include(msgspec.Struct, frozen=True, array_like=True):

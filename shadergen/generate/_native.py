@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from shadergen._errors import ToolchainError
+from shadergen.toolchain import damaged_compiler
 
 
 class IncludeResult(Structure):
@@ -50,6 +50,9 @@ _SHADERC: dict[str, tuple[Any, ...]] = {
     "compile_options_set_target_env": (None, _P, c_int, c_int),
     "compile_options_set_target_spirv": (None, _P, c_int),
     "compile_options_set_warnings_as_errors": (None, _P),
+    "compile_options_set_forced_version_profile": (None, _P, c_int, c_int),
+    "compile_options_set_nan_clamp": (None, _P, c_bool),
+    "compile_options_set_auto_bind_uniforms": (None, _P, c_bool),
     "result_get_bytes": (_P, _P),
     "result_get_length": (c_size_t, _P),
     "result_get_compilation_status": (c_int, _P),
@@ -67,6 +70,7 @@ _TOOLS: dict[str, tuple[Any, ...]] = {
     "ValidatorOptionsCreate": (_P,),
     "OptimizerOptionsCreate": (_P,),
     "OptimizerOptionsSetRunValidator": (None, _P, c_bool),
+    "OptimizerOptionsSetPreserveBindings": (None, _P, c_bool),
     "ValidatorOptionsSetAllowLocalSizeId": (None, _P, c_bool),
     "ValidatorOptionsSetFriendlyNames": (None, _P, c_bool),
     "ValidatorOptionsSetScalarBlockLayout": (None, _P, c_bool),
@@ -88,15 +92,14 @@ def load(libraries: Sequence[Path]) -> tuple[SimpleNamespace, SimpleNamespace, S
     """The functions of shaderc, SPIRV-Tools and its optimiser, without their prefixes."""
     try:
         # Loading each by its path makes the ones that were hashed the ones that the next links to.
-        tools, optimizer, _, shaderc = (ctypes.CDLL(str(path)) for path in libraries)
+        tools, optimizer, *_, shaderc = (ctypes.CDLL(str(path)) for path in libraries)
         return (
             _bind(shaderc, "shaderc_", _SHADERC),
             _bind(tools, "spv", _TOOLS),
             _bind(optimizer, "spvOptimizer", _OPTIMIZER),
         )
     except (OSError, AttributeError) as error:
-        hint = "run: shadergen toolchain install --force\nor, for a --toolchain of your own, use a newer one"
-        raise ToolchainError(f"cannot load the compiler: {error}", hint=hint) from None
+        raise damaged_compiler(str(error)) from None
 
 
 def _bind(library: ctypes.CDLL, prefix: str, signatures: dict[str, tuple[Any, ...]]) -> SimpleNamespace:

@@ -14,7 +14,8 @@ from shadergen._errors import BuildError, ManifestError, shown
 from shadergen._files import file_sha256, sha256, stays_inside
 
 MANIFEST = "manifest.json"
-_SPIRV, _SIGNATURE = b"\x03\x02\x23\x07", b"Written by shadergen"
+_SPIRV = b"\x03\x02\x23\x07", b"0x07230203", b"{0x07230203"  # how a module starts, in each output format
+_SIGNATURE = b"Written by shadergen"
 
 
 class State(msgspec.Struct, frozen=True):
@@ -23,7 +24,18 @@ class State(msgspec.Struct, frozen=True):
     settings: dict[str, str] = {}
     inputs: dict[str, dict[str, str | None]] = {}  # by kernel
     files: dict[str, str] = {}
-    emit: dict[str, int] = {}
+    emit: dict[str, int] = {}  # as the last command that named any asked
+    prefix: str = ""
+    emitted_from: dict[str, str | None] = {}  # the project's own templates for emitted files
+
+
+def _is_manifest(data: bytes) -> bool:
+    """It looks only at the start, so that one of ours that is cut short, or of a later format, still counts."""
+    return bool(
+        re.match(
+            rb'(\xef\xbb\xbf)?\s*\{\s*"format":\s*\d+,\s*"toolchain":\s*\{\s*"name":\s*"[^\n]*?",\s*"sha256":', data
+        )
+    )
 
 
 class Output:
@@ -73,21 +85,19 @@ class Output:
     def scratch(self) -> Path:
         return self._private / "staging"
 
-    def _refuse_foreign(self, name: str, data: bytes) -> None:
+    def _refuse_foreign(self, name: str) -> None:
         """A file that is not on our list may still be ours, or a module that a former build system wrote."""
         path = self.folder / name
         if name not in self.state.files and not name.startswith("modules/") and path.is_file():
             old = path.read_bytes()
-            if not (
-                b'"toolchain"' in old if name == MANIFEST else old[:4] == data[:4] == _SPIRV or _SIGNATURE in old[:99]
-            ):
+            if not (_is_manifest(old) if name == MANIFEST else old.startswith(_SPIRV) or _SIGNATURE in old[:99]):
                 message = "shadergen did not write this file, and will not replace it"
                 raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
 
     def stage(self, name: str, data: bytes, owner: str = "") -> str:
         digest = sha256(data)
         if name not in self._staged and not self.holds(name, digest):
-            self._refuse_foreign(name, data)
+            self._refuse_foreign(name)
             self._staged[name] = self._write(str(len(self._staged)), data, name, owner)
         return digest
 
@@ -106,7 +116,9 @@ class Output:
         """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
         written = self.state.files | state.files
         # Should we be killed, the next build must know every file that it may have to remove.
-        journal = msgspec.json.encode(State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit))
+        journal = msgspec.json.encode(
+            State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit, prefix=state.prefix)
+        )
         pending = [
             self._write(name, data, name)
             for name, data in (("journal", journal), ("state", msgspec.json.encode(state)))

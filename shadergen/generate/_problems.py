@@ -1,4 +1,4 @@
-"""Collects a build's errors and warnings, so that each is told once with the variants that it hits."""
+"""Collects a build's errors and warnings, so that each is errors once with the variants that it hits."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from shadergen._values import described
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._job import MAIN, Diagnostic
 from shadergen.generate._line_map import LineMap
-from shadergen.generate._render import source_line
+from shadergen.generate._render import macros_of, source_line
 from shadergen.spec import Planned
 
 _MISSING_EXTENSION = re.compile(r"extension not supported: (\w+)")
@@ -20,6 +20,24 @@ _SHOWN = 20
 def missing_extension(diagnostics: Sequence[Diagnostic]) -> str | None:
     """glslang reports one that is required as an error, and one that is only enabled as a warning."""
     return next((found[1] for d in diagnostics if (found := _MISSING_EXTENSION.search(d.message))), None)
+
+
+def _first_cause(diagnostics: Sequence[Diagnostic]) -> Sequence[Diagnostic]:
+    """Without a usable #version, glslang goes on to complain of its own built-in functions, by the thousand."""
+    if cycle := next((d for d in diagnostics if "include cycle: " in d.message), None):
+        return [cycle]
+    if version := next((d for d in diagnostics if d.severity == "error" and "#version" in d.message), None):
+        hint = 'start the shader with #version 450, or put preamble = "#version 450" in the kernel file'
+        return [Diagnostic("error", version.message[:200], version.file, version.line, hint)]
+    return diagnostics
+
+
+def _macro_hint(diagnostic: Diagnostic, text: str | None, variant: Planned) -> str | None:
+    """A plain shader gets its axes as macros, so a variable of the same name turns into a number."""
+    for name, value in macros_of(variant) if text and "syntax error" in diagnostic.message else ():
+        if name not in dict(variant.options.defines) and re.search(rf"\w\s+{re.escape(name)}\s*[=;,)\[]", text or ""):
+            return f"`{name}` is defined as a macro, with the value {value}, by the kernel file; rename one of the two"
+    return None
 
 
 @dataclass
@@ -54,6 +72,7 @@ class Problems:
             others = [d for d in diagnostics if d.severity == "error"][:1] if first.severity == "warning" else []
             lack = Diagnostic("error", f"this compiler lacks {lacking}", first.file, first.line, advice)
             diagnostics = [lack, *others]
+        diagnostics = _first_cause(diagnostics)
         kernel, line_map, reported = variants[0].kernel, None, set()
         for diagnostic in diagnostics:
             path, line, hint = str(kernel.shader), diagnostic.line, diagnostic.hint
@@ -66,16 +85,27 @@ class Problems:
                 path, line = origin or (path, None)
             if line is None or (diagnostic.severity, path, line) not in reported:  # the rest of a line's follow
                 reported.add((diagnostic.severity, path, line))
-                error = BuildError(diagnostic.message, path=path, line=line, source=source_line(path, line), hint=hint)
+                text = source_line(path, line)
+                hint = hint or _macro_hint(diagnostic, text, variants[0])
+                error = BuildError(diagnostic.message, path=path, line=line, source=text, hint=hint)
                 key = lacking if diagnostic is diagnostics[0] else None  # once, however many files ask for it
                 self.add(error, variants, diagnostic.severity, key).rendered = kernel.templated
+
+    def add_hidden_error(self, diagnostics: Sequence[Diagnostic], files: Sequence[str], variant: Planned) -> None:
+        """An extension that is only enabled does not stop the compiler, so a skipped variant's error may be its own."""
+        if all(d.severity == "warning" for d in diagnostics if _MISSING_EXTENSION.search(d.message)):
+            error, lacking = next(d for d in diagnostics if d.severity == "error"), missing_extension(diagnostics)
+            hint = f"skipped as optional, since the compiler lacks {lacking}; if that is not the cause, mend this error"
+            self.add_diagnostics(
+                [Diagnostic("warning", error.message, error.file, error.line, hint)], files, [variant], False
+            )
 
     def to_report(self, severity: str) -> list[ShadergenError]:
         problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))
         for problem in problems[:_SHOWN]:
             problem.error.hint = "\n".join(filter(None, (self._reach(problem), problem.error.hint)))
-        told = [problem.error for problem in problems[:_SHOWN]]
-        return told + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
+        errors = [problem.error for problem in problems[:_SHOWN]]
+        return errors + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
 
     def _reach(self, problem: _Problem) -> str:
         kernels = sorted({variant.kernel.name for variant in problem.variants.values()})

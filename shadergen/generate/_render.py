@@ -14,13 +14,14 @@ from shadergen._errors import BuildError, shown
 from shadergen._files import read_text, relative_path
 from shadergen._values import label
 from shadergen.generate._includes import Snapshot
-from shadergen.generate._job import Source
+from shadergen.generate._job import PREAMBLE_LINE, Source
 from shadergen.spec import Kernel, LimitPassed, Planned, Sandbox, explain, macro_text
 
 MACROS = Path(__file__).with_name("macros")
 _TAG = re.compile(r"{%.*?%}|{#.*?#}")
 _RAW = re.compile(r"{%-?\s*raw\s*%}$")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)\b.*", re.MULTILINE)
+_VERSION = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+#[ \t]*version[^\n]*\n?", re.DOTALL)
 _COMPILED_KEPT = 512
 _compiled: dict[tuple[type, str, str], CodeType] = {}
 
@@ -121,6 +122,8 @@ class Renderer:
     def source(self, variant: Planned) -> Source:
         options = variant.options
         text = _CONDITION.sub(_in_numbers, self._templates.text(variant)).encode() if self._templates else self._plain()
+        if options.preamble and not self._kernel.precompiled:
+            text = _with_preamble(text, options.preamble.encode())
         folders = tuple(map(str, options.include_dirs))
         compiler_paths = (self._shader, *folders)
         if options.debug:
@@ -142,15 +145,26 @@ class Renderer:
             macros_of(variant),
             folders,
             compiler_paths,
+            options.flags,
+            self._kernel.precompiled,
         )
 
     def _plain(self) -> bytes:
         found = self._snapshot.read(self._shader)
         if found is None:
             raise BuildError(f"{shown(self._shader)} was removed during the build")
-        if b"\0" in found[0]:
+        if b"\0" in found[0] and not self._kernel.precompiled:
             raise BuildError("the file is not UTF-8", path=self._shader, hint="save it as UTF-8")
         return found[0]
+
+
+def _with_preamble(text: bytes, preamble: bytes) -> bytes:
+    """The preamble goes after the shader's #version. Its own #version serves only a shader that has none."""
+    offered, own = _VERSION.match(preamble), _VERSION.match(text)
+    head, rest = (text[: own.end()], text[own.end() :]) if own else (offered[0] if offered else b"", text)
+    first, resumes = offered[0].count(b"\n") + 1 if offered else 1, own[0].count(b"\n") + 1 if own else 1
+    body = preamble[offered.end() if offered else 0 :]
+    return b"%s\n#line %d\n%s\n#line %d\n%s" % (head.rstrip(), PREAMBLE_LINE + first, body, resumes, rest)
 
 
 def _in_numbers(condition: re.Match[str]) -> str:

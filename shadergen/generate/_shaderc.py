@@ -22,7 +22,7 @@ _KINDS = {
 # The first Vulkan environment that accepts each version of SPIR-V.
 _FIRST_ENV = ["vulkan1.0", *["vulkan1.1"] * 3, "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3"]
 # Tried in order; the first that the validator accepts tells which feature the layouts need.
-_LAYOUTS = {
+BLOCK_LAYOUTS = {
     (): (),
     ("uniformBufferStandardLayout",): ("UniformBufferStandardLayout",),
     ("scalarBlockLayout",): ("ScalarBlockLayout",),
@@ -31,6 +31,7 @@ _LAYOUTS = {
         "WorkgroupScalarBlockLayout",
     ),
 }
+_PROFILES = ("", "core", "compatibility", "es")
 _INDENT_WITH_NAMES = 0x8 | 0x40
 
 
@@ -39,7 +40,7 @@ class Shaderc:
         self._shaderc, self._tools, self._optimizer = _native.load(libraries)
         self._compiler = self._shaderc.compiler_initialize()
         self._context = cache(self._tools.ContextCreate)
-        self._validator_options = {needs: self._validator(flags) for needs, flags in _LAYOUTS.items()}
+        self._validator_options = {needs: self._validator(flags) for needs, flags in BLOCK_LAYOUTS.items()}
         # What ships is validated afterwards, and more strictly than the optimiser would its input.
         self._optimizer_options = self._tools.OptimizerOptionsCreate()
         self._tools.OptimizerOptionsSetRunValidator(self._optimizer_options, False)
@@ -53,7 +54,7 @@ class Shaderc:
 
     def _run(self, function: Any, source: Source, includes: Includes) -> tuple[bytes | None, str]:
         api, held = self._shaderc, []
-        chain = [source.compiler_paths[0]]
+        chain, cycles = [source.compiler_paths[0]], list[bytes]()
 
         def resolve(_: int, name: bytes, angled: int, parent: bytes, depth: int) -> int:
             # shaderc takes an empty name for a failure, and the content for its message.
@@ -64,8 +65,9 @@ class Shaderc:
             except OSError as error:
                 compiler_path, content = "", str(error).encode()
             chain[depth:] = [compiler_path]
-            if depth > INCLUDE_DEPTH:
-                compiler_path, content = "", os.fsencode(too_deep(chain))
+            if depth > INCLUDE_DEPTH or cycles:  # glslang carries on, so a cycle that branches would never end
+                cycles.append(cycles[0] if cycles else os.fsencode(too_deep(chain)))
+                compiler_path, content = "", cycles[0]
             encoded = os.fsencode(compiler_path)
             held.append(_native.IncludeResult(encoded, len(encoded), content, len(content), None))
             return addressof(held[-1])
@@ -99,6 +101,11 @@ class Shaderc:
             api.compile_options_set_generate_debug_info(options)
         if source.warnings_as_errors:
             api.compile_options_set_warnings_as_errors(options)
+        for flag in source.flags:
+            if flag.startswith("-std="):
+                api.compile_options_set_forced_version_profile(options, int(flag[5:8]), _PROFILES.index(flag[8:]))
+        api.compile_options_set_nan_clamp(options, "-fnan-clamp" in source.flags)
+        api.compile_options_set_auto_bind_uniforms(options, "-fauto-bind-uniforms" in source.flags)
         for define in source.defines:
             name, value = map(str.encode, define)
             api.compile_options_add_macro_definition(options, name, len(name), value, len(value))
@@ -114,6 +121,7 @@ class Shaderc:
             api.RegisterPassFromFlag(optimizer, b"--strip-debug")
         (api.RegisterSizePasses if source.optimize == "size" else api.RegisterPerformancePasses)(optimizer)
         binary = POINTER(_native.Span)()
+        self._tools.OptimizerOptionsSetPreserveBindings(self._optimizer_options, "-fpreserve-bindings" in source.flags)
         failed = api.Run(optimizer, spirv, len(spirv) // 4, byref(binary), self._optimizer_options)
         api.Destroy(optimizer)
         if failed:
@@ -150,10 +158,14 @@ class Shaderc:
         return options
 
     def _environment(self, target: str, spirv: bytes) -> int:
-        name, environment = max(target, _FIRST_ENV[spirv[5]]), c_int()
+        name, environment = environment_name(target, spirv), c_int()
         if not self._tools.ParseTargetEnv(name.encode(), byref(environment)):
             raise ToolchainError(f"this SPIRV-Tools does not know the target {name}")
         return environment.value
+
+
+def environment_name(target: str, spirv: bytes) -> str:
+    return max(target, _FIRST_ENV[min(spirv[5], 6)])
 
 
 def too_deep(chain: Sequence[str]) -> str:

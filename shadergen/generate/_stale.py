@@ -7,10 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from shadergen._errors import listed, shown
-from shadergen._files import sha256
+from shadergen._files import relative_path, sha256
 from shadergen.generate._includes import Snapshot
 from shadergen.generate._output import Output
 from shadergen.manifest import Variant
+
+FAILED = ""  # stands among the inputs of a kernel that --keep-going wrote only in part
 
 
 @cache
@@ -40,27 +42,36 @@ class LastBuild:
             self.variants[variant.kernel].append(variant)
 
     def path(self, relative: str) -> str:
-        return os.path.normpath(os.path.join(self._source, relative))
+        start, _, rest = relative.partition("//")
+        return os.path.join(os.path.normpath(os.path.join(self._source, start)), *filter(None, [rest]))
 
     def relative(self, path: str | Path) -> str:
-        if ".." in Path(path).parts:  # after a linked folder, it does not undo the name before it
-            path = os.path.realpath(path)
-        return Path(os.path.relpath(path, self._source)).as_posix()
+        """After a linked folder, `..` does not undo the name before it. So from there on, behind `//`, the path is
+        kept as written, and the next build follows the links as they are then."""
+        parts = Path(path).parts
+        cut = parts.index("..") if ".." in parts else len(parts)
+        return "//".join(filter(None, (relative_path(Path(*parts[:cut]), self._source), "/".join(parts[cut:]))))
 
     def is_whole(self, kernel: str) -> bool:
-        holds = self._output.holds
-        return kernel in self.inputs and all(holds(f, v.sha256) for v in self.variants[kernel] for f in files_of(v))
+        holds, files = self._output.holds, self._output.state.files
+        return kernel in self.inputs and all(
+            holds(f, files.get(f, "")) for v in self.variants[kernel] for f in files_of(v)
+        )
 
     def changes(self, kernel: str, file: Path) -> dict[str | None, str]:
         """Why a kernel must be built again, by the path concerned. Empty if it need not."""
         inputs = self.inputs.get(kernel, {})
         if self.relative(file) not in inputs:
             return {None: "the kernel is new" if self.manifest else self._why_none}
+        if FAILED in inputs:
+            return {None: "some of its variants did not compile"}
         found: dict[str | None, str] = {}
         for relative, digest in inputs.items():
             path = self.path(relative)
             if (now := self._snapshot.hash(path)) != digest:
-                found[path] = f"{shown(path)} " + ("changed" if now and digest else "is new" if now else "is gone")
+                found[os.path.normpath(path)] = f"{shown(path)} " + (
+                    "changed" if now and digest else "is new" if now else "is gone"
+                )
         if not found and not self.is_whole(kernel):
             found[None] = "an output was deleted or altered"
         return found

@@ -9,11 +9,11 @@ from shadergen._workers import announce
 from shadergen.generate._cache import Cache
 from shadergen.generate._glslc import Glslc
 from shadergen.generate._includes import Includes, Snapshot
-from shadergen.generate._job import MAIN, Built, Compiler, Diagnostic, Outcome, Rejected, Source, Trace
+from shadergen.generate._job import MAIN, PREAMBLE_LINE, Built, Compiler, Diagnostic, Outcome, Rejected, Source, Trace
 from shadergen.generate._shaderc import Shaderc
-from shadergen.spirv import SpirvError, reflect
+from shadergen.spirv import Module, SpirvError, reflect
 
-OPTIMIZING = "optimising"
+LOADING, OPTIMIZING = "loading", "optimising"
 OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some variants with no_optimize = "..."'
 
 _LOG_LINE = re.compile(r"(.*?)(?::(-?\d+))?: (error|warning): (.*)")
@@ -31,7 +31,10 @@ class Job(NamedTuple):
 
 @cache
 def backend(compiler: Compiler) -> Shaderc | Glslc:
-    return Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
+    announce(LOADING)
+    tools = Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
+    announce("")
+    return tools
 
 
 def warm_up(compiler: Compiler) -> None:
@@ -45,11 +48,11 @@ def warm_up(compiler: Compiler) -> None:
 def run(job: Job) -> Outcome:
     tools, source = backend(job.compiler), job.source
     includes = Includes(source, Snapshot())
-    unoptimized, log = tools.compile(source, includes)
+    unoptimized, log = _ready(source) if source.precompiled else tools.compile(source, includes)
     diagnostics = _parse_log(log, includes, failed=unoptimized is None)
     built, fresh = None, False
     if unoptimized is not None:
-        diagnostics += _half_miscompile(tools, source, includes, unoptimized)
+        diagnostics += [] if source.precompiled else _half_miscompile(tools, source, includes, unoptimized)
         key = job.cache.built_key(source, unoptimized)
         try:
             if not (built := job.cache.built(key)):
@@ -63,6 +66,14 @@ def run(job: Job) -> Outcome:
             message = f"cannot write to the cache in {job.cache.folder}: {error.strerror}"
             built, diagnostics = None, [Diagnostic("error", message, hint=hint)]
     return Outcome(built, diagnostics, includes.paths, includes.inputs, fresh)
+
+
+def _ready(source: Source) -> tuple[bytes | None, str]:
+    try:
+        Module(source.text)
+    except SpirvError as error:
+        return None, error.message
+    return source.text, ""
 
 
 class _Failed(Exception):
@@ -95,6 +106,10 @@ def _parse_log(log: str, includes: Includes, *, failed: bool) -> list[Diagnostic
             message, file = " ".join(message.split()), includes.index(name)
             if file is None:  # the shader's own #line named it
                 diagnostics.append(Diagnostic(severity, f"{name}:{number}: {message}" if number else message))
+            elif file == MAIN and int(number or 0) > PREAMBLE_LINE:
+                diagnostics.append(
+                    Diagnostic(severity, f"line {int(number) - PREAMBLE_LINE} of the preamble: {message}")
+                )
             else:
                 diagnostics.append(Diagnostic(severity, message, file, max(int(number or 0), 0) or None))
     if failed and not any(diagnostic.severity == "error" for diagnostic in diagnostics):

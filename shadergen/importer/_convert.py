@@ -1,4 +1,4 @@
-"""Turns glslc commands into kernel files that refer to the shaders where they lie."""
+"""Turns compiler commands into kernel files that refer to the shaders where they lie."""
 
 import os
 from collections import Counter, defaultdict
@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from shadergen._errors import BuildError, shown
 from shadergen._files import relative_path
-from shadergen.importer._commands import Command
-from shadergen.spec import absolute, identifier
+from shadergen.importer._factor import kernel_file
+from shadergen.importer._flags import Command
+from shadergen.spec import SWITCHES, absolute, identifier
 
-_DEFAULTS = {"target": "vulkan1.1", "optimize": True, "debug": False, "warnings_as_errors": False, "include_dirs": []}
 _RESERVED = ("shadergen", "pyproject", "cargo")
 
 
@@ -28,12 +26,14 @@ def convert(commands: Sequence[Command], log: Path, source: Path) -> tuple[dict[
     names = _unique(kept, lambda path: Path(path).stem, lambda path: os.path.splitext(path)[0], str)
     by_shader = defaultdict(list)
     for command, name, output in zip(commands, names, kept, strict=True):
-        by_shader[command.shader].append({"name": name, "output": output, **_settings(command, source)})
+        by_shader[command.shader].append(
+            {"name": name, "output": output if command.writes_output else None, **_settings(command, source)}
+        )
     kernels = _unique(map(str, by_shader), lambda p: Path(p).name.partition(".")[0], os.path.basename, _with_folder)
     files = {}
     for kernel, (shader, variants) in zip(kernels, by_shader.items(), strict=True):
         path = source / f"{kernel}{'_' * (kernel.lower() in _RESERVED)}.toml"
-        files[path] = _kernel_file(_relative(shader, source), variants).encode()
+        files[path] = kernel_file(relative_path(shader, source), variants).encode()
     return files, len(commands)
 
 
@@ -72,10 +72,6 @@ def _unique(items: Iterable[str], *namers: Callable[[str], str]) -> list[str]:
     ]
 
 
-def _relative(path: Path, start: Path) -> str:
-    return relative_path(path, start)
-
-
 def _settings(command: Command, source: Path) -> dict[str, Any]:
     return {
         "target": command.target,
@@ -86,28 +82,10 @@ def _settings(command: Command, source: Path) -> dict[str, Any]:
         # -g embeds paths as they were typed.
         "debug_paths": [command.source, *command.include_dirs] if command.debug else None,
         "warnings_as_errors": command.warnings_as_errors,
-        "include_dirs": [_relative(command.folder / folder, source) for folder in command.include_dirs],
+        "include_dirs": [relative_path(command.folder / folder, source) for folder in command.include_dirs],
+        "std": command.std,
+        "preamble": command.preamble,
+        "output_format": command.output_format,
+        **{key: key in command.switches for key in SWITCHES},
         "defines": dict(command.defines),
     }
-
-
-def _kernel_file(template: str, variants: list[dict[str, Any]]) -> str:
-    """What most variants share stands once, at the top."""
-    kernel: dict[str, Any] = {"template": template}
-    for key in [key for key in variants[0] if key not in ("name", "output", "defines")]:
-        values = [variant[key] for variant in variants]
-        commonest = Counter(map(repr, values)).most_common(1)[0][0]
-        # A variant cannot take back a key that has no default.
-        shared = None if None in values else next(value for value in values if repr(value) == commonest)
-        if shared != _DEFAULTS.get(key):
-            kernel[key] = shared
-        for variant in variants:
-            if variant[key] == shared:
-                del variant[key]
-    defines = {n: v for n, v in variants[0]["defines"].items() if all(o["defines"].get(n) == v for o in variants)}
-    parts = [tomli_w.dumps(kernel | ({"defines": defines} if defines else {}))]
-    for variant in variants:
-        own = tomli_w.dumps({name: value for name, value in variant.pop("defines").items() if name not in defines})
-        inline = f"defines = {{ {', '.join(own.split(chr(10))[:-1])} }}\n" if own else ""
-        parts.append(f"[[variants]]\n{tomli_w.dumps(variant)}{inline}")
-    return "\n".join(parts)

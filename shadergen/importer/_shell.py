@@ -15,6 +15,13 @@ _TOKEN = re.compile(
 )
 _MAKE_FOLDER = re.compile(r"(\S*make(?:\[\d+\])?|ninja): (Entering|Leaving) directory [`'\"](.*)['\"]$")
 _TRACED_CD = re.compile(r"\+ cd ")
+_PROJECT_NUMBER = re.compile(r"^\s*\d+(:\d+)?>(?=\s|[A-Za-z\"]|$)")  # MSBuild's
+_WINDOWS = re.compile(
+    r"""\.exe\b|(?<!\w)[A-Za-z]:\\|(?:^|[\s"]|-I)\.\.?\\\w|\w\\\w[\w.-]*\.(?:comp|glsl|spv|vert|frag)\b""",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(r"@?(rem(\s|$)|::)", re.IGNORECASE)
+_BATCH_CD = re.compile(r"cd\s+/d\s+([^&]+)$", re.IGNORECASE)
 
 
 class Simple(NamedTuple):
@@ -36,22 +43,34 @@ def read_lines(text: str, folder: Path) -> Iterator[Line]:
     pending, start, entered = "", 0, list[tuple[str, str]]()
     for number, part in enumerate([*re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n"), ""], 1):
         start, part = start if pending else number, part.rstrip()
-        pending += part.removesuffix("\\")
-        if part.endswith("\\"):
+        part = _PROJECT_NUMBER.sub("", part)
+        # A Windows path may end in a backslash, and a Windows command continues with a caret.
+        if (
+            part.endswith("\\") and not re.search(r"[^\s\\]\\[^\\]*\\$|[A-Za-z]:\\$", _last_word(part))
+        ) or part.endswith(" ^"):
+            pending += part[:-1]
             continue
-        line, pending = pending.strip(), ""
-        if not line:
+        line, pending = (pending + part).strip(), ""
+        if _WINDOWS.search(line):
+            line = re.sub(r'\\(?!"\S)', "/", line)
+        if not line or _REMARK.match(line):
             continue
         if moved := _MAKE_FOLDER.match(line):
             if moved[2] == "Entering":
                 entered.append((moved[1], moved[3]))
             elif entered:
                 entered.remove((moved[1], moved[3]) if (moved[1], moved[3]) in entered else entered[-1])
+        elif changed := _BATCH_CD.match(line):
+            folder = folder / changed[1].strip('"')
         elif _TRACED_CD.match(line):
             folder = folder / line[5:].strip("'\"")
         levels = [level for level, _ in set(entered) if "[" in level]
         here = folder / entered[-1][1] if entered else folder
         yield Line(start, line, here if len(set(levels)) == len(levels) else None)
+
+
+def _last_word(line: str) -> str:
+    return line.rpartition(" ")[2]
 
 
 def unquoted(word: str) -> str:
@@ -61,7 +80,7 @@ def unquoted(word: str) -> str:
 
 def expands(word: str) -> bool:
     """Whether the shell would have put something else in this word's place."""
-    return bool(re.search(r"\$[\w{(]|`|\$$", re.sub(r"'[^']*'|\\.", "", word)))
+    return bool(re.search(r"\$[\w{(]|`|\$$|%[A-Za-z_]\w*%", re.sub(r"'[^']*'|\\.", "", word)))
 
 
 def simple_commands(text: str, folder: Path) -> Iterator[Simple]:
@@ -73,7 +92,7 @@ def simple_commands(text: str, folder: Path) -> Iterator[Simple]:
         elif token["redirection"] in (">", "1>"):
             stdout = token["file"]
         elif token["operator"]:
-            if "cd" in words[-2:-1]:
+            if "cd" in words[-2:-1] or [word.lower() for word in words[-3:-1]] == ["cd", "/d"]:
                 folder = folder / unquoted(words[-1])
             elif words:
                 yield Simple(words, folder, stdout)

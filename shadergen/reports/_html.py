@@ -20,6 +20,10 @@ def _outline(picture: Sequence[str]) -> str:
     return "".join(f"M{found.start()} {y}h{len(found[0])}v1h-{len(found[0])}z" for y, found in runs)
 
 
+def _column(device: str, run: Run) -> Column:
+    return _EMULATOR if run.mode == "emulated" else device, run.width
+
+
 def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchmark]) -> str:
     # By kernel, variant and column. A cell holds several runs if results overlap; none is hidden.
     matrix: dict[str, dict[str, dict[Column, list[Run]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
@@ -31,11 +35,9 @@ def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchm
         device = verification.device + (f", {verification.driver}" if twins[verification.device] > 1 else "")
         for variant in verification.variants:
             for run in variant.runs:
-                column = (_EMULATOR if run.mode == "emulated" else device), run.width
-                matrix[variant.kernel][variant.name][column].append(run)
+                matrix[variant.kernel][variant.name][_column(device, run)].append(run)
                 counts[run.status] += 1
-                if run.status in ("failed", "advisory") and not run.has_findings:
-                    problems.append((variant.name, column, run))
+            problems += [(variant.name, [_column(device, run) for run in runs], runs[0]) for runs in variant.failures()]
     columns = {column for rows in matrix.values() for cells in rows.values() for column in cells}
     variants = [variant for verification in verifications for variant in verification.variants]
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)

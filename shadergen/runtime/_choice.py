@@ -24,7 +24,8 @@ class DeviceChoice(NamedTuple):
             return pool.call(_describe, self, _OPENING_SECONDS)
         except WorkerLost as lost:
             raise DeviceError(
-                f"the Vulkan driver {lost} while opening the device", hint="run: shadergen doctor"
+                f"the Vulkan driver {lost} while opening the device",
+                hint="run: shadergen doctor\nto repair the CPU driver: shadergen toolchain install --force",
             ) from None
 
     def open(self) -> Device:

@@ -73,7 +73,7 @@ class Library:
         if all(reasons := [unrunnable(manifest, variant) for variant in variants]):
             raise SelectionError(f"the runtime cannot run {name}: {reasons[0]}")
         known = constant_keys(manifest, self._by_kernel[variants[0].kernel])
-        pinned, given = self._split(variants[0], keywords, known)
+        pinned, given = self._split(variants, keywords, known)
 
         def specialized(variant: Variant) -> Specialization:
             return specialize(manifest, variant, given, partial(read_module, self._folder, variant), known)
@@ -87,20 +87,23 @@ class Library:
         return specialized(select(manifest, variants, pinned, target, shape_class, tuned, unmet))
 
     def _split(
-        self, variant: Variant, keywords: dict[str, Any], known: frozenset[Key]
+        self, variants: list[Variant], keywords: dict[str, Any], known: frozenset[Key]
     ) -> tuple[dict[str, Any], dict[Key, Any]]:
         """The keywords that choose among variants, and the constants that the host sets."""
         manifest, everything = self.manifest, dict[Any, Any](keywords)
-        fixed = {*variant.axes, *variant.constants} - set(manifest.kernels[variant.kernel].settable)
+        kernel = variants[0].kernel
+        fixed = {name for v in variants for name in (*v.axes, *v.constants)} - set(manifest.kernels[kernel].settable)
         if "constants" in keywords and "constants" not in (*fixed, *known):
             if not isinstance(by_id := everything.pop("constants"), Mapping):
                 raise ArgumentError(f"constants must map ids or names to values, not be a {type(by_id).__name__}")
-            names = {c.id: c.name for c in manifest.interfaces[variant.interface].constants if c.name in fixed}
+            names = {
+                c.id: c.name for v in variants for c in manifest.interfaces[v.interface].constants if c.name in fixed
+            }
             everything |= {names.get(key, key): value for key, value in by_id.items()}
         for key in everything:
             if isinstance(key, str) and key not in fixed and key not in known:
                 hint = suggest(key, sorted(fixed | {name for name in known if isinstance(name, str)}))
-                raise SelectionError(f"{variant.kernel} has no axis or constant {key!r}", hint=hint)
+                raise SelectionError(f"{kernel} has no axis or constant {key!r}", hint=hint)
         return {k: v for k, v in everything.items() if k in fixed}, {
             k: v for k, v in everything.items() if k not in fixed
         }

@@ -3,7 +3,8 @@
 The `vulkan` package's own wrappers cost tens of microseconds a call, so they are not used.
 """
 
-import ctypes
+import importlib.machinery
+import importlib.util
 import re
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +21,7 @@ _FAILURES = {
     -3: ("the driver failed to initialise", _NO_DRIVER),
     -4: (
         "the device was lost",
-        "a shader may have hung or strayed out of bounds: `shadergen verify --emulate` finds both\n"
+        "a shader may have hung or strayed out of bounds: `shadergen verify` finds both\n"
         "to go on, close this device and open a new one",
     ),
     -9: ("no Vulkan driver was found", _NO_DRIVER),
@@ -34,21 +35,35 @@ def check(result: int, doing: str) -> None:
         raise DeviceError(f"{problem} while {doing}", hint=hint)
 
 
+def _open_by_name() -> tuple[Any, Any]:
+    import vulkan
+
+    return vulkan.ffi, vulkan.lib
+
+
+def _open_by_path(loader: Path) -> tuple[Any, Any]:
+    """Importing the package would look for a loader by name, so only its declarations are loaded."""
+    package = importlib.util.find_spec("vulkan")
+    declarations = importlib.machinery.PathFinder.find_spec(
+        "_vulkan_cache", package.submodule_search_locations if package else []
+    )
+    assert declarations and declarations.loader
+    module = importlib.util.module_from_spec(declarations)
+    declarations.loader.exec_module(module)
+    return module.ffi, module.ffi.dlopen(str(loader))
+
+
 class Vulkan:
     """One loader. Constants are attributes without their prefix: `vk.SHADER_STAGE_COMPUTE_BIT`."""
 
     def __init__(self, loader: Path | None) -> None:
         try:
-            if loader:  # the package opens a loader by name at import, and finds one already loaded
-                ctypes.CDLL(str(loader))
-            import vulkan
+            self.ffi, self.lib = _open_by_path(loader) if loader else _open_by_name()
         except OSError as error:
             raise DeviceError(
                 "no Vulkan loader was found" + (f": {error}" if loader else ""),
                 hint="install your system's (libvulkan1, vulkan-loader), or run: shadergen toolchain install",
             ) from None
-        self.ffi: Any = vulkan.ffi
-        self.lib: Any = self.ffi.dlopen(str(loader)) if loader else vulkan.lib
         self.NULL: Any = self.ffi.NULL
 
     def __getattr__(self, name: str) -> Any:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,13 @@ from shadergen._errors import suggest
 from shadergen._files import stays_inside
 from shadergen._values import described, label
 from shadergen.manifest import Scalar
+from shadergen.spec._constants import ConstantSpec
 from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed
 from shadergen.spec._options import CompilerOptions, options_for
 
 _Evaluator = Callable[[Mapping[str, Any]], Any]
 _NAME_LENGTH = 200
+ENTRY_OUTPUT = "{{ entry }}.spv"
 _OURS = re.compile(r"manifest\.(json|d)|tuning\.json|modules|\.shadergen|shaders(_\d+)?\.(c|h|rs)", re.IGNORECASE)
 
 
@@ -35,6 +37,7 @@ class Planned:
     listed: str | None
     optional: bool
     forbidden: tuple[str, ...]
+    constant_ids: dict[str, int | None]  # None where the shader's name for it decides
 
 
 @dataclass(frozen=True)
@@ -46,28 +49,44 @@ class Excluded:
 
 def expand(kernel: Kernel, excluded: list[Excluded] | None = None) -> Iterator[Planned]:
     """The variants in declared order. What `where` rules out is appended to `excluded`."""
-    return _Expansion(kernel).run(excluded)
+    if (count := combinations(kernel)) > _limits.COMBINATIONS:
+        message = f"{count:,} combinations pass the limit of {_limits.COMBINATIONS:,}"
+        raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
+    usual, survivors = _Expansion(kernel, kernel.constants), 0
+    for number in range(len(kernel.listed) or 1):
+        expansion = _Expansion(kernel, own) if (own := kernel.entry_constants.get(number)) else usual
+        for variant in expansion.run(number, excluded):
+            survivors += 1
+            yield variant
+    if not survivors and excluded is None:
+        hint = f"see why: shadergen list-variants {kernel.name} --excluded"
+        raise kernel.file.error(f"where excludes all {count} combinations", "where", hint=hint)
+
+
+def _choices(kernel: Kernel, constants: Mapping[str, ConstantSpec]) -> dict[str, list[Any]]:
+    return {**kernel.spec.axes, **{name: c.choices for name, c in constants.items() if c.choices}}
 
 
 def combinations(kernel: Kernel) -> int:
-    return math.prod(map(len, kernel.rules.values.values())) * (len(kernel.listed) or 1)
+    tables = (kernel.entry_constants.get(number, kernel.constants) for number in range(len(kernel.listed) or 1))
+    return sum(math.prod(map(len, _choices(kernel, table).values())) for table in tables)
 
 
 class _Expansion:
     """Compiles every expression first, so that a misspelling fails even where `or` would skip it."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel, spec = kernel, kernel.spec
+    def __init__(self, kernel: Kernel, constants: dict[str, ConstantSpec]) -> None:
+        self.kernel, self.constants, self.choices, spec = kernel, constants, _choices(kernel, constants), kernel.spec
         self.known = {"kernel", "defines", *spec.axes}
         self.derived = {name: self._define("derived", name, value) for name, value in spec.derived.items()}
-        self.known.update(kernel.rules.values)
+        self.known.update(self.choices)
         self.computed = {
             name: self._define("constants", name, constant.value)
-            for name, constant in kernel.constants.items()
+            for name, constant in self.constants.items()
             if constant.value is not None
         }
         if kernel.listed:
-            self.known.add("name")
+            self.known.update(("name", "entry"))
         self.conditions = [spec.where] if isinstance(spec.where, str) else spec.where
         self.where = [self._compile(source, "where") for source in self.conditions]
         self.tile = [self._compile(size, "dispatch", "tile") for size in kernel.dispatch.tile or ()]
@@ -87,6 +106,10 @@ class _Expansion:
     def _compile(self, source: object, *keys: str, text: bool = False) -> _Evaluator:
         if not isinstance(source, str):
             return lambda _: source
+        if (
+            text and source == ENTRY_OUTPUT and "entry" in self.known
+        ):  # what `import` writes must not cost Jinja's start
+            return lambda scope: f"{scope['entry']}.spv"
         from shadergen.spec import _jinja  # plain lists of variants never need Jinja
 
         file = self.kernel.file
@@ -114,38 +137,30 @@ class _Expansion:
 
         return run
 
-    def run(self, excluded: list[Excluded] | None) -> Iterator[Planned]:
-        kernel, values = self.kernel, self.kernel.rules.values
-        if (count := combinations(kernel)) > _limits.COMBINATIONS:
-            message = f"{count:,} combinations pass the limit of {_limits.COMBINATIONS:,}"
-            raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
-        survivors = 0
-        entries: Sequence[Listed | None] = kernel.listed or (None,)
-        for listed in entries:
-            options = options_for(kernel, listed)
-            base = {"kernel": kernel.name, "defines": dict(options.defines), "name": listed and listed.name}
-            for choice in itertools.product(*values.values()):
-                chosen = dict(zip(values, choice, strict=True))
-                scope = base | chosen
-                for name, evaluate in (*self.derived.items(), *self.computed.items()):
-                    scope[name] = evaluate(scope)
-                failed = next((i for i, holds in enumerate(self.where) if not holds(scope)), None)
-                if failed is None:
-                    survivors += 1
-                    yield self._variant(listed, options, chosen, scope)
-                elif excluded is not None:
-                    shown = {"name": listed.name, **chosen} if listed else chosen
-                    excluded.append(Excluded(kernel.name, shown, self.conditions[failed]))
-        if not survivors and excluded is None:
-            hint = f"see why: shadergen list-variants {kernel.name} --excluded"
-            raise kernel.file.error(f"where excludes all {count} combinations", "where", hint=hint)
+    def run(self, number: int, excluded: list[Excluded] | None) -> Iterator[Planned]:
+        """The variants of one entry of [[variants]], or of a kernel that has none."""
+        kernel, values = self.kernel, self.choices
+        listed, options = kernel.listed[number] if kernel.listed else None, options_for(kernel, number)
+        base = {"kernel": kernel.name, "defines": dict(options.defines), "name": listed and listed.name}
+        base["entry"] = base["name"]
+        for choice in itertools.product(*values.values()):
+            chosen = dict(zip(values, choice, strict=True))
+            scope = base | chosen
+            for name, evaluate in (*self.derived.items(), *self.computed.items()):
+                scope[name] = evaluate(scope)
+            failed = next((i for i, holds in enumerate(self.where) if not holds(scope)), None)
+            if failed is None:
+                yield self._variant(listed, options, chosen, scope)
+            elif excluded is not None:
+                shown = {"name": listed.name, **chosen} if listed else chosen
+                excluded.append(Excluded(kernel.name, shown, self.conditions[failed]))
 
     def _variant(
         self, listed: Listed | None, options: CompilerOptions, chosen: dict[str, Any], scope: dict[str, Any]
     ) -> Planned:
         kernel = self.kernel
         name = self._name(listed, chosen, scope)
-        constants: dict[str, Any] = {n: scope.get(n, constant.default) for n, constant in kernel.constants.items()}
+        constants: dict[str, Any] = {n: scope.get(n, constant.default) for n, constant in self.constants.items()}
         for constant in self.computed:
             if not isinstance(value := scope[constant], int | float) or not abs(value) < 1e308:
                 raise kernel.file.error(f"{constant} is {value!r}, not a number or bool", "constants", constant)
@@ -164,6 +179,7 @@ class _Expansion:
             listed.name if listed else None,
             listed.optional if listed and listed.optional is not None else bool(self.optional(scope)),
             tuple(capability for capability, when in self.forbid.items() if when(scope)),
+            {name: constant.id for name, constant in self.constants.items()},
         )
 
     def _name(self, listed: Listed | None, chosen: dict[str, Any], scope: dict[str, Any]) -> str:

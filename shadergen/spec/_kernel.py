@@ -1,6 +1,5 @@
 """Reads and checks one kernel file."""
 
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,10 +9,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from shadergen._errors import shown, suggest
+from shadergen._errors import BuildError, shown, suggest
 from shadergen._values import label, same
 from shadergen._vendors import VENDORS, vendor_id
 from shadergen.manifest import Allow, Rules, Scalar, VendorRule
+from shadergen.spec._constants import ConstantSpec, check_values, read_constants
 from shadergen.spec._layout import Defaults, ProjectLayout, absolute, read_allows
 from shadergen.spec._toml import TomlFile
 
@@ -23,25 +23,6 @@ STAGES = (
 )  # fmt: skip
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\Z")
 _WAVES = (0, 4, 8, 16, 32, 64, 128)
-
-
-class ConstantSpec(Struct, frozen=True):
-    id: Annotated[int, Meta(ge=0, lt=2**32)]
-    values: list[Scalar] | None = None
-    value: Scalar | str | None = None
-    default: Scalar | None = None
-    vendors: dict[str, Scalar] | None = None
-
-    @property
-    def settable(self) -> bool:
-        return self.default is not None and self.vendors is None
-
-    @property
-    def choices(self) -> list[Scalar] | None:
-        """The values that expand into variants, if this form has any."""
-        if self.vendors is not None and self.default is not None:
-            return list(dict.fromkeys([self.default, *self.vendors.values()]))
-        return self.values
 
 
 class Dispatch(Struct, frozen=True):
@@ -64,6 +45,14 @@ class Listed(Struct, frozen=True):
     warnings_as_errors: bool | None = None
     optional: bool | None = None
     include_dirs: list[str] | None = None
+    preamble: str | None = None
+    std: str | None = None
+    nan_clamp: bool | None = None
+    preserve_bindings: bool | None = None
+    auto_bind_uniforms: bool | None = None
+    output_format: str | None = None
+    constants: dict[str, Any] = {}
+    use: list[str] = []  # the names of [sets], whose keys it takes
 
 
 class KernelFile(Defaults, frozen=True):
@@ -75,7 +64,7 @@ class KernelFile(Defaults, frozen=True):
     tunable: list[str] = []
     axes: dict[str, Any] = {}
     derived: dict[str, Any] = {}
-    constants: dict[str, Any] = {}
+    sets: dict[str, dict[str, Any]] = {}
     dispatch: dict[str, Any] = {}
     prefer: dict[str, dict[str, list[Any]]] = {}
     variants: list[dict[str, Any]] | None = None
@@ -88,6 +77,7 @@ class Kernel:
     file: TomlFile
     spec: KernelFile
     constants: dict[str, ConstantSpec]
+    entry_constants: dict[int, dict[str, ConstantSpec]]  # by number, for the entries that have their own
     dispatch: Dispatch
     listed: list[Listed]
     shader: Path
@@ -97,10 +87,14 @@ class Kernel:
     def templated(self) -> bool:
         return self.shader.suffix == ".j2"
 
+    @property
+    def precompiled(self) -> bool:
+        return self.shader.suffix == ".spv"
+
 
 def shader_candidates(path: Path) -> list[Path]:
     """Where the shader of the kernel file `path` may be, in the order tried."""
-    return [path.with_suffix(".comp.j2"), path.with_suffix(".comp")]
+    return [path.with_suffix(".comp.j2"), path.with_suffix(".comp"), path.with_suffix(".spv")]
 
 
 def cases_file(path: Path) -> Path:
@@ -115,32 +109,50 @@ def cases_file(path: Path) -> Path:
 def load_kernel(project: ProjectLayout, path: Path) -> Kernel:
     file = TomlFile(path, inherits=project.file)
     spec = file.convert(file.data, KernelFile)
-    inherited = {key: value for key, value in project.defaults.items() if key not in file.data}
-    inherited["defines"] = {**project.defaults.get("defines", {}), **spec.defines}
     allows = read_allows(file, spec.allow) + msgspec.convert(project.defaults.get("allow", []), list[Allow])
+    inherited = {key: value for key, value in project.defaults.items() if key not in (*file.data, "constants")}
+    inherited["defines"] = {**project.defaults.get("defines", {}), **spec.defines}
     spec = msgspec.structs.replace(spec, **inherited)
-    constants = {n: file.convert(c, ConstantSpec, "constants", n) for n, c in spec.constants.items()}
-    _check_names(file, spec)
+    shared = (
+        read_constants(TomlFile(project.file), project.defaults["constants"], {})
+        if project.file and "constants" in project.defaults
+        else {}
+    )
+    constants = read_constants(file, spec.constants, shared)
+    if spec.variants == []:
+        raise file.error("variants is empty", "variants")
+    listed = [_entry(file, spec, number, entry) for number, entry in enumerate(spec.variants or ())]
+    own = {n: read_constants(file, e.constants, constants, "variants", n) for n, e in enumerate(listed) if e.constants}
+    _check_names(file, spec, [name for table in (constants, *own.values()) for name in table])
     for name, values in spec.axes.items():
-        _check_values(file, values, "axes", name)
+        _check_axis(file, name, values)
     _check_waves(file, spec.axes.get("wave", []))
     for width in spec.widths:
         if width not in _WAVES[1:]:
             raise file.error(f"{width} is not a subgroup size", "widths", hint="use powers of two from 4 to 128")
-    _check_constants(file, constants)
-    if spec.variants == []:
-        raise file.error("variants is empty", "variants")
-    return Kernel(
-        path.stem,
-        project,
-        file,
-        spec,
-        constants,
+    dispatch, rules = (
         file.convert(spec.dispatch, Dispatch, "dispatch"),
-        [file.convert(entry, Listed, "variants", number) for number, entry in enumerate(spec.variants or ())],
-        _shader(file, spec),
-        _rules(file, spec, constants, allows),
+        _rules(file, spec, [constants, *own.values()], allows),
     )
+    return Kernel(path.stem, project, file, spec, constants, own, dispatch, listed, _shader(file, spec), rules)
+
+
+def _entry(file: TomlFile, spec: KernelFile, number: int, entry: dict[str, Any]) -> Listed:
+    """An entry of [[variants]], laid over the sets that it uses."""
+    listed, merged = file.convert(entry, Listed, "variants", number), dict[str, Any]()
+    for name in listed.use:
+        if name not in spec.sets:
+            raise file.error(f"there is no set {name!r}", "variants", number, name, hint=suggest(name, spec.sets))
+        file.convert({**spec.sets[name], "name": name}, Listed, "sets", name)
+    for part in (*(spec.sets[name] for name in listed.use), entry) if listed.use else ():
+        merged |= {
+            key: merged.get(key, {}) | value if isinstance(value, dict) else value for key, value in part.items()
+        }
+    return msgspec.convert(merged, Listed) if merged else listed
+
+
+class MissingShader(BuildError):
+    places: list[Path]  # where it was looked for
 
 
 def _shader(file: TomlFile, spec: KernelFile) -> Path:
@@ -148,16 +160,17 @@ def _shader(file: TomlFile, spec: KernelFile) -> Path:
     for place in places:
         if place.is_file():
             return place
-    raise file.error(
-        "the kernel has no shader: there is no " + " or ".join(map(shown, places)),
-        "template",
-        hint='put one there, or name it with template = "path"',
+    message = "the kernel has no shader: there is no " + " or ".join(map(shown, places[:2]))
+    error = MissingShader(message)
+    vars(error).update(
+        vars(file.error(message, "template", hint='put one there, or name it with template = "path"')), places=places
     )
+    raise error
 
 
-def _check_names(file: TomlFile, spec: KernelFile) -> None:
+def _check_names(file: TomlFile, spec: KernelFile, constants: Iterable[str]) -> None:
     seen: dict[str, str] = {}
-    for table, names in (("axes", spec.axes), ("derived", spec.derived), ("constants", spec.constants)):
+    for table, names in (("axes", spec.axes), ("derived", spec.derived), ("constants", constants)):
         for name in names:
             if not IDENTIFIER.match(name):
                 raise file.error(f"{name!r} is not an identifier", table, name)
@@ -169,27 +182,12 @@ def _check_names(file: TomlFile, spec: KernelFile) -> None:
                 raise file.error(f"{name!r} stands in both [{seen[name]}] and [{table}]", table, name)
 
 
-def _is_plain(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-
-
-def _check_values(file: TomlFile, values: object, *keys: str) -> None:
-    name = keys[-1]
+def _check_axis(file: TomlFile, name: str, values: object) -> None:
     if not isinstance(values, list):
         misplaced = f"the key {name} belongs above the first [table]"
         hint = misplaced if name in KernelFile.__struct_fields__ else f"write {name} = [...]"
-        raise file.error(f"the axis {name} must be a list of values", *keys, hint=hint)
-    if not values:
-        raise file.error(f"{name} has no values, so there would be no variants", *keys)
-    if not _is_plain(values):
-        raise file.error(f"{name} may hold only strings, finite numbers, booleans, lists and tables", *keys)
-    seen = set()
-    for text in map(label, values):
-        if text in seen:
-            raise file.error(f"{name} lists {text} twice", *keys)
-        seen.add(text)
+        raise file.error(f"the axis {name} must be a list of values", "axes", name, hint=hint)
+    check_values(file, values, "axes", name)
 
 
 def _check_waves(file: TomlFile, waves: Iterable[object]) -> None:
@@ -197,22 +195,6 @@ def _check_waves(file: TomlFile, waves: Iterable[object]) -> None:
         if type(wave) is not int or wave not in _WAVES:
             hint = "use a power of two from 4 to 128, or 0 to assume none"
             raise file.error(f"wave {wave!r} is not a subgroup size", "axes", "wave", hint=hint)
-
-
-def _check_constants(file: TomlFile, constants: dict[str, ConstantSpec]) -> None:
-    owners: dict[int, str] = {}
-    for name, constant in constants.items():
-        forms = sum(part is not None for part in (constant.values, constant.value, constant.default))
-        if forms != 1 or (constant.vendors is not None and constant.default is None):
-            message = f"constant {name} needs exactly one of values, value or default; vendors go with default"
-            raise file.error(message, "constants", name)
-        if owners.setdefault(constant.id, name) != name:
-            message = f"constants {owners[constant.id]} and {name} both have id {constant.id}"
-            raise file.error(message, "constants", name, "id")
-        if not _is_plain([part for part in (constant.default, constant.value) if part is not None]):
-            raise file.error(f"constant {name} must be finite", "constants", name)
-        if constant.choices is not None:
-            _check_values(file, constant.choices, "constants", name)
 
 
 def _vendor_rule(file: TomlFile, name: str, default: Scalar, vendors: dict[str, Scalar]) -> VendorRule:
@@ -225,8 +207,11 @@ def _vendor_rule(file: TomlFile, name: str, default: Scalar, vendors: dict[str, 
     return VendorRule(default, by_id)
 
 
-def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec], allows: list[Allow]) -> Rules:
-    values = {**spec.axes, **{name: c.choices for name, c in constants.items() if c.choices}}
+def _rules(file: TomlFile, spec: KernelFile, tables: list[dict[str, ConstantSpec]], allows: list[Allow]) -> Rules:
+    values, constants = dict(spec.axes), [item for table in tables for item in table.items()]
+    for name, constant in constants:
+        if constant.choices:
+            values[name] = list(dict.fromkeys([*values.get(name, ()), *constant.choices]))
     for name in spec.tunable:
         if name not in values:
             message = f"tunable names {name!r}, which is no axis and no constant with values"
@@ -246,10 +231,10 @@ def _rules(file: TomlFile, spec: KernelFile, constants: dict[str, ConstantSpec],
         order,
         {
             name: _vendor_rule(file, name, c.default, c.vendors)
-            for name, c in constants.items()
+            for name, c in constants
             if c.default is not None and c.vendors is not None
         },
-        [name for name, constant in constants.items() if constant.settable],
+        list(dict.fromkeys(name for name, constant in constants if constant.settable)),
         spec.prefer,
         allows,
     )

@@ -31,6 +31,13 @@ class Defaults(msgspec.Struct, frozen=True):
     include_dirs: list[str] = []
     name: str | None = None
     where: list[str] | str = []
+    preamble: str | None = None
+    std: str | None = None
+    nan_clamp: bool = False
+    preserve_bindings: bool = False
+    auto_bind_uniforms: bool = False
+    output_format: str = "bin"
+    constants: dict[str, Any] = {}
     robust: bool = False
     widths: list[int] = []
     allow: list[dict[str, Any]] = []
@@ -39,6 +46,7 @@ class Defaults(msgspec.Struct, frozen=True):
 class _ProjectFile(Defaults, frozen=True):
     source: str = "templates"
     out: str = "build"
+    emit: list[str] = []
 
 
 def read_allows(file: TomlFile, entries: list[dict[str, Any]], *under: str) -> list[Allow]:
@@ -62,6 +70,7 @@ class ProjectLayout:
     include_dirs: tuple[Path, ...] = ()
     defaults: dict[str, Any] = field(default_factory=dict)
     file: Path | None = None
+    emit: tuple[str, ...] = ()  # languages, and the paths of templates
 
     def walk(self) -> Iterator[tuple[str, list[str]]]:
         """Each folder that may hold kernels, once however it is linked, with its files."""
@@ -115,8 +124,9 @@ def find_layout(source: Path | None = None, out: Path | None = None, root: Path 
                 absolute(source or folder / config.source),
                 absolute(out or folder / config.out),
                 tuple(absolute(folder / name) for name in config.include_dirs),
-                {key: value for key, value in data.items() if key not in ("source", "out", "include_dirs")},
+                {key: value for key, value in data.items() if key not in ("source", "out", "include_dirs", "emit")},
                 file.path,
+                tuple(name if "." not in name else str(absolute(folder / name)) for name in config.emit),
             )
     return ProjectLayout(root, absolute(source or root / "templates"), absolute(out or root / "build"))
 

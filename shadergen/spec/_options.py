@@ -6,11 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shadergen._errors import suggest
-from shadergen.spec._kernel import STAGES, Kernel, Listed
+from shadergen.spec._kernel import STAGES, Kernel
 from shadergen.spec._layout import absolute
 
 TARGETS = ("vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3", "vulkan1.4")
 SPIRV_VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4", "1.5", "1.6")
+OUTPUT_FORMATS = ("bin", "c", "num")
+SWITCHES = {
+    "nan_clamp": "-fnan-clamp",
+    "preserve_bindings": "-fpreserve-bindings",
+    "auto_bind_uniforms": "-fauto-bind-uniforms",
+}
+STD = re.compile(r"(\d{3})(core|compatibility|es)?\Z")
 MACRO = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?\Z", re.ASCII)
 
 
@@ -24,6 +31,9 @@ class CompilerOptions(NamedTuple):
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[Path, ...]
     debug_paths: tuple[str, ...] | None
+    preamble: str | None
+    flags: tuple[str, ...]  # glslc's, for the rarer options
+    output_format: str
 
 
 def macro_text(value: object) -> str:
@@ -33,12 +43,10 @@ def macro_text(value: object) -> str:
     return str(int(value)) if isinstance(value, bool) else str(value)
 
 
-def options_for(kernel: Kernel, listed: Listed | None) -> CompilerOptions:
-    file = kernel.file
-    entry: tuple[str | int, ...] = (
-        "variants",
-        next((n for n, other in enumerate(kernel.listed) if other is listed), 0),
-    )
+def options_for(kernel: Kernel, number: int) -> CompilerOptions:
+    """`number` picks an entry of [[variants]], if the kernel has any."""
+    file, listed = kernel.file, kernel.listed[number] if kernel.listed else None
+    entry: tuple[str | int, ...] = ("variants", number)
 
     def setting(key: str, allowed: Collection[Any] | None = None) -> Any:
         own = getattr(listed, key, None)
@@ -63,15 +71,24 @@ def options_for(kernel: Kernel, listed: Listed | None) -> CompilerOptions:
         if (name == "target" and value in TARGETS) or (name == "optimize" and isinstance(value, bool)):
             raise file.error(f"the key {name} belongs above the first [table]", "defines", name)
     own_dirs = tuple(absolute(file.path.parent / folder) for folder in setting("include_dirs"))
-    debug_paths = setting("debug_paths")
+    debug_paths, std = setting("debug_paths"), setting("std")
+    if std and not STD.match(std):
+        raise file.error(f"std cannot be {std!r}", "std", hint='give a GLSL version, such as "450" or "310es"')
+    # A ready module ships as it is, unless its own kernel file asks otherwise.
+    is_untouched = kernel.precompiled and "optimize" not in file.data and (not listed or listed.optimize is None)
     return CompilerOptions(
         setting("stage", STAGES) or (f".{suffix}" if suffix in STAGES else ""),
         setting("target", TARGETS),
         setting("spirv", SPIRV_VERSIONS),
-        {True: "performance", False: "none", "size": "size"}[setting("optimize", (True, False, "size"))],
+        "none"
+        if is_untouched
+        else {True: "performance", False: "none", "size": "size"}[setting("optimize", (True, False, "size"))],
         setting("debug"),
         setting("warnings_as_errors"),
         tuple((name, value if type(value) is str else macro_text(value)) for name, value in defines.items()),
         own_dirs + kernel.project.include_dirs,
         tuple(debug_paths) if debug_paths else None,
+        setting("preamble"),
+        (*[f"-std={std}"] * bool(std), *(flag for key, flag in SWITCHES.items() if setting(key))),
+        setting("output_format", OUTPUT_FORMATS),
     )

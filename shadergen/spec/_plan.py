@@ -17,6 +17,10 @@ class Named(Protocol):
     def name(self) -> str: ...
     @property
     def output(self) -> str | None: ...
+    @property
+    def axes(self) -> Mapping[str, object]: ...
+    @property
+    def listed(self) -> str | None: ...
 
 
 def matches(globs: Sequence[str], kernel: str, variant: str) -> bool:
@@ -36,13 +40,16 @@ def check_globs(globs: Sequence[str], names: Mapping[str, Sequence[Named]]) -> N
 
 
 def check_unique(files: Mapping[str, Path], variants: Mapping[str, Sequence[Named]]) -> None:
-    """Names become file names, and some file systems ignore case."""
+    """Names become file names, and some file systems ignore case. Variants that differ only in their
+    constants share a module, and so may share an output."""
     if (count := sum(map(len, variants.values()))) > _limits.VARIANTS:
         raise _too_many(count, None)
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for kernel, named in variants.items():
+        modules = set()
         for variant in named:
-            for what, text in (("name", variant.name), ("output", variant.output)):
+            module = (variant.output, variant.listed, repr(variant.axes)) if variant.output else None
+            for what, text in (("name", variant.name), ("output", None if module in modules else variant.output)):
                 if text is None:
                     continue
                 if other := seen.get((what, text.lower())):
@@ -54,6 +61,7 @@ def check_unique(files: Mapping[str, Path], variants: Mapping[str, Sequence[Name
                         hint=f"make the {what} depend on everything in which they differ",
                     )
                 seen[what, text.lower()] = kernel, text
+            modules.add(module)
 
 
 def _too_many(count: int, path: Path | None) -> BuildError:

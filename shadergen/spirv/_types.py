@@ -77,7 +77,7 @@ def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict
             return Type(id, "pointer", "u64", 64, stride=stride, pointee=args[1], storage=storage)
         case "OpTypeImage":
             dimension = _DIMENSIONS[args[1]] if args[1] < len(_DIMENSIONS) else f"dimension{args[1]}"
-            dimension += "_array" * args[3] + "_multisampled" * args[4]
+            dimension += "_array" * bool(args[3]) + "_multisampled" * bool(args[4])
             format = enum_name("ImageFormat", args[6]).lower().replace("snorm", "_snorm") if args[6] else ""
             return made_of("image", dimension=dimension, format=format, is_storage_image=args[5] == 2)
         case "OpTypeSampledImage":

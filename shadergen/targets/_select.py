@@ -37,7 +37,7 @@ def foreign_constants(rules: Rules, variant: Variant, vendor: int) -> list[str]:
     return [
         name
         for name, rule in rules.vendor_constants.items()
-        if variant.constants.get(name) != rule.vendors.get(vendor, rule.default)
+        if name in variant.constants and variant.constants[name] != rule.vendors.get(vendor, rule.default)
     ]
 
 
@@ -137,7 +137,7 @@ def require_coverage(manifest: Manifest, target: Target) -> None:
 
 
 def _matching(rules: Rules, variants: Sequence[Variant], keywords: Mapping[str, Any]) -> list[Variant]:
-    kernel, known = variants[0].kernel, values_of(variants[0])
+    kernel, known = variants[0].kernel, dict.fromkeys(name for v in variants for name in values_of(v))
     for name in keywords:
         if name not in known:
             raise SelectionError(f"{kernel} has no axis or constant {name!r}", hint=suggest(name, known))

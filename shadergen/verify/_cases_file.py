@@ -1,7 +1,6 @@
 """Runs a kernel's NAME.py, and reports its faults at their line."""
 
 import contextlib
-import importlib.util
 import os
 import sys
 import traceback
@@ -36,7 +35,7 @@ def _watch_for_opened_files() -> None:
         if _running and event == "open" and isinstance(arguments[0], str | os.PathLike):
             path, is_read = os.path.abspath(arguments[0]), not arguments[2] & (os.O_WRONLY | os.O_RDWR)
             if path.endswith(".pyc") and "__pycache__" in path:
-                path = importlib.util.source_from_cache(path)
+                path = str(Path(path).parents[1] / (Path(path).name.partition(".")[0] + ".py"))
             if is_read and not path.startswith((*_INSTALLED, "/proc/", "/sys/")):
                 _opened.add(path)
 

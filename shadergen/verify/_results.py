@@ -91,6 +91,17 @@ class VariantResult(Struct):
     def complete(self) -> bool:
         return self.status in ("passed", "checked") and not self.cases_not_run
 
+    def failures(self) -> list[list[Run]]:
+        """The runs that fail for a reason other than a finding, grouped where the reason is the same.
+
+        A wrong number beside an error finding is left out, as it follows from that.
+        """
+        has_errors, by_reason = any(run.has_findings for run in self.runs), dict[object, list[Run]]()
+        for run in self.runs:
+            if run.status in ("failed", "advisory") and not run.has_findings and not (has_errors and run.mismatch):
+                by_reason.setdefault((run.status, run.case if run.mismatch else run.reason), []).append(run)
+        return list(by_reason.values())
+
     @property
     def was_emulated(self) -> bool:
         return any(run.mode == "emulated" and run.cases for run in self.runs)

@@ -208,7 +208,7 @@ def test_too_much_honest_work_is_not_called_endless(run):
 
 def test_what_is_not_implemented_is_named(run):
     with pytest.raises(Unsupported, match="cube images"):
-        run("dst[i] = imageLoad(sky, ivec3(i)).x;", "layout(binding = 3, r32f) uniform imageCube sky;")
+        run("dst[i] = imageLoad(sky, ivec3(i)).x;", "layout(set = 1, binding = 0, r32f) uniform imageCube sky;")
 
 
 def test_fma_rounds_once_unless_inexact(run):
