@@ -41,6 +41,12 @@ def announce(doing: str) -> None:
         _send(_to_parent, ("doing", doing))
 
 
+def discard_native_output() -> None:
+    """In a worker, drop what C libraries print to standard output from now on."""
+    if _to_parent:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

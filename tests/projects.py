@@ -1,6 +1,7 @@
 """Writes small projects and runs the command line on them."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -34,6 +35,19 @@ def glslc(*arguments, cwd=None):
 
 def python(code, **options):
     return subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, **options)
+
+
+def validation_layer():
+    """The environment in which Khronos's layer checks every Vulkan call."""
+    layer = toolchain.Packages("validation", ("vulkan-validation-layers==1.4.341.0",)).install()
+    return os.environ | {
+        "LD_PRELOAD": str(layer / "lib/libstdc++.so.6"),  # NumPy would load the system's, which is too old for it
+        "LD_LIBRARY_PATH": str(layer / "lib"),
+        "VK_LAYER_PATH": str(layer / "share/vulkan/explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
+    }
 
 
 def wait_for(condition, seconds=60):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
-from projects import ROOT, python
+from projects import ROOT, python, validation_layer
 
 from shadergen import ArgumentError, DeviceError, ManifestError, SelectionError
 from shadergen.generate._build import BuildOptions, build
@@ -227,15 +227,7 @@ def test_a_lost_device_says_what_to_do():
 
 def test_the_runtime_is_clean_under_the_validation_layer(out, bundled_build):
     """The script ends with live buffers. A second one, with a barrier taken out, shows that the layer is on."""
-    layer = Packages("validation", ("vulkan-validation-layers==1.4.341.0",)).install()
-    env = os.environ | {
-        "LD_PRELOAD": str(layer / "lib/libstdc++.so.6"),  # NumPy would load the system's, which is too old for it
-        "LD_LIBRARY_PATH": str(layer / "lib"),
-        "VK_LAYER_PATH": str(layer / "share/vulkan/explicit_layer.d"),
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
-        "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
-    }
+    env = validation_layer()
     script = f"""
         import numpy as np
         from shadergen import ops
@@ -367,3 +359,25 @@ def test_a_forked_child_gets_an_error_and_can_exit(out):
     )
     assert ran.stdout == "1\n"
     assert "before this process forked" in ran.stderr
+
+
+def test_a_forked_child_can_open_its_own_device_and_exit(tmp_path):
+    script = """
+        import os
+        from shadergen.runtime import Device
+        parent = Device("cpu")
+        if not os.fork():
+            raise SystemExit(int(Device("cpu").array([7]).numpy()[0]))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    env = os.environ | {"MESA_SHADER_CACHE_DISABLE": "false", "MESA_SHADER_CACHE_DIR": str(tmp_path)}
+    assert python(script, env=env, timeout=60).stdout == "7\n"
+
+
+def test_the_cpu_driver_loads_where_the_systems_libstdcxx_is_old(scale):
+    old = Packages("old-libstdcxx", ("libstdcxx-ng==11.2.0",)).install()
+    scale.write({"old/libstdc++.so.6": (old / "lib/libstdc++.so.6").read_bytes()})
+    out = scale.spawn("verify", "--no-emulate", env=os.environ | {"LD_LIBRARY_PATH": str(scale / "old")}).communicate()[
+        0
+    ]
+    assert "4 passed, 0 failed" in out

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from shadergen._workers import announce
+from shadergen._workers import announce, discard_native_output
 from shadergen.generate._cache import Cache
 from shadergen.generate._glslc import Glslc
 from shadergen.generate._includes import Includes, Snapshot
@@ -31,6 +31,7 @@ class Job(NamedTuple):
 
 @cache
 def backend(compiler: Compiler) -> Shaderc | Glslc:
+    discard_native_output()  # without a #version, glslang prints thousands of lines of its own built-ins
     announce(LOADING)
     tools = Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
     announce("")
@@ -122,6 +123,8 @@ def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes,
     """glslang turns `float16_t(3)` into uninitialised memory when only 16-bit storage is enabled."""
     if b"GL_EXT_shader_16bit_storage\0" not in spirv or _HALF_ARITHMETIC.search(spirv):
         return []
+    if not (converted := _converted_constants(Module(spirv))):  # what glslang makes of it; none if the code is dead
+        return []
     warnings, file, number = [], MAIN, 0
     text = tools.preprocess(source, includes)  # the type often hides behind a macro
     for line in text.split(b"\n") if _HALF_FROM_INTEGER.search(text) else ():
@@ -129,8 +132,24 @@ def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes,
         if marker := re.match(rb'#line (\d+) "(.*)"', line):
             index = includes.index(os.fsdecode(marker[2]))
             file, number = MAIN if index is None else index, int(marker[1]) - 1
-        elif found := _HALF_FROM_INTEGER.search(line):
+        elif (found := _HALF_FROM_INTEGER.search(line)) and _is_wrong(found[1], converted):
             message = f"glslang miscompiles {found[0].decode()} when only GL_EXT_shader_16bit_storage is enabled"
             hint = f"write the constant as a float: {int(found[1], 16 if b'x' in found[1].lower() else 10)}.0"
             warnings.append(Diagnostic("warning", message, file, number, hint))
     return warnings
+
+
+def _converted_constants(module: Module) -> set[tuple[int, ...]]:
+    """The bits of each constant that the module converts to another float type."""
+    pending, found = [i.args[0] for i in module.body_by_op["OpFConvert"]], set()
+    while pending:
+        if (i := module.declared.get(pending.pop())) and i.op == "OpConstantComposite":
+            pending += i.args
+        elif i and i.op == "OpConstant":
+            found.add(i.args)
+    return found
+
+
+def _is_wrong(literal: bytes, converted: set[tuple[int, ...]]) -> bool:
+    """The uninitialised memory is most often zero, and a zero then comes out right."""
+    return bool(literal.strip(b"0xX")) or (0,) not in converted

@@ -1,5 +1,6 @@
 """A logical device with its queue, and the lifetime of everything made on it."""
 
+import ctypes
 import itertools
 import os
 import threading
@@ -13,6 +14,15 @@ from shadergen.runtime._adapter import Adapter, to_enable
 from shadergen.runtime._vulkan import check
 
 _FOREVER = 2**64 - 1
+_processes: set[int] = set()  # those that opened a device: this one, and any that it was forked from
+
+
+def _skip_exit_handlers_after_fork() -> None:
+    """Mesa's exit handler joins the threads of the parent's device. Once a forked child has threads of its own in
+    their place, that crashes. So such a child ends as soon as Python has finished."""
+    if _processes - {os.getpid()} and os.getpid() not in _processes and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+    _processes.add(os.getpid())
 
 
 class Context:
@@ -29,6 +39,7 @@ class Context:
         self._tokens = itertools.count()
         try:
             self._create(robust)
+            _skip_exit_handlers_after_fork()
         except BaseException:
             self.close()
             raise

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import logging
 import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -91,15 +92,20 @@ class Search:
         if not (driver := toolchain.cpu_driver(self._prefix, fetch=fetch)):
             raise DeviceError("the CPU driver is not installed", hint="run: shadergen toolchain install")
         vk, variables = open_loader(driver.loader), dict.fromkeys(_DRIVER_VARIABLES, str(driver.icd))
-        try:
+        with contextlib.suppress(DeviceError):
             return self._open(vk, variables)[0]
-        except DeviceError:
-            # A system driver has left older libraries of the same names loaded; supply the newer symbols.
-            for pattern in ("libxcb-dri3.so.?", "libxcb-present.so.?", "libdrm.so.?"):
-                for library in driver.icd.parents[3].glob(f"lib/{pattern}"):
-                    with contextlib.suppress(OSError):
-                        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+        # A system driver may have left older libraries of the same names loaded; supply the newer symbols.
+        for pattern in ("libxcb-dri3.so.?", "libxcb-present.so.?", "libdrm.so.?"):
+            for library in driver.icd.parents[3].glob(f"lib/{pattern}"):
+                with contextlib.suppress(OSError):
+                    ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+        with contextlib.suppress(DeviceError):
             return self._open(vk, variables)[0]
+        if driver.loader and sys.platform == "linux":  # NumPy may have loaded a libstdc++ that is too old for it
+            with contextlib.suppress(DeviceError, AttributeError):
+                return self._open(open_loader(driver.loader, driver.icd), variables)[0]
+        hint = "to see why, set VK_LOADER_DEBUG=error\nto repair it, run: shadergen toolchain install --force"
+        raise DeviceError("the CPU driver is installed, but does not load", hint=hint)
 
     def _system_or_none(self) -> list[Adapter]:
         try:

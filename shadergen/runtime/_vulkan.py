@@ -3,8 +3,10 @@
 The `vulkan` package's own wrappers cost tens of microseconds a call, so they are not used.
 """
 
+import ctypes
 import importlib.machinery
 import importlib.util
+import os
 import re
 from collections.abc import Callable
 from functools import cache
@@ -41,24 +43,38 @@ def _open_by_name() -> tuple[Any, Any]:
     return vulkan.ffi, vulkan.lib
 
 
-def _open_by_path(loader: Path) -> tuple[Any, Any]:
+def _open_by_path(loader: Path, apart_with: Path | None) -> tuple[Any, Any]:
     """Importing the package would look for a loader by name, so only its declarations are loaded."""
     package = importlib.util.find_spec("vulkan")
     declarations = importlib.machinery.PathFinder.find_spec(
-        "_vulkan_cache", package.submodule_search_locations if package else []
+        "_vulkancache", package.submodule_search_locations if package else []
     )
     assert declarations and declarations.loader
     module = importlib.util.module_from_spec(declarations)
     declarations.loader.exec_module(module)
-    return module.ffi, module.ffi.dlopen(str(loader))
+    ffi = module.ffi
+    return ffi, ffi.dlopen(ffi.cast("void *", _load_apart(loader, apart_with)) if apart_with else str(loader))
+
+
+def _load_apart(loader: Path, driver: Path) -> int:
+    """Loads it into a new namespace of glibc's, where the driver gets its own libstdc++ and not the process's."""
+    libc = ctypes.CDLL(None)
+    libc.dlmopen.restype, libc.dlmopen.argtypes = ctypes.c_void_p, (ctypes.c_long, ctypes.c_char_p, ctypes.c_int)
+    if not (handle := libc.dlmopen(-1, os.fsencode(loader), os.RTLD_NOW)):
+        raise OSError(f"cannot load {loader} into a namespace of its own")
+    # The namespace has its own C library. Adding a variable gives that its own copy of the environment too.
+    own = ctypes.CDLL(str(loader), handle=handle)
+    for name in (b"SHADERGEN_DRIVER_APART", b"VK_DRIVER_FILES"):
+        own.setenv(name, os.fsencode(driver), 1)
+    return int(handle)
 
 
 class Vulkan:
     """One loader. Constants are attributes without their prefix: `vk.SHADER_STAGE_COMPUTE_BIT`."""
 
-    def __init__(self, loader: Path | None) -> None:
+    def __init__(self, loader: Path | None, apart_with: Path | None = None) -> None:
         try:
-            self.ffi, self.lib = _open_by_path(loader) if loader else _open_by_name()
+            self.ffi, self.lib = _open_by_path(loader, apart_with) if loader else _open_by_name()
         except OSError as error:
             raise DeviceError(
                 "no Vulkan loader was found" + (f": {error}" if loader else ""),
@@ -106,9 +122,9 @@ class Vulkan:
 
 
 @cache
-def open_loader(loader: Path | None) -> Vulkan:
-    """None stands for the system's loader."""
-    return Vulkan(loader)
+def open_loader(loader: Path | None, apart_with: Path | None = None) -> Vulkan:
+    """None stands for the system's loader. `apart_with` names a driver that needs a namespace of its own."""
+    return Vulkan(loader, apart_with)
 
 
 @cache

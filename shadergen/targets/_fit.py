@@ -136,7 +136,7 @@ def _matrices(needs: Needs, target: Target) -> Iterator[str]:
     offered = target.matrices or frozenset()
     operands = {type for product in (*offered, *needs.matrices) for type in _operands(product)}
     lacking: list[tuple[object, str]] = [(product, product.a) for product in needs.matrices if product not in offered]
-    lacking += [(type, type.type) for type in needs.matrix_types if type not in operands]
+    lacking += [(type, type.type) for type in needs.matrix_types if offered and type not in operands]
     for matrix, scalar in lacking:
         if target.matrices is None:
             yield f"needs the cooperative matrix {matrix}; a profile holds no matrix shapes, so it counts as unmet"

@@ -39,7 +39,7 @@ def judge(plan: Plan, results: Sequence[Bytes], *, keep_all: bool) -> Verdict:
     if wrong := next((c for c in (*changed, *compared) if c.problem), None):
         return Verdict(wrong.problem, wrong.error, wrong.picture, outputs=kept)
     if untouched := next((slot for slot in plan.unbound if slot.unwritten and slot.initial.size), None):
-        return Verdict(f"{untouched.name} is never written: the module does not use it")
+        return Verdict(f"the module does not use the output {untouched.name}")
     return Verdict(error=max((c.error or 0.0 for c in compared), default=None), outputs=kept)
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from shadergen import manifest as manifests
 from shadergen._built import only_variant, read_module
 from shadergen._errors import shown
@@ -17,6 +19,7 @@ from shadergen.generate import BuildOptions, Cache, debug_builds, shared_folder
 from shadergen.manifest import Manifest, Variant
 from shadergen.runtime import DeviceChoice, constant_keys, unrunnable, uses_subgroups
 from shadergen.spec import ProjectLayout, cases_file, matches
+from shadergen.spirv import reflect
 from shadergen.targets import foreign_constants, request_of, unmet_requirements
 from shadergen.verify import _against, _agreement, _worker
 from shadergen.verify._findings import locate, merged, split_allowed
@@ -222,7 +225,8 @@ class _Verifier:
         for name, sightings in sighted.items():
             widths = tuple(dict.fromkeys(s.width for s in sightings if s.fault.kind == "undefined"))
             if widths and (task := states[name].emulation) and (spirv := unoptimized.get(name)):
-                tasks.append(task._replace(widths=widths, widths_are_given=True, stand_in=spirv))
+                source = task.source._replace(manifest=_as_used_by(task.source.manifest, spirv))
+                tasks.append(task._replace(source=source, widths=widths, widths_are_given=True, stand_in=spirv))
         return {
             task.source.variant.name: [s for s in work.sightings.values() if s.fault.kind == "undefined"]
             for task, work in self._pool.map(_worker.run, tasks, self._options.timeout)
@@ -292,6 +296,14 @@ class _Verifier:
             )
             state.changes += notes
             self._fail(states, failures)
+
+
+def _as_used_by(manifest: Manifest, spirv: bytes) -> Manifest:
+    """A manifest of one variant, whose bindings count as used if this module uses them."""
+    ((key, interface),) = manifest.interfaces.items()
+    used = {(b.set, b.binding) for b in reflect(spirv, spirv).interface.bindings if b.used}
+    bindings = tuple(replace(b, used=(b.set, b.binding) in used) for b in interface.bindings)
+    return replace(manifest, interfaces={key: replace(interface, bindings=bindings)})
 
 
 def _lost_run(task: Task, lost: WorkerLost) -> Run:

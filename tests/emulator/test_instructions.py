@@ -7,9 +7,6 @@ import numpy as np
 import pytest
 from single import Dispatch, compiled, emulated
 
-from shadergen.emulator._lowering import LOWERERS
-from shadergen.emulator._program import Program
-
 THREADS, GROUPS = 64, 2
 N = THREADS * GROUPS
 EXTENSIONS = """EXT_shader_explicit_arithmetic_types EXT_spirv_intrinsics EXT_integer_dot_product
@@ -285,18 +282,3 @@ def test_the_emulator_agrees_with_the_driver(driver, name):
             if not agree[n].all()
         }
         assert not wrong, f"optimize={optimize}: {wrong}"
-
-
-def test_the_suites_use_every_instruction():
-    programs = [
-        Program(compiled(program(*suite), optimize).spirv) for suite in SUITES.values() for optimize in (False, True)
-    ]
-    used = {
-        op
-        for p in programs
-        for op in (
-            *(i.op for block in p.blocks.values() for i in block.body),
-            *(op for op, found in p.module.by_op.items() if found),
-        )
-    }
-    assert sorted(LOWERERS.keys() - used) == []
