@@ -225,7 +225,9 @@ def test_the_half_constant_miscompile_is_warned_of_through_macros(project):
     head = "#extension GL_EXT_shader_16bit_storage : require\nlayout(binding = 1) buffer H { float16_t h[]; };"
     project.kernel('defines = { T = "float16_t" }', shader("h[0] = T(3);", head), suffix="comp")
     assert "k.comp:6: warning: glslang miscompiles float16_t(3)" in project.run("build").err
-    project.edit("templates/k.comp", "T(3)", "T(3.0)")
+    project.edit("templates/k.comp", "T(3)", "T(0)")  # which comes out right
+    assert not project.run("build").err
+    project.edit("templates/k.comp", "T(0)", "T(3.0)")
     assert not project.run("build").err
 
 
@@ -303,3 +305,41 @@ def test_a_users_file_is_not_replaced_and_an_output_may_become_a_folder(project)
         assert (project / "build" / output).read_bytes() == project.modules()["k"]
     project.write({"build/shaders.c": "mine"})
     assert "will not replace it" in project.run("build", "--emit", "c", status=1).err
+
+
+def test_a_preamble_supplies_a_version_or_follows_it_and_lines_keep_their_numbers(project):
+    toml = 'preamble = "#version 460\\n#define VALUE 3u"'
+    project.kernel(toml, "// licence\n" + shader("dst[0] = VALUE + __VERSION__;"), name="own", suffix="comp")
+    project.kernel(
+        toml, shader("dst[0] = VALUE + __VERSION__ - 10;").removeprefix("#version 450\n"), name="bare", suffix="comp"
+    )
+    project.run("build")
+    assert project.modules()["own"] == project.modules()["bare"]
+    project.edit("templates/own.comp", "VALUE", "WRONG"), project.edit("templates/bare.comp", "VALUE", "WRONG")
+    err = project.run("build", status=1).err
+    assert "own.comp:6: error: 'WRONG'" in err and "bare.comp:3: error: 'WRONG'" in err
+    project.edit("templates/own.toml", "#define VALUE 3u", "nonsense here;")
+    assert "line 2 of the preamble" in project.run("build", "own", status=1).err
+
+
+def test_a_ready_module_is_a_kernel(project):
+    project.write({"k.comp": shader("dst[1] = 1u;")})
+    module = glslc("-g", "k.comp")
+    project.kernel('template = "../k.spv"', cases='yield Case("a", 1, outputs={"dst": (1, "u4")})')
+    project.write({"k.spv": module})
+    assert "k.comp:5: error: out of bounds" in project.run("verify", "--emulate", status=1).out
+    assert project.modules() == {"k": module}
+    project.write({"k.spv": module[:-5]})
+    assert "k.spv: error: not a SPIR-V module" in project.run("build", status=1).err
+
+
+def test_keep_going_writes_what_compiled_and_names_all_the_rest(project):
+    project.kernel(f"[axes]\nn = {list(range(30))}", shader("dst[0] = {{ 'wrong' if n % 2 else n }};"))
+    for _ in range(2):
+        err = project.run("build", "--keep-going", status=1).err
+        assert (
+            "15 variants did not compile, and the others were written: " + ", ".join(f"k_n{n}" for n in range(1, 30, 2))
+            in err
+        )
+    assert list(project.modules()) == [f"k_n{n}" for n in range(0, 30, 2)]
+    project.run("build", status=1)

@@ -141,3 +141,58 @@ def test_the_c_example_builds_with_cmake_runs_without_python_and_sees_edits(proj
     project.edit("kernels/saxpy.comp", "+=", "-=")
     output("cmake", "--build", "out")
     assert b"checking the result" in subprocess.run("out/saxpy", env=lavapipe, capture_output=True).stderr
+
+
+@needs("cmake", "cc")
+def test_two_libraries_in_one_program_keep_their_own_shaders(project):
+    for name in "ab":
+        push = "layout(push_constant) uniform P { uint n; vec4 v; };"
+        project.write(
+            {f"{name}/k.toml": "", f"{name}/k.comp": shader("dst[0] = n;", push, "3" if name == "a" else "5")}
+        )
+    project.write(
+        {
+            "main.c": """
+                #include <stdio.h>
+                #include "a.h"
+                #include "b_lib.h"
+                int main(void) {
+                    const shadergen_variant *a = a_find("k"), *b = b_lib_find("k");
+                    printf("%u %u %s %s %u %u", a->local_size[0], b->local_size[0], b->bindings[0].name,
+                           b->push_members[1].name, b->push_members[1].offset, b->push_members[1].count);
+                }
+            """,
+            "CMakeLists.txt": """
+                cmake_minimum_required(VERSION 3.18)
+                project(two C)
+                find_package(Shadergen REQUIRED)
+                shadergen_add_library(a SOURCE a FILES 1)
+                shadergen_add_library(b-lib SOURCE b FILES 1)
+                add_executable(two main.c)
+                target_link_libraries(two a b-lib)
+            """,
+        }
+    )
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    output("cmake", "-B", "out", "-DShadergen_DIR=" + project.run("--cmake-dir").out.strip(), env=env)
+    output("cmake", "--build", "out")
+    assert output("out/two") == b"3 5 dst v 16 4"
+
+
+@needs("g++")
+def test_a_project_emits_through_its_own_template(project):
+    project.kernel()
+    main = '#include <cstdio>\n#include "build/name_data.hpp"\nint main() { fwrite(k_data, 1, k_len, stdout); }'
+    project.write({"name_data.hpp.j2": (ROOT / "examples/name_data.hpp.j2").read_bytes(), "main.cpp": main})
+    project.write({"shadergen.toml": 'emit = ["name_data.hpp.j2"]'})
+    project.run("build")
+    output("g++", "-std=c++17", "main.cpp")
+    assert output("./a.out") == project.modules()["k"]
+    project.edit("name_data.hpp.j2", "_len =", "_size =")
+    project.run("build")
+    assert "k_size" in (project / "build/name_data.hpp").read_text()
+    project.edit("name_data.hpp.j2", "variant.spirv", "variant.code")
+    assert (
+        "name_data.hpp.j2:7: error: 'shadergen.manifest.Variant object' has no attribute 'code'"
+        in project.run("build", status=1).err
+    )

@@ -1,9 +1,10 @@
+import json
 import os
 import subprocess
 import tomllib
 
 import pytest
-from projects import shader, tool
+from projects import glslc, shader, tool
 
 from shadergen.runtime import load
 
@@ -111,3 +112,80 @@ def test_commands_are_found_as_real_logs_wrap_them(project, line):
         "template": "../src/draw.frag", "target": "vulkan1.0", "optimize": False, "defines": {"X": "f(64)"},
         "variants": [{"name": "a", "output": "a.spv"}],
     }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "flags", ["-std=460", "-mfmt=c", "-mfmt=num -O", "-fnan-clamp", "-O -fpreserve-bindings", "-fauto-bind-uniforms"]
+)
+def test_each_rarer_flag_gives_what_glslc_gives(project, flags):
+    unbound = "" if "auto" in flags else ", binding = 1"
+    text = shader(
+        "dst[0] = uint(clamp(float(dst[1]), 0.0, __VERSION__));",
+        f"layout(std430{unbound}) buffer Unused {{ uint unused; }};",
+    )
+    project.write({"k.comp": text, "log": f"glslc {flags} k.comp -o k.out"})
+    project.run("import", "log")
+    for own in ([], ["--glslc", tool("glslc")]):
+        project.run("build", *own)
+        assert (project / "build/k.out").read_bytes() == glslc(*flags.split(), "k.comp")
+    assert project.json("build", *own)["compiled"] == 0
+
+
+def outputs(project):
+    project.run("build")
+    return {variant.output: variant.defines for variant in project.manifest().variants}
+
+
+def test_a_windows_log_is_read(project):
+    log = r"""
+        1>  glslc.exe -DVALUE=1u -Ione src\x\same.comp -o gen\a.spv
+        Build started in C:\bld\\
+        2>C:\SDK\Bin\glslc.exe -DVALUE=2u -I "one" "src\a b.comp" ^
+            -o gen\b.spv
+        REM glslc.exe -DVALUE=3u -Ione src\x\same.comp -o gen\c.spv
+        [1/2] GLSLC src/draw.frag
+        ${GLSLC} -DVALUE=4u -Ione src/x/same.comp -o gen/d.spv
+        cd /d src && glslc.exe -DVALUE=5u -I..\one y\same.comp -o ..\gen\e.spv
+    """.replace("bld\\\\", "bld\\")
+    project.write(FILES | {"log": log})
+    project.run("import", "log")
+    assert outputs(project) == {f"{name}.spv": {"VALUE": f"{n}u"} for name, n in zip("abde", "1245", strict=True)}
+
+
+def test_a_compilation_database_and_glslang_commands_are_read(project):
+    entries = [
+        {
+            "directory": str(project / "src"),
+            "arguments": ["glslc", "-DVALUE=(1u + 1u)", "-I../one", "a b.comp", "-o", "a.spv"],
+        },
+        {"directory": str(project.path), "command": "cc -c main.c", "file": "main.c"},
+        {
+            "directory": "gen",
+            "command": "glslangValidator -V --target-env vulkan1.2 -S comp -Os -DVALUE=2u -I../two ../src/kernel.glsl -o b.spv",
+        },
+    ]
+    project.write(FILES | {"compile_commands.json": "\ufeff" + json.dumps(entries, indent=1)})
+    assert "the bytes may differ" in project.run("import", "compile_commands.json").err
+    assert outputs(project) == {"a.spv": {"VALUE": "(1u + 1u)"}, "b.spv": {"VALUE": "2u"}}
+
+
+def test_what_variants_share_is_written_once(project):
+    wanted = {
+        f"k_{a}_{b}.spv": {
+            "VALUE": "1u",
+            **{f"A_{key}": a for key in ("TYPE", "VECTOR", "MATRIX")},
+            **{f"B_{key}": b for key in ("TYPE", "VECTOR", "MATRIX")},
+        }
+        for a in ("float", "half", "int", "uint", "long")
+        for b in ("alpha", "beta", "gamma", "delta", "omega")
+    }
+    log = [
+        f"glslc -Ione {' '.join(f'-D{n}={v}' for n, v in own.items())} src/x/same.comp -o {name}"
+        for name, own in wanted.items()
+    ]
+    project.write(FILES | {"log": "\n".join(log)})
+    project.run("import", "log")
+    assert outputs(project) == wanted
+    text = (project / "kernels/same.toml").read_text()
+    assert '{ name = "k_half_beta", use = [' in text
+    assert (text.count("A_TYPE"), text.count("B_TYPE"), text.count("VALUE")) == (5, 5, 1)

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from shadergen._files import file_sha256
 from shadergen._workers import Pool
 from shadergen.cli._common import CommandProject
 from shadergen.generate import BuildResult, warm_up
-from shadergen.manifest import Variant
 from shadergen.spec import absolute
 
 _QUIET_MS = 20  # an editor's save is several events
@@ -37,8 +36,8 @@ class _Session:
         self._command = CommandProject(args)
         self._project = self._command.layout
         self._inputs: set[str] = set()
-        self._verified: dict[str, tuple[object, ...]] = {}
-        self._cases_read: dict[str, set[str]] = {}  # by kernel
+        self._verified: Mapping[str, object] = {}
+        self._cases_read: dict[str, dict[str, str | None]] = {}  # by kernel: files, and their hashes when read
         self._stamp = self._stamps()
 
     def _folders(self) -> set[Path]:
@@ -96,12 +95,14 @@ class _Session:
         built, variants = self._command.built(result)
         options, hashed = VerifyOptions(self._args.device, files_read=self._cases_read), cache(file_sha256)
 
-        def state(variant: Variant) -> tuple[object, ...]:
-            files = {str(built.source(variant, options).path), *self._cases_read.get(variant.kernel, ())}
-            self._inputs.update(files)
-            return variant, built.manifest.kernels[variant.kernel], {path: hashed(path) for path in files}
-
-        if changed := [variant for variant in variants if self._verified.get(variant.name) != state(variant)]:
+        states = {
+            v.name: (v, built.manifest.kernels[v.kernel], hashed(built.source(v, options).path)) for v in variants
+        }
+        edited = {k for k, files in self._cases_read.items() if any(hashed(path) != was for path, was in files.items())}
+        for kernel in edited:
+            del self._cases_read[kernel]
+        if changed := [v for v in variants if v.kernel in edited or self._verified.get(v.name) != states[v.name]]:
             with Pool(self._args.jobs) as pool:  # new workers, to read the cases files afresh
                 print_outcome(self._command.verified(built, changed, options, pool))
-        self._verified = {variant.name: state(variant) for variant in variants}
+        self._verified = states
+        self._inputs.update(*self._cases_read.values())

@@ -114,7 +114,7 @@ def _trial(bench: Bench, variant: Variant, journal: _Journal, tuning: Tuning) ->
         timings = bench.time(variant)
         failure = next((timing.reason for timing in timings if timing.failed), None)
         trial = Trial(timings, failure, bool(failure))
-    trial.files = {path: file_sha256(path) for path in bench.options.files_read.get(variant.kernel, ())}
+    trial.files = dict(bench.options.files_read.get(variant.kernel, {}))
     journal.add(key, trial)
     tuning.timed += 1
     return trial

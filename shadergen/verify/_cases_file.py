@@ -15,18 +15,19 @@ from typing import Any
 import numpy as np
 
 from shadergen._errors import BuildError
+from shadergen._files import file_sha256
 from shadergen.manifest import Variant
 from shadergen.verify._case import Case
 
 _siblings: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
-_opened: set[str] = set()
+_opened: dict[str, str | None] = {}
 _INSTALLED = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(np.__file__)))
 _running: list[Path] = []  # the cases file whose code is running, if one is
 
 
-def files_read() -> set[str]:
-    """The user's files that cases files have imported or opened in this process."""
-    return {path for path in _opened if os.path.isfile(path)}
+def files_read() -> dict[str, str | None]:
+    """The user's files that cases files have imported or opened in this process, each with its hash at the time."""
+    return {path: digest for path, digest in _opened.items() if digest}
 
 
 @cache
@@ -36,8 +37,10 @@ def _watch_for_opened_files() -> None:
             path, is_read = os.path.abspath(arguments[0]), not arguments[2] & (os.O_WRONLY | os.O_RDWR)
             if path.endswith(".pyc") and "__pycache__" in path:
                 path = str(Path(path).parents[1] / (Path(path).name.partition(".")[0] + ".py"))
-            if is_read and not path.startswith((*_INSTALLED, "/proc/", "/sys/")):
-                _opened.add(path)
+            if is_read and not path.startswith((*_INSTALLED, "/proc/", "/sys/")) and path not in _opened:
+                _opened[path] = None  # hashing opens it too
+                with contextlib.suppress(OSError):
+                    _opened[path] = file_sha256(path) if os.path.isfile(path) else None
 
     sys.addaudithook(note)
 

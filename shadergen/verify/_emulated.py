@@ -45,7 +45,9 @@ class Emulated:
         verdict = judge(plan, results, keep_all=keep_all) if report.finished else Verdict()
         verdict.faults, verdict.printed = [*report.faults], report.printed
         for slot in (slot for slot in plan.unbound if slot.unwritten and slot.initial.size):
-            verdict.faults.append(Fault("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause="unwritten"))
+            verdict.faults.append(
+                Fault("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause="unwritten")
+            )
         allows, interface = (
             plan.manifest.kernels[plan.variant.kernel].allow,
             plan.manifest.interfaces[plan.variant.interface],

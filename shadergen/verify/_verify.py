@@ -43,7 +43,7 @@ class VerifyOptions:
     fail_on_warnings: bool = False
     against: Path | None = None
     progress: Callable[[int, int], None] = lambda done, total: None
-    files_read: dict[str, set[str]] = field(default_factory=dict)  # gains, by kernel, the files that its cases read
+    files_read: dict[str, dict[str, str | None]] = field(default_factory=dict)  # gains, by kernel, what cases read
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class _Verifier:
             state.works.append(work)
             state.runs |= work.runs
             bytes_cached += work.bytes_cached
-            self._options.files_read.setdefault(state.variant.kernel, set()).update(work.files)
+            self._options.files_read.setdefault(state.variant.kernel, {}).update(work.files)
             self._options.progress(done, len(tasks))
         for state, run in late:  # the emulator is slow, which is no fault of a shader that the device ran
             if 0 in state.runs and state.runs[0].status in ("passed", "checked"):

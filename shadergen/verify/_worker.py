@@ -80,7 +80,7 @@ class Work:
     drawn: int = 0
     ran: set[int] = field(default_factory=set)  # the numbers of the cases that ran at least once
     has_reference: bool = False
-    files: set[str] = field(default_factory=set)
+    files: dict[str, str | None] = field(default_factory=dict)  # that the cases read, with their hashes
     bytes_cached: int = 0
 
 
