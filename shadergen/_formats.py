@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shadergen.manifest import SCALAR_CODES
 
-_ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+_ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2", "f4e2m1": "float4_e2m1fn"}
 SCALARS = frozenset({*SCALAR_CODES, *_ML_DTYPES})
 
 

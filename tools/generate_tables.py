@@ -31,7 +31,8 @@ RUNTIME_EXTENSIONS = """
     KHR_spirv_1_4 KHR_pipeline_executable_properties KHR_storage_buffer_storage_class
     EXT_shader_subgroup_ballot EXT_shader_subgroup_vote KHR_driver_properties
     KHR_buffer_device_address EXT_pipeline_robustness KHR_format_feature_flags2 EXT_shader_image_atomic_int64
-    KHR_shader_bfloat16 EXT_shader_float8 KHR_shader_subgroup_rotate KHR_shader_maximal_reconvergence
+    KHR_shader_bfloat16 EXT_shader_float8 EXT_shader_ocp_microscaling_types
+    KHR_shader_subgroup_rotate KHR_shader_maximal_reconvergence
     KHR_shader_quad_control KHR_shader_float_controls2 KHR_shader_expect_assume KHR_shader_fma KHR_maintenance9
     KHR_shader_relaxed_extended_instruction EXT_shader_replicated_composites NV_cooperative_matrix2
     NV_shader_atomic_float16_vector NV_shader_sm_builtins NV_shader_subgroup_partitioned
@@ -85,6 +86,9 @@ def grammar() -> dict[str, Any]:
             tables[kind["kind"]] = {e["value"]: e["enumerant"] for e in kind["enumerants"]}
         if kind["kind"] == "Capability":
             tables["aliases"] = {a: e["enumerant"] for e in kind["enumerants"] for a in e.get("aliases", [])}
+    # The pinned compiler emits these of SPV_EXT_ocp_microscaling_types, which the newest packaged headers lack.
+    tables["Op"].setdefault(4195, ["OpBitcastExtractEXT", 2, "id id"])
+    tables["Capability"] |= {4229: "Float4EXT", 4232: "BitcastExtractEXT"}
     return tables
 
 

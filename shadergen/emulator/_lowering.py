@@ -4,14 +4,16 @@ A lowering function takes an instruction and returns a step, which computes its 
 To add an instruction, register such a function in the module of `instructions/` where it belongs.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from shadergen._formats import is_float
 from shadergen.emulator._errors import unsupported
-from shadergen.emulator._events import Fault, Listener
+from shadergen.emulator._events import WORKGROUP, Fault, Listener
 from shadergen.emulator._floats import Deviation, can_flush, has_tiny
 from shadergen.emulator._lanes import Batch, Mask, Triple
 from shadergen.emulator._layouts import Layout, Layouts, Rule
@@ -19,7 +21,7 @@ from shadergen.emulator._machine import Code, Edge, Machine, Record, Registers, 
 from shadergen.emulator._program import Block, Program
 from shadergen.emulator._values import DType, Value, data_of, dtype_of
 from shadergen.manifest import Scalar
-from shadergen.spirv import Instruction, Type, op_name
+from shadergen.spirv import Instruction, Type, op_name, reflect
 
 Lowerer = Callable[["Lowering", Instruction], Step]
 F = TypeVar("F", bound=Lowerer)
@@ -51,7 +53,7 @@ class Lowering:
         self, program: Program, constants: Mapping[int, Scalar], width: int, deviations: frozenset[Deviation]
     ) -> None:
         self.program, self.module, self.types = program, program.module, program.module.types
-        self.width, self.deviations = width, deviations
+        self.width, self.deviations, self._given = width, deviations, constants
         self.layouts = Layouts(self.module, self.length)
         self.pointer_layouts: dict[int, Layout] = {}  # of the results of access chains
         self.names: dict[int, str] = {}  # of variables; the dispatch fills this in
@@ -96,8 +98,18 @@ class Lowering:
     def length(self, type: Type) -> int:
         """How many elements a vector, matrix or array has. Of a cooperative matrix, how many a lane holds."""
         if type.kind == "cooperative_matrix":
-            return -(-self.constant(type.shape[1]) * self.constant(type.shape[2]) // self.width)
+            return -(-self.constant(type.shape[1]) * self.constant(type.shape[2]) // self.sharers(type))
         return type.count or self.constant(type.length)
+
+    def sharers(self, matrix: Type) -> int:
+        """How many lanes share a cooperative matrix."""
+        return self._group_lanes if self.constant(matrix.shape[0]) == WORKGROUP else self.width
+
+    @cached_property
+    def _group_lanes(self) -> int:
+        """By reflection, as a matrix may be declared before the constants that give the local size."""
+        size = reflect(self.program.spirv, self.program.spirv).specialize(self._given).local_size
+        return -(-math.prod(size) // self.width) * self.width
 
     def value_layout(self, type: Type) -> Layout:
         """Where each part of a composite lies in its tuple."""

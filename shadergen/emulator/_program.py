@@ -33,6 +33,7 @@ class Program:
     """An extended instruction goes by its own name here, such as "GLSL.Fma", and has only its own operands."""
 
     def __init__(self, spirv: bytes) -> None:
+        self.spirv = spirv
         self.module = module = Module(spirv)
         self._sets = {i.result: string(i.args) for i in module.by_op["OpExtInstImport"]}
         self.blocks: dict[int, Block] = {}

@@ -3,7 +3,6 @@
 import shadergen.emulator.instructions  # noqa: F401 (registers the lowering functions)
 from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, SCALARS
 from shadergen.emulator._errors import unsupported
-from shadergen.emulator._events import SUBGROUP
 from shadergen.emulator._lanes import BUILTINS
 from shadergen.emulator._lowering import LOWERERS
 from shadergen.emulator._program import TERMINATORS, Program, decoded
@@ -26,7 +25,8 @@ def _instructions(program: Program) -> list[str]:
     # Declarations come first: NVIDIA's tensor layouts are best known by their type.
     lacking = [op for op in module.by_op if op.startswith("OpType") and op.endswith(("NV", "ARM")) and module.by_op[op]]
     lacking += [op for op in ops if op not in LOWERERS and op not in TERMINATORS]
-    lacking += [name for name in module.capabilities if name.startswith("CooperativeMatrix") and name.endswith("NV")]
+    of_nvidia = (name for name in module.capabilities if name.startswith("CooperativeMatrix") and name.endswith("NV"))
+    lacking += [name for name in of_nvidia if "PerElement" not in name]
     if "GroupNonUniformPartitionedEXT" in module.capabilities:
         lacking.append("partitioned subgroup operations")
     if ("RoundingModeRTZ", (64,)) in module.all_modes:
@@ -59,6 +59,4 @@ def _types(program: Program) -> list[str]:
     for type in module.types.values():
         if type.kind == "scalar" and type.scalar not in SCALARS:
             lacking.append(f"the type {type.scalar}")
-        elif type.kind == "cooperative_matrix" and module.declared[type.shape[0]].args[:1] != (SUBGROUP,):
-            lacking.append("cooperative matrices that a whole workgroup shares")
     return lacking

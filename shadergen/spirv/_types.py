@@ -61,7 +61,7 @@ def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict
             return Type(id, "scalar", f"{'i' if args[1] else 'u'}{args[0]}", args[0])
         case "OpTypeFloat":
             name = _FLOAT_ENCODINGS.get(args[1], f"f{args[0]}?") if len(args) > 1 else f"f{args[0]}"
-            return Type(id, "scalar", name, args[0])
+            return Type(id, "scalar", "f4e2m1" if args[0] == 4 else name, args[0])
         case "OpTypeVector" | "OpTypeMatrix":
             return made_of(op[6:].lower(), count=args[1])
         case "OpTypeArray":

@@ -36,7 +36,7 @@ class Native:
     def kernel(self, plan: Plan) -> tuple[Kernel, tuple[int, int, int]]:
         """The pipeline and the workgroup counts. Raises CannotRun if the case is beyond the device."""
         if unmet := unmet_requirements(plan.manifest, plan.variant, self._target):
-            raise CannotRun("; ".join(unmet))
+            raise CannotRun(unmet[0])
         try:
             groups = plan.groups(self._target.limits.maxComputeWorkGroupCount)
             if (key := repr((plan.constants, plan.variant.widths))) not in self._kernels:

@@ -114,8 +114,6 @@ class _Runner:
         shipped = read_module(source.folder, source.variant)
         self._spirv = task.stand_in or shipped
         self._native = Native(task.device.open(), shipped) if task.device else None
-        if not self._native:
-            require_support(self._spirv)
         for case in source.cases("cases"):
             self.case = str(case.name)
             announce(f"0 {self.case}")
@@ -123,6 +121,8 @@ class _Runner:
                 raise ArgumentError(
                     "it expects nothing, so it cannot fail", hint="give it `expected`, or name its `outputs`"
                 )
+            if not self._native and not self.work.drawn:
+                require_support(self._spirv)
             plan = source.plan(case, shipped)
             self.work.drawn += 1
             for width in (0,) if self._native else self._widths(plan):
@@ -219,7 +219,8 @@ class _Runner:
                 continue
             if run.cases_skipped:
                 total = run.cases_skipped + run.cases
-                run.reason = f"{run.cases_skipped} of {total} cases skipped as too large; {self._declined[width]}"
+                why = "as too large" if width else "as beyond the device"
+                run.reason = f"{run.cases_skipped} of {total} cases skipped {why}; {self._declined[width]}"
             if not run.cases:
                 run.status = "skipped" if run.cases_skipped else "not_run"
                 unmatched = f"no case matches {only!r}" if only else "cases() yields none"

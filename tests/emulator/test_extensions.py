@@ -242,6 +242,24 @@ on_integers(
         dst[i] = uint(fused(dot2(v, v, 1.0), 2.0, float(dot2half(v, v, 3.0hf))) + dot4(w, w, 0.0)); }""",
     "3 * (x * x + 4) + 5 + 4 * (x % 8) ** 2",
 )
+on_integers(
+    "fp4",
+    "EXT_float_e2m1",
+    """void main() { vec2 both = vec2(unpackFloat2xfe2m1EXT(uint8_t(src[i])));
+        dst[i] = uint(2.0 * abs(both.x) + 100.0 * both.y + 1000.0 * abs(float(bitcastExtractfe2m1EXT(uint8_t(src[i]), 1u)))); }""",
+    "(sizes := np.array([0, 1, 2, 3, 4, 6, 8, 12]))[x & 7] + 50 * (x >> 4) + 500 * sizes[x >> 1 & 7]",
+)
+kernel(
+    "matrix_per_element",
+    "KHR_cooperative_matrix NV_cooperative_matrix2",
+    """#pragma use_vulkan_memory_model
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer C { float c[]; };
+    #define MATRIX coopmat<float, gl_ScopeWorkgroup, 16, 8, gl_MatrixUseAccumulator>
+    float numbered(const in uint row, const in uint column, const in float old, const in float step) { return old + step * row + column; }
+    void main() { MATRIX z; coopMatPerElementNV(z, MATRIX(1.0), numbered, 8.0); coopMatStore(z, c, 0, 8, 0); }""",
+    'yield Case("a", 1, {}, {"c": np.arange(1.0, 129)})',
+)
 KERNELS["bf16"] = (
     """#version 450
     {% import "shadergen/types.j2" as types %}
@@ -323,7 +341,7 @@ KERNELS["pointers"] = (
     "",
 )
 # Lavapipe lacks these features. Every other right kernel must run on it as well.
-ONLY_EMULATED = {"bf16", "matrix_bf16", "mixed_dots"}
+ONLY_EMULATED = {"bf16", "matrix_bf16", "mixed_dots", "fp4", "matrix_per_element"}
 
 
 @pytest.fixture(scope="module")

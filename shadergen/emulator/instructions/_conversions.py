@@ -17,6 +17,7 @@ from shadergen.emulator._values import (
     Value,
     bits_of,
     data_of,
+    dtype_of,
     parts,
     stacked,
     unstacked,
@@ -27,12 +28,13 @@ from shadergen.emulator.instructions._operations import (
     Operation,
     deviating,
     flushes,
+    lower_on_values,
     lower_operation,
     note_tiny,
     tainted,
     with_bits,
 )
-from shadergen.spirv import Instruction
+from shadergen.spirv import Instruction, Type
 
 _TOWARD_ZERO = 1  # of FPRoundingMode
 
@@ -98,9 +100,32 @@ def reinterpret(m: Machine, site: int, scalars: Sequence[Value], dtype: DType) -
     return tuple(with_bits(m, site, *result) for result in zip(data, bits, sources, strict=True))
 
 
+def _recut_nibbles(bits: int, result: Type, value: Value) -> Value:
+    """A 4-bit float is held in a byte of its own."""
+    data = stacked(parts(value)).view(np.uint8)
+    nibbles = data if bits == 4 else np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1)
+    data = nibbles if result.bits == 4 else nibbles[..., ::2] | nibbles[..., 1::2] << 4
+    scalars = unstacked(data.view(dtype_of(result)))
+    return scalars if result.parts else scalars[0]
+
+
+@lowers("OpBitcastExtractEXT")
+def _bitcast_extract(low: Lowering, i: Instruction) -> Step:
+    dtype, bits = low.dtype(i.result), low.types[i.type].bits
+
+    def extract(base: Array, offset: Array) -> Array:
+        return (base >> offset.astype(base.dtype) & 2**bits - 1).astype(UNSIGNED[dtype.itemsize]).view(dtype)
+
+    too_far = (lambda base, offset: offset > base.itemsize * 8 - bits, "a bit field that passes the end of its integer")
+    return lower_operation(Operation(extract, "u", [too_far], moves=1), low, i)
+
+
 @lowers("OpBitcast", "GLSL.PackDouble2x32", "GLSL.UnpackDouble2x32")
 def _bitcast(low: Lowering, i: Instruction) -> Step:
     dtype, site, source, is_composite = low.dtype(i.result), i.site, i.args[0], bool(low.types[i.type].parts)
+
+    if 4 in (low.types[i.type].bits, low.type(source).bits):
+        return lower_on_values(partial(_recut_nibbles, low.type(source).bits, low.types[i.type]), low, i)
 
     def step(v: list[Value], m: Machine) -> Value:
         result = reinterpret(m, site, parts(v[source]), dtype)

@@ -40,19 +40,23 @@ _COST = 20  # of a product, in ordinary instructions
 
 
 class _Sharing:
-    """How the lanes of a subgroup share one type of matrix."""
+    """How the lanes of a subgroup, or a workgroup, share one type of matrix."""
 
     def __init__(self, low: Lowering, type: Type) -> None:
         self.rows, self.columns, use = map(low.constant, type.shape[1:])
-        count = self.rows * self.columns
+        count, self.span = self.rows * self.columns, low.sharers(type)
         order = np.random.default_rng([self.rows, self.columns, use]).permutation(count)
         # For each of a lane's components, and each lane: the element's number, counted along the rows.
-        self.elements = np.resize(order, (low.length(type), low.width))
+        self.elements = np.resize(order, (low.length(type), self.span))
         self._holders = np.argsort(order)
+
+    def lanes(self, m: Machine) -> Array:
+        """Each lane's number among those that share a matrix."""
+        return np.arange(m.batch.group_lanes) % self.span
 
     def assemble(self, m: Machine, components: Sequence[Array]) -> Array:
         """Shaped (..., subgroups, rows, columns)."""
-        held = np.concatenate([rows(m, part) for part in np.broadcast_arrays(*components)], axis=-1)
+        held = np.concatenate([rows(m, part, self.span) for part in np.broadcast_arrays(*components)], axis=-1)
         return held.take(self._holders, axis=-1).reshape(*held.shape[:-1], self.rows, self.columns)
 
     def share(self, matrices: Array) -> tuple[Array, ...]:
@@ -64,6 +68,20 @@ class _Sharing:
 def _length(low: Lowering, i: Instruction) -> Step:
     length = low.dtype(i.result).type(low.length(low.types[i.args[0]]))
     return lambda v, m: length
+
+
+@lowers("OpCooperativeMatrixPerElementOpNV")
+def _per_element(low: Lowering, i: Instruction) -> Step:
+    """Calls a function with each element's row, column and value. Further matrices give their element too."""
+    sharing, (matrix, function, *others) = _Sharing(low, low.types[i.type]), i.args
+    rows, columns = np.divmod(sharing.elements.astype(np.uint32), np.uint32(sharing.columns))
+    operands = [(id, low.type(id).kind == "cooperative_matrix") for id in (matrix, *others)]
+
+    def component(v: list[Value], m: Machine, n: int) -> Value:
+        values = [v[id][n] if is_matrix else v[id] for id, is_matrix in operands]
+        return m.call(low.routines[function], [rows[n][sharing.lanes(m)], columns[n][sharing.lanes(m)], *values])
+
+    return lambda v, m: tuple([component(v, m, n) for n in range(len(rows))])
 
 
 @lowers("OpCooperativeMatrixLoadKHR", "OpCooperativeMatrixStoreKHR")
@@ -85,10 +103,10 @@ def _load_or_store(low: Lowering, i: Instruction) -> Step:
             start, name = p.offsets - p.allocation.start, p.allocation.name
         else:
             start, name = signed(m.deciding(p, site, "an address")), ""
-        m.announce.whole_subgroups(site, m.mask, what, varies(m, start) | varies(m, stride))
+        m.announce.whole_subgroups(site, m.mask, what, varies(m, start, sharing.span) | varies(m, stride, sharing.span))
         m.announce.alignment(site, m.mask, f"the offset of {what}", name, start, alignment)
         m.announce.alignment(site, m.mask, f"the stride of {what}", name, stride, alignment)
-        lanes = m.batch.lane
+        lanes = sharing.lanes(m)
         offsets = [
             start + line * stride + along * size for line, along in zip(major[:, lanes], minor[:, lanes], strict=True)
         ]

@@ -86,6 +86,8 @@ def varies(m: Machine, array: Array, span: int = 0) -> Array:
     """The lanes in whose subgroup or cluster the active lanes hold different values."""
     if array.shape[-1:] != (m.batch.group_lanes,):
         return np.False_
+    if span > m.batch.width:  # a whole workgroup
+        return array != array[..., :1]
     return _anywhere(m, array != _from_lanes(m, array, _first_active(m, span)), span)
 
 
