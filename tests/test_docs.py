@@ -18,7 +18,7 @@ def blocks(page):
 
 def is_runnable(language, text):
     """A Python block that imports nothing only shows a signature."""
-    return language == "sh" or (language == "python" and "import " in text)
+    return language in ("sh", "console") or (language == "python" and "import " in text)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,9 @@ def test_a_pages_examples_run(project, page, run_folder, bundled_build, monkeypa
     for language, text in blocks(page):
         if file := re.match(r"\{?# (templates/\S+)", text):
             project.write({file[1]: text})
+        elif language == "console":  # a command, then how its output starts
+            command, _, shown = text.partition("\n")
+            assert subprocess.run(command[2:], shell=True, capture_output=True, text=True).stdout[: len(shown)] == shown
         elif is_runnable(language, text):
             if "ops.library" in text:
                 bundled_build()  # fills the cache once for all tests

@@ -105,6 +105,7 @@ class _Runner:
         self._task, self.work = task, Work()
         self.case: str | None = None
         self._declined: dict[int, str] = {}
+        self._clock = time.monotonic()  # a run's time includes drawing its cases
 
     def _run_at(self, width: int) -> Run:
         return self.work.runs.setdefault(width, Run("passed", "emulated" if width else "native", width))
@@ -143,9 +144,10 @@ class _Runner:
 
     def _note(self, plan: Plan, width: int) -> bool:
         """Runs the plan at one width. Returns whether it met an endless loop, which every further case could too."""
-        run, work, started, name = self._run_at(width), self.work, time.monotonic(), str(plan.case.name)
+        run, work, name = self._run_at(width), self.work, str(plan.case.name)
         verdict = self._verdict(plan, width, run)
-        run.seconds = round(run.seconds + time.monotonic() - started, 3)
+        started, self._clock = self._clock, time.monotonic()
+        run.seconds = round(run.seconds + self._clock - started, 3)
         if verdict.declined:
             run.cases_skipped += 1
             self._declined.setdefault(width, f"{name!r}: {verdict.declined}")
