@@ -114,8 +114,14 @@ for name, align, body, fault in [
     (
         "addresses",
         4,
-        "Floats(dst + 4u * i).at[0] = Floats(uint64_t(src) + 4u).at[int(i) - 1] + Floats(extra).at[63u - i];",
+        "Floats(dst + 4u * i).at[0] = Floats(uint64_t(src) + 4u * (i & 1u)).at[i & ~1u] + Floats(extra).at[63u - i];",
         None,
+    ),
+    (
+        "negative_index",
+        4,
+        "Floats(dst).at[i] = Floats(uint64_t(src) + 4u).at[int(i) - 1] + Floats(extra).at[63u - i];",
+        "an index outside its array",
     ),
     ("stray_address", 4, "Floats(dst).at[i] = src.at[i + 1u] + Floats(extra).at[0];", "out_of_bounds.*byte 256 of src"),
     (

@@ -19,7 +19,7 @@ def lib(bundled):
 def test_only_the_fallbacks_do_not_ask(lib):
     for variant in lib.manifest.variants:
         if variant.kernel in KERNELS:
-            asks = "SignedZeroInfNanPreserve" in lib.manifest.needs[variant.needs].capabilities
+            asks = "shaderSignedZeroInfNanPreserveFloat32" in lib.manifest.needs[variant.needs].features
             assert asks == variant.axes["infinities"] == (not variant.name.endswith("_finite"))
 
 

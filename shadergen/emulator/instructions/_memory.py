@@ -54,9 +54,13 @@ def _access_chain(low: Lowering, i: Instruction) -> Step:
 
     def from_address(v: list[Value], m: Machine) -> Value:
         address = signed(m.deciding(v[source], site, "an address")) + offset
+        outside = np.False_
         for id, level in dynamic:
-            address = address + signed(m.deciding(v[id], site, "an address")).astype(np.int64) * level.stride
-        return unsigned(address)
+            index = signed(m.deciding(v[id], site, "an address")).astype(np.int64)
+            address = address + index * level.stride
+            if "Ptr" not in i.op or level is not levels[0]:  # NVIDIA's driver does not step back for a negative one
+                outside = outside | (index < 0) | (index >= (level.length or 2**62))
+        return m.undefine(unsigned(address), outside, site, "an index outside its array")
 
     def step(v: list[Value], m: Machine) -> Pointer:
         p = v[source]
