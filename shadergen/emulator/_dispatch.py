@@ -77,7 +77,7 @@ class _Run:
     def __init__(self, lowering: Lowering, dispatch: Dispatch, options: EmulatorOptions) -> None:
         self._low, self._dispatch, self._options = lowering, dispatch, options
         self._local_size = lowering.local_size()
-        self._record = Record()
+        self._record = Record(origins=dict(lowering.constant_origins))
         self._variables = Variables(lowering, dispatch, track_unwritten=options.checks)
         checkers = all_checkers(lowering, self._variables, self._record, options.robust) if options.checks else []
         self._announce = cast(Listener, Announcer(checkers))

@@ -67,6 +67,7 @@ class Lowering:
 
     def _evaluate_constants(self, given: Mapping[int, Scalar]) -> None:
         folder = Machine(Batch(range(1), (1, 1, 1), (1, 1, 1), 1), self.registers, Record(), Listener(), ())
+        self.constant_origins = folder.record.origins  # of constants that are undefined
         for id, i in self.module.declared.items():
             if i.op in _SCALAR_CONSTANTS:
                 self.registers[id] = value = self._scalar_constant(i, given)
@@ -74,8 +75,20 @@ class Lowering:
             elif i.op == "OpSpecConstantOp":
                 operation = i._replace(op=op_name(i.args[0]), args=i.args[1:])
                 self.registers[id] = self.step(operation)(self.registers, folder)
+                if any(origin.site < 0 for origin in self.constant_origins):  # it has no line, so take its user's
+                    for origin in [origin for origin in self.constant_origins if origin.site < 0]:
+                        del self.constant_origins[origin]
+                    self.registers[id] = self.step(operation._replace(site=self._first_use(id)))(self.registers, folder)
             elif "Constant" in i.op or i.op == "OpUndef":
                 self.registers[id] = self.step(i)(self.registers, folder)
+
+    def _first_use(self, constant: int) -> int:
+        """The first site that uses the constant, or one computed from it."""
+        derived = {constant}
+        for id, i in self.module.declared.items():
+            if i.op in ("OpSpecConstantOp", "OpSpecConstantComposite") and not derived.isdisjoint(i.args):
+                derived.add(id)
+        return next((i.site for i in self.module.body if not derived.isdisjoint(i.ids)), 0)
 
     def _scalar_constant(self, i: Instruction, given: Mapping[int, Scalar]) -> Value:
         dtype, spec = self.dtype(i.result), self.module.decorations[i.result].get("SpecId")

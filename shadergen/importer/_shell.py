@@ -17,11 +17,14 @@ _MAKE_FOLDER = re.compile(r"(\S*make(?:\[\d+\])?|ninja): (Entering|Leaving) dire
 _TRACED_CD = re.compile(r"\+ cd ")
 _PROJECT_NUMBER = re.compile(r"^\s*\d+(:\d+)?>(?=\s|[A-Za-z\"]|$)")  # MSBuild's
 _WINDOWS = re.compile(
-    r"""\.exe\b|(?<!\w)[A-Za-z]:\\|(?:^|[\s"]|-I)\.\.?\\\w|\w\\\w[\w.-]*\.(?:comp|glsl|spv|vert|frag)\b""",
+    r"""\\[\w.-]+\.exe\b|\.exe\b.*(?:\w\\\w)|(?<!\w)[A-Za-z]:\\|(?:^|[\s"]|-I)\.\.?\\\w|\w\\\w[\w.-]*\.(?:comp|glsl|spv|vert|frag)\b""",
     re.IGNORECASE,
 )
+_ENDS_IN_FOLDER = re.compile(r"(?:\\[\w.-]+|[A-Za-z]:)\\$")
+_PROMPT = re.compile(r"^(?:PS )?[A-Za-z]:\\[^<>|\"]*>\s*")
+_BACKSLASH = re.compile(r"""(\\"[^\s"]*\\")|\\(?!"\S)""")
 _REMARK = re.compile(r"@?(rem(\s|$)|::)", re.IGNORECASE)
-_BATCH_CD = re.compile(r"cd\s+/d\s+([^&]+)$", re.IGNORECASE)
+_BATCH_CD = re.compile(r"(?:cd(?:\s+/d)?|pushd)\s+([^&]+)$", re.IGNORECASE)
 
 
 class Simple(NamedTuple):
@@ -40,19 +43,18 @@ class Line(NamedTuple):
 
 def read_lines(text: str, folder: Path) -> Iterator[Line]:
     """The lines that are not blank, with continued ones joined."""
+    is_windows, pushed = bool(_WINDOWS.search(text) or "glslc.exe" in text.lower()), list[Path]()
     pending, start, entered = "", 0, list[tuple[str, str]]()
     for number, part in enumerate([*re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n"), ""], 1):
         start, part = start if pending else number, part.rstrip()
         part = _PROJECT_NUMBER.sub("", part)
-        # A Windows path may end in a backslash, and a Windows command continues with a caret.
-        if (
-            part.endswith("\\") and not re.search(r"[^\s\\]\\[^\\]*\\$|[A-Za-z]:\\$", _last_word(part))
-        ) or part.endswith(" ^"):
+        is_folder = _ENDS_IN_FOLDER.search(part) or (is_windows and re.search(r"\w\\$", part))
+        if (part.endswith("\\") and not is_folder) or part.endswith(" ^"):
             pending += part[:-1]
             continue
-        line, pending = (pending + part).strip(), ""
+        line, pending = _PROMPT.sub("", (pending + part).strip()), ""
         if _WINDOWS.search(line):
-            line = re.sub(r'\\(?!"\S)', "/", line)
+            line = _BACKSLASH.sub(lambda found: found[1] or "/", line)
         if not line or _REMARK.match(line):
             continue
         if moved := _MAKE_FOLDER.match(line):
@@ -60,8 +62,11 @@ def read_lines(text: str, folder: Path) -> Iterator[Line]:
                 entered.append((moved[1], moved[3]))
             elif entered:
                 entered.remove((moved[1], moved[3]) if (moved[1], moved[3]) in entered else entered[-1])
-        elif changed := _BATCH_CD.match(line):
+        elif (changed := _BATCH_CD.match(line)) and (is_windows or "/d" in line.lower().split()):
+            pushed += [folder] * line.lower().startswith("pushd")
             folder = folder / changed[1].strip('"')
+        elif line.lower() == "popd" and pushed:
+            folder = pushed.pop()
         elif _TRACED_CD.match(line):
             folder = folder / line[5:].strip("'\"")
         levels = [level for level, _ in set(entered) if "[" in level]
@@ -80,7 +85,7 @@ def unquoted(word: str) -> str:
 
 def expands(word: str) -> bool:
     """Whether the shell would have put something else in this word's place."""
-    return bool(re.search(r"\$[\w{(]|`|\$$|%[A-Za-z_]\w*%", re.sub(r"'[^']*'|\\.", "", word)))
+    return bool(re.search(r"\$[\w{(]|`|\$$|(?:^|[\s=/\"]|^-[A-Za-z])%(?:[A-Za-z_]\w*%|~\w)", re.sub(r"'[^']*'|\\.", "", word)))
 
 
 def simple_commands(text: str, folder: Path) -> Iterator[Simple]:

@@ -42,7 +42,7 @@ class Finding(Struct):
 
     def __str__(self) -> str:
         lines = [f"{_where(self.file, self.line)}{self.severity}: {self.message} [{self.kind}]"]
-        lines += [f"{self.line:5} | {self.source}"] * bool(self.source)
+        lines += [f"{self.line:5} | {self.source}"] if self.line and self.source else []
         if (other := self.other) and other.line and (other.file, other.line) != (self.file, self.line):
             lines += [f"{_where(other.file, other.line)}note: here {other.role}", f"{other.line:5} | {other.source}"]
         return "\n".join(lines)

@@ -48,12 +48,12 @@ def _indented(text: str, depth: int) -> str:
 
 def _case(interface: Interface, variant: Variant) -> Iterator[str]:
     used = [binding for binding in interface.bindings if binding.used]
-    written = [b for b in used if b.access == "write"] or [b for b in used if b.access != "read"][-1:]
+    written = [b for b in used if b.access != "read"]
     yield from ("yield Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
     yield from (f"        {b.name!r}: {_input(b)}," for b in used if b not in written)
     yield from (f"        {m.name!r}: {_value(m, 0)}," for m in interface.push_constants if m.used)
     yield from ("    },", "    outputs={")
-    yield from (f"        {b.name!r}: ({_shape(b)}, {_dtype(_scalar(b))})," for b in written)
+    yield from (f"        {b.name!r}: {_input(b)}," for b in written)
     yield "    },"
     if free := [c for c in interface.constants if c.name not in variant.constants]:
         shaping = {id: size for size, ids in reversed(variant.depends_on_host.items()) for id in ids}

@@ -18,6 +18,6 @@ def all_checkers(low: Lowering, variables: Variables, record: Record, robust: bo
         Alignment(record.faults),
         Barriers(record.faults),
         Undefined(record, variables.allocations),
-        Races(record.faults, low.program.first_guesses),
+        Races(record.faults, low.program.first_guesses, "VulkanMemoryModel" in low.module.capabilities),
         Printer(record.printed),
     ]

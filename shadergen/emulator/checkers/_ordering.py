@@ -48,7 +48,7 @@ class _Release(NamedTuple):
 
     def covers(self, invocations: Array, times: Array) -> Array:
         published, passed = (_of_lanes(array, self.batch, invocations) for array in (self.published, self.passed))
-        own = (invocations == self.invocation) & (times < self.time)
+        own = (invocations == self.invocation) & (times <= self.time)
         return own | (times < published) | ((times < passed) & (passed <= self.time))
 
 

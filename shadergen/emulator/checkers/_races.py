@@ -46,7 +46,8 @@ class _Conflict(NamedTuple):
 
 
 class Races(Listener):
-    def __init__(self, faults: Faults, first_guesses: set[int]) -> None:
+    def __init__(self, faults: Faults, first_guesses: set[int], vulkan_model: bool = False) -> None:
+        self._vulkan_model = vulkan_model
         self._faults, self._first_guesses = faults, first_guesses
         self._orderings = {kind: Ordering(bit) for kind, bit in STORAGE_BITS.items()}
         self._execution = Ordering()
@@ -55,8 +56,7 @@ class Races(Listener):
         self._sites_by_time = array("i", [0])
         self._sites: dict[int, _Site] = {}
         self._narrow_atomics = False
-        # By site: the time of its last store in which lanes met, and each lane's offset and invocation.
-        self._co_writers: dict[int, tuple[int, Access]] = {}
+        self._co_writers: dict[int, Access] = {}  # by time: the latest stores in which lanes met
         self._reported: set[tuple[int, int, str, str]] = set()
 
     def _tick(self, site: int = 0) -> int:
@@ -122,7 +122,9 @@ class Races(Listener):
             positions = np.flatnonzero(winners != invocations)
             stamps = winners[positions] | now << TIME_SHIFT
             self._judge(_Conflict(access, kind, kind, positions, cells[positions], invocations[positions], stamps))
-            self._co_writers[access.site] = now, access
+            self._co_writers[now] = access
+            if len(self._co_writers) > 256:
+                del self._co_writers[next(iter(self._co_writers))]
         return now
 
     def _check(
@@ -145,8 +147,13 @@ class Races(Listener):
                 access, kind, earlier_kind, positions, *(a[positions] for a in (cells, invocations, stamps))
             )
             unordered = ~self._orderings[access.allocation.kind].by_barriers(conflict.stamps, conflict.invocations)
+            unordered |= self._is_private(access) and "read" not in earlier_kind
             if unordered.any():
                 self._judge(conflict.only(unordered))
+
+    def _is_private(self, access: Access) -> bool:
+        """Under the Vulkan memory model, no barrier orders an access that lacks NonPrivatePointer."""
+        return self._vulkan_model and access.allocation.kind != "shared" and not self._sites[access.site].coherent
 
     def _judge(self, conflict: _Conflict) -> None:
         """Takes the earlier accesses site by site."""
@@ -174,11 +181,22 @@ class Races(Listener):
         if {site, earlier_site} & self._first_guesses and (here.scope or there.scope):
             why = "the compare-and-swap that follows corrects a stale value, but Vulkan asks for an atomic load"
             return self._report(c, earlier_site, "warning", why)
+        if (c.kind, c.earlier_kind) == ("write", "atomic write"):
+            last = self._histories[c.access.memory].tracks["atomic write"].stamps[0].take(c.cells)
+            resets = self._orderings[storage].by_barriers(last, c.invocations)
+            why = "the last to update it also resets it, which GPUs get right, but Vulkan asks for an atomic store"
+            self._report(c.only(resets), earlier_site, "warning", why)
+            c = c.only(~resets)
         if not c.cells.size:
             return None
         harmless = self._same_value(c, earlier_site)
         self._report(c.only(harmless), earlier_site, "warning", _SAME_VALUE)
         c = c.only(~harmless)
+        if self._is_private(c.access) and "read" not in c.earlier_kind:
+            passed = self._orderings[storage].by_barriers(c.stamps, c.invocations)
+            why = "under the Vulkan memory model a barrier orders only what is `coherent` or `workgroupcoherent`"
+            self._report(c.only(passed), earlier_site, "error", why)
+            c = c.only(~passed)
         in_order = self._execution.by_barriers(c.stamps, c.invocations)
         unnamed = f"a barrier lies between them, but it does not name this storage: put {_FENCES[storage]} before it"
         self._report(c.only(in_order), earlier_site, "warning" if "read" in c.earlier_kind else "error", unnamed)
@@ -188,10 +206,12 @@ class Races(Listener):
         """Where the order of the two accesses cannot change what either sees or leaves."""
         access = c.access
         if c.kind == "read" and c.earlier_kind == "write":  # the reader itself may have written that value too
-            time, store = self._co_writers.get(earlier_site, (0, access))
-            cells, invocations = self._histories[access.memory].cells(store)
-            wrote = np.isin(c.cells << TIME_SHIFT | c.invocations, cells << TIME_SHIFT | invocations)
-            return wrote & (c.stamps >> TIME_SHIFT == time)
+            wrote, times = np.zeros(c.cells.size, bool), c.stamps >> TIME_SHIFT
+            for time in self._co_writers.keys() & set(np.unique(times).tolist()):
+                cells, invocations = self._histories[access.memory].cells(self._co_writers[time])
+                then = np.isin(c.cells << TIME_SHIFT | c.invocations, cells << TIME_SHIFT | invocations)
+                wrote |= then & (times == time)
+            return wrote
         if c.kind != "write" or c.earlier_kind == "atomic write":
             return np.zeros(c.cells.size, bool)
         cells = self._histories[access.memory].cells(access)[0]

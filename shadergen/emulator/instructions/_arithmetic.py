@@ -247,7 +247,12 @@ _WITH_HIGH_PART: dict[str, tuple[Function, Function]] = {
 @lowers(*_WITH_HIGH_PART)
 def _with_high_part(low: Lowering, i: Instruction) -> Step:
     halves = _WITH_HIGH_PART[i.op]
-    return lower_on_values(lambda a, b: tuple(x for half in halves for x in map(half, parts(a), parts(b))), low, i)
+    return lower_on_values(
+        lambda a, b: tuple(x for half in halves for x in map(half, parts(a), parts(b))),
+        low,
+        i,
+        lambda a, b: list(zip(parts(a), parts(b), strict=True)) * 2,
+    )
 
 
 @lowers("OpSDot", "OpUDot", "OpSUDot", "OpSDotAccSat", "OpUDotAccSat", "OpSUDotAccSat")

@@ -132,7 +132,7 @@ def _atomic(low: Lowering, i: Instruction) -> Step:
             return dtype.type(0)
         given = operand(v, m)
         access = place.access(p, base, varying, mask, (given,))
-        m.announce.atomic(Atomic(access, scope, semantics, name != "Store", writes, compares))
+        m.announce.atomic(Atomic(access, scope, semantics, i.result in low.program.used, writes, compares))
         memory: Memory = access.memory
         found = place.as_read(m, p, memory.load(base, varying, place.layout)[0])
         if not writes:

@@ -89,7 +89,11 @@ def _product(low: Lowering, i: Instruction) -> Step:
         rows = len(a) // inner
         return tuple(_dot(a[row::rows], column) for column in _columns(b, inner) for row in range(rows))
 
-    return lower_on_values(multiply, low, i)
+    def sources(a: Value, b: Value) -> list[Value]:
+        rows = len(a) // inner
+        return [a[row::rows] + column for column in _columns(b, inner) for row in range(rows)]
+
+    return lower_on_values(multiply, low, i, sources)
 
 
 def _cofactor(matrix: Columns, column: int, row: int) -> Array:

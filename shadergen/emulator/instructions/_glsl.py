@@ -113,7 +113,7 @@ def _split(low: Lowering, i: Instruction) -> Step:
         first, second = zip(*map(function, parts(x)), strict=True)
         return (*first, *(part.astype(layout.scalars[-1][1]) for part in second))
 
-    both = lower_on_values(split, low, i._replace(args=i.args[:1]))
+    both = lower_on_values(split, low, i._replace(args=i.args[:1]), lambda x: [(part,) for part in parts(x)] * 2)
     if is_struct:
         return both
     place, count = Place.of(low, i, i.args[1]), len(layout.scalars)

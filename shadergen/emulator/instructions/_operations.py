@@ -202,15 +202,21 @@ def register(operations: Mapping[str, Operation | Function]) -> None:
         LOWERERS[op] = partial(lower_operation, operation if isinstance(operation, Operation) else Operation(operation))
 
 
-def lower_on_values(function: Function, low: Lowering, i: Instruction) -> Step:
-    """For a function of whole vectors. Any undefined component makes all of its result undefined."""
+def lower_on_values(function: Function, low: Lowering, i: Instruction, sources: Function | None = None) -> Step:
+    """For a function of whole vectors. Any undefined component makes all of its result undefined,
+
+    unless `sources` gives, from the operands, the scalars that each component of the result depends on.
+    """
     ids, site = operand_ids(i), i.site
     compute = with_float_rules(low, i, lambda m, *xs: function(*xs))
 
     def step(v: list[Value], m: Machine) -> Value:
         scalars = [part for id in ids for part in parts(v[id])]
         if Partial in map(type, scalars):
-            return tainted(m, site, compute(m, *[each(data_of, v[id]) for id in ids]), scalars)
+            result = compute(m, *[each(data_of, v[id]) for id in ids])
+            if sources:
+                return tuple(map(partial(tainted, m, site), result, sources(*[v[id] for id in ids])))
+            return tainted(m, site, result, scalars)
         return compute(m, *[v[id] for id in ids])
 
     return step

@@ -14,6 +14,7 @@ from shadergen.emulator._values import (
     DType,
     Partial,
     Value,
+    bits_of,
     data_of,
     parts,
     signed,
@@ -21,7 +22,7 @@ from shadergen.emulator._values import (
     unsigned,
     whole_lanes,
 )
-from shadergen.emulator.instructions._operations import each, tainted, with_float_rules
+from shadergen.emulator.instructions._operations import each, tainted, with_bits, with_float_rules
 from shadergen.spirv import Instruction
 
 _OP = "OpGroupNonUniform"
@@ -216,8 +217,12 @@ def _ballot_count(low: Lowering, i: Instruction) -> Step:
 
     def step(v: list[Value], m: Machine) -> Value:
         end = {_INCLUSIVE: m.batch.lane + 1, _EXCLUSIVE: m.batch.lane}.get(i.args[1], np.array([low.width]))
-        counted = _lane_bits(m, v[i.args[2]]) & (np.arange(low.width) < end[:, None])
-        return tainted(m, i.site, counted.sum(axis=-1, dtype=dtype), v[i.args[2]])
+        words, wanted = v[i.args[2]], np.arange(low.width) < end[:, None]
+        result = (_lane_bits(m, words) & wanted).sum(axis=-1, dtype=dtype)
+        if Partial not in map(type, words):
+            return result
+        unknown = (_lane_bits(m, tuple(map(bits_of, words))) & wanted).any(axis=-1)
+        return with_bits(m, i.site, result, whole_lanes(unknown, dtype.itemsize), words)
 
     return step
 
