@@ -40,14 +40,16 @@ class Project:
         no_cache: bool = False,
         glslc: StrPath | None = None,
         toolchain: StrPath | None = None,
-        device: str | None = None,
+        device: str | int | None = None,
     ) -> None:
         self._root = Path(os.path.abspath(root))
         if not self._root.is_dir():
             raise ArgumentError(f"there is no folder {root}")
+        if jobs is not None and jobs < 1:
+            raise ArgumentError("jobs must be at least 1")
         self._source, self._out, self._toolchain = self._path(source), self._path(out), self._path(toolchain)
         self._glslc = self._path(glslc and ((not os.path.dirname(glslc) and shutil.which(glslc)) or glslc))
-        self._builtin, self._jobs, self._cache, self._device = builtin, jobs, not no_cache, device
+        self._builtin, self._jobs, self._cache, self._device = builtin, jobs, not no_cache, _text(device)
         given = {"source": source, "out": out, "toolchain": toolchain, "glslc": self._glslc}
         self._flags = ["--builtin"] * builtin + [
             w for flag, path in given.items() if path for w in (f"--{flag}", os.fspath(path))
@@ -71,7 +73,7 @@ class Project:
     def verify(
         self,
         *globs: str,
-        device: str | None = None,
+        device: str | int | None = None,
         emulate: bool | None = None,
         widths: Sequence[int] = (),
         inexact: bool = False,
@@ -93,10 +95,12 @@ class Project:
             raise ArgumentError("each width must be a power of two from 4 to 128")
         if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
             raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
-        built, variants = self._built(globs)
+        if seed < 0:
+            raise ArgumentError("seed must be at least 0")
         steps, other = max_steps or VerifyOptions.max_steps, self._path(against)
+        built, variants = self._built(globs, other)
         options = VerifyOptions(
-            device or self._device, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other
+            _text(device) or self._device, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other
         )
         with Pool(self._jobs) as pool:
             outcome = self._verify(built, variants[shard[0] - 1 :: shard[1]], options, pool)
@@ -137,6 +141,8 @@ class Project:
             )
         if not re.fullmatch(r"([A-Za-z_]\w*)?", more.get("prefix", ""), re.ASCII):
             raise ArgumentError(f"the prefix {more['prefix']!r} is not a C identifier")
+        if c_files < 0:
+            raise ArgumentError("c_files must be at least 0")
         layout, languages = (
             self._layout(),
             {name if name in LANGUAGES else str(self._path(name)): c_files * (name == "c") for name in _several(emit)},
@@ -160,8 +166,11 @@ class Project:
         inside = {name: self._root / name for name in names if (self._root / name.partition("#")[0]).is_file()}
         return [read_profile(str(inside.get(name, name))) for name in names]
 
-    def _built(self, globs: Sequence[str]) -> tuple["Build", list[Variant]]:
+    def _built(self, globs: Sequence[str], against: Path | None = None) -> tuple["Build", list[Variant]]:
         """An up-to-date build, and those of its variants that `globs` match."""
+        if against and (against if against.is_dir() else against.parent).resolve() == self._layout().out.resolve():
+            hint = "copy it before you change the shaders, or build elsewhere with --out"
+            raise ArgumentError("--against names the folder that this command rebuilds", hint=hint)
         result = self._build(globs)
         return self._as_build(result.manifest, globs), result.variants
 
@@ -217,6 +226,10 @@ class Project:
 
     def _warn(self, warning: ShadergenError) -> None:
         logging.getLogger("shadergen").warning("%s", formatted(warning, "warning"))
+
+
+def _text(device: str | int | None) -> str | None:
+    return None if device is None else str(device)
 
 
 def _several(values: Iterable[StrPath] | StrPath) -> list[str]:

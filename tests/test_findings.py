@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from projects import glslc
 
-from shadergen import Project
+from shadergen import ArgumentError, Project
 from shadergen.verify import edge_values
 
 GLSL = """#version 450
@@ -67,6 +68,33 @@ def test_an_undefined_value_is_traced_to_its_birth_though_the_optimiser_drops_th
     assert "never" not in project.run("verify", status=1).out
 
 
+def test_an_undefined_value_that_the_optimiser_folds_away_is_found(project):
+    kernel(project, "float forgotten;\ndst[i] = x;\nif (i == 3u) dst[i] = forgotten;")
+    (finding,) = variants(project, status=1)["k"]["findings"]
+    assert (finding["kind"], finding["line"]) == ("undefined", LINE + 2)
+    kernel(
+        project,
+        "float best = x; if (i < 9u) tile[i] = x; float t = tile[i]; if (t > x) best = t; dst[i] = i < 9u ? best : x;",
+    )
+    assert variants(project)["k"]["findings"] == []
+
+
+def test_a_finding_in_a_module_with_no_source_has_no_line(project):
+    project.write({"k.comp": GLSL.replace("BODY", "dst[i] = src[i + 1u];")})
+    project.write({"templates/k.toml": "", "templates/k.spv": glslc("-O", "k.comp", cwd=project.path)})
+    project.run("cases", "k")
+    project.edit("templates/k.py", "N = 1024", "N = 64")
+    assert "which has 64 elements" in project.run("verify", status=1).out
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: Project(jobs=0), lambda: Project().verify(seed=-1), lambda: Project().build(c_files=-1)]
+)
+def test_project_refuses_numbers_that_the_commands_would(project, call):
+    with pytest.raises(ArgumentError, match="must be at least"):
+        call()
+
+
 RISKS = {
     "division": ("dst[i] = floor(x / src[0]);", "x / 41", "np.arange(1, 65) * 41", ""),
     "fma": ("precise float p = x * x; dst[i] = fma(x, x, -p);", "x.astype('f8') ** 2 - x * x", None, ", rtol=1e-3"),
@@ -74,7 +102,7 @@ RISKS = {
     "half_rounding": ("dst[i] = unpackHalf2x16(packHalf2x16(vec2(x))).x;", "x.astype('f2').astype('f4')", None, ""),
     "mediump": ("mediump float h = x; dst[i] = h * h;", "x * x", None, ""),
     "round": ("dst[i] = round(x);", "np.rint(x)", "np.arange(64) + 0.5", ""),
-    "tanh": ("dst[i] = tanh(x);", "np.tanh(x)", "np.arange(64) * 4", ""),
+    "tanh": ("dst[i] = tanh(x);", "np.tanh(x)", "np.arange(64)", ""),
     "order": ("if (i == 0u) next = 0u; barrier(); dst[atomicAdd(next, 1u)] = x;", "x", None, ""),
 }
 

@@ -152,6 +152,37 @@ def test_a_windows_log_is_read(project):
     assert outputs(project) == {f"{name}.spv": {"VALUE": f"{n}u"} for name, n in zip("abde", "1245", strict=True)}
 
 
+def test_prompts_and_changes_of_folder_in_a_windows_log_are_followed(project):
+    log = r"""
+        C:\proj>glslc.exe -DVALUE=1u -Ione src\x\same.comp -o gen\a.spv
+        Copying to out<
+        pushd src
+        "glslc.exe" -DVALUE=2u -I..\one "y\same.comp" -o "..\gen\b.spv"
+        popd
+        cd src
+        glslc.exe -DVALUE=3u -I..\one x\same.comp -o ..\gen\c.spv
+    """.replace("<", "\\")
+    project.write(
+        FILES | {"log": log, "batch": r"glslc.exe src\x\same.comp -o %~dp0a.spv", "nul": "\nglslc a.comp -o \0"}
+    )
+    project.run("import", "log")
+    assert outputs(project) == {f"{name}.spv": {"VALUE": f"{n}u"} for name, n in zip("abc", "123", strict=True)}
+    assert "holds a shell variable" in project.run("import", "batch", status=1).err
+    assert "nul:2: error: the log holds a NUL" in project.run("import", "nul", status=1).err
+
+
+def test_a_posix_log_keeps_its_escapes_beside_a_windows_program(project):
+    log = r"""
+        /mnt/c/glslc.exe -DVALUE=uint\(1\) -Ione src/a\ b.comp -o a.spv
+        ${GLSLC:-glslc} -Ione -DVALUE=uint\(2\)\
+          src/x/same.comp -o b.spv
+        glslc -Ione -DVALUE=7u%FOUR%3u -DFOUR=4u src/x/same.comp -o c.spv
+    """
+    project.write(FILES | {"log": log})
+    project.run("import", "log")
+    assert [defines["VALUE"] for defines in outputs(project).values()] == ["uint(1)", "uint(2)", "7u%FOUR%3u"]
+
+
 def test_a_compilation_database_and_glslang_commands_are_read(project):
     entries = [
         {

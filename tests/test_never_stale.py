@@ -56,6 +56,39 @@ def test_a_compiler_that_changes_behind_a_wrapper_compiles_again(project, monkey
         modules.append(project.modules()["k"])
     assert modules[0] != modules[1]
     assert project.json("build", *flags)["compiled"] == ("cat" in call)
+    project.write({"templates/k.toml": "\n"})
+    project.run("build", "--glslc", "./wrapper")
+    assert project.modules()["k"] == modules[1]
+
+
+def test_keep_going_passes_over_a_kernel_whose_constant_is_missing(project):
+    project.kernel("[constants]\nQ = 1", name="bad")
+    project.kernel(name="good")
+    assert "no constant named Q" in project.run("build", "--keep-going", status=1).err
+    assert list(project.modules()) == ["good"]
+
+
+def test_a_bad_constant_of_the_project_is_reported_in_its_file(project):
+    project.kernel(glsl=shader("dst[0] = N;", "layout(constant_id = 0) const uint N = 1u;"))
+    for line in ("N = 7.5", "0 = 16"):
+        project.write({"shadergen.toml": f"[constants]\n{line}"})
+        assert "shadergen.toml:2: error" in project.run("build", status=1).err
+
+
+@pytest.mark.parametrize("version", ["#version 450 /* a\n b */\n", "// a\r#version 450\r"])
+def test_a_preamble_follows_the_whole_version_line(project, version):
+    project.kernel('preamble = "#define N 1u"', shader("dst[0] = N;").replace("#version 450\n", version), suffix="comp")
+    assert project.json("build")["compiled"] == 1
+
+
+def test_a_removed_emit_template_is_forgotten_and_no_header_hides_the_systems(project):
+    project.kernel()
+    project.write({"names.txt.j2": "{% for v in variants %} \n{{ v.name }}\n{% endfor %}"})
+    project.run("build", "--emit", "names.txt.j2", "--emit", "c", "--prefix", "string")
+    assert ((project / "build/names.txt").read_text(), (project / "build/string.h").exists()) == ("k\n", False)
+    (project / "names.txt.j2").unlink()
+    project.run("build")
+    assert [(project / f"build/{name}").exists() for name in ("names.txt", "shaders.h")] == [False, True]
 
 
 def test_with_glslc_modules_are_validated_and_includes_may_have_a_byte_order_mark(project):

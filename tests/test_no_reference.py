@@ -105,6 +105,24 @@ def test_against_says_what_changed_and_runs_only_that_twice(project):
     )
 
 
+def test_against_never_passes_without_comparing(project):
+    kernel(project)
+    project.run("build", "--out", "before")
+    assert "the folder that this command rebuilds" in project.run("verify", "--against", "build", status=1).err
+    project.edit("templates/k.comp.j2", "src[", "renamed[")
+    project.edit("templates/k.py", '"src"', '"renamed"')
+    assert "before could not run the cases" in project.run("verify", "--against", "before", status=1).out
+
+
+def test_a_first_cases_file_suits_buffers_updated_in_place_and_addresses(project):
+    head = "#version 450\n#extension GL_EXT_buffer_reference : require\n"
+    buffers = "layout(binding = 0) buffer A { float a[]; }; layout(binding = 1) buffer B { float b[]; };"
+    address = "layout(buffer_reference) buffer F { float at[]; }; layout(push_constant) uniform P { F p; };"
+    project.kernel(glsl=f"{head}{buffers}{address} void main() {{ a[0] += 1.0; b[0] += a[1]; p.at[0] *= 2.0; }}")
+    project.run("cases", "k")
+    assert variants(project)["k"]["status"] == "checked"
+
+
 def test_kernels_share_a_cases_file_that_sees_their_defines(project):
     for name in ("2", "3"):
         kernel(

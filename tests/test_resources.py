@@ -106,6 +106,28 @@ def test_dlpack_and_the_array_protocols_serve_as_arrays(lib, device):
     np.testing.assert_array_equal(device.array(Packed(y)), y)
 
 
+def test_a_result_that_could_not_come_back_is_refused(lib, device):
+    class HandsOutCopies:
+        def __array__(self, dtype=None, copy=None):
+            return X[:4].copy()
+
+    with pytest.raises(ArgumentError, match="dst is a read-only array"):
+        lib.kernel("double")(4, src=X, dst=HandsOutCopies())
+    with pytest.raises(ArgumentError, match="wrote to dst, but the array is read-only"):
+        lib.kernel("pointed")(4, src=X, dst=HandsOutCopies())
+    with pytest.raises(ArgumentError, match="does not fit an array of uint8"):
+        lib.kernel("points")(4, points={"points": np.full((4, 3), 255, np.uint8)})
+    swapped = np.dtype({"names": ["at", "normal", "tag"], "formats": [">3f4", ">3f4", ">u4"], "offsets": [0, 16, 28]})
+    with pytest.raises(ArgumentError, match="not laid out as"):
+        lib.kernel("vertices")(4, vertices=np.zeros(4, swapped), size=(1, 1))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("i4", 1.7), ("u1", np.int64(300)), ("f4", None), ("f2", 1e9)])
+def test_fill_refuses_what_the_type_cannot_hold(device, dtype, value):
+    with pytest.raises(ArgumentError, match="cannot fill"):
+        device.empty(4, dtype).fill(value)
+
+
 def test_structs_are_packed_or_checked(lib):
     kernel, formats = lib.kernel("vertices"), ["3f4", "3f4", "u4"]
     right = np.zeros(4, {"names": ["a", "b", "c"], "formats": formats, "offsets": [0, 16, 28], "itemsize": 32})

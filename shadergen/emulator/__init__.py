@@ -6,14 +6,17 @@ A module is decoded (`_program`), lowered to Python closures (`_lowering` and `i
 
 from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
-from shadergen.emulator._events import Fault
+from shadergen.emulator._events import STORED, Fault
 from shadergen.emulator._floats import Deviation
+from shadergen.emulator._machine import UNWRITTEN_LOCAL
 from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource, Storage
 from shadergen.emulator._support import require_support
 
 __all__ = [
     "ADDRESS_STEP",
     "DEFAULT_STEPS",
+    "STORED",
+    "UNWRITTEN_LOCAL",
     "Deviation",
     "Dispatch",
     "EmulatorOptions",

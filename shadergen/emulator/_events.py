@@ -1,6 +1,7 @@
 """What execution announces, and what the checkers that listen report."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -13,8 +14,17 @@ from shadergen.emulator._pointers import Allocation, Pointer
 from shadergen.emulator._values import Array, Partial, Value
 from shadergen.manifest import FindingKind
 
-DEVICE, WORKGROUP, SUBGROUP, INVOCATION = 1, 2, 3, 4  # SPIR-V's scopes
+DEVICE, WORKGROUP, SUBGROUP, INVOCATION, QUEUE_FAMILY = 1, 2, 3, 4, 5  # SPIR-V's scopes
+STORED = "it is stored"  # the `other_role` of an undefined value that stays in an output
 _MOST_FAULTS = 200
+
+
+class Reach(IntEnum):
+    """Whom an access can be made visible to."""
+
+    PRIVATE = 0  # under the Vulkan memory model nobody; under GLSL's older one, the workgroup
+    WORKGROUP = 1
+    DEVICE = 2
 
 
 class Fault(Struct, frozen=True):
@@ -61,7 +71,7 @@ class Access:
     varying: Array | None
     layout: Layout
     mask: Mask
-    coherent: bool  # it is made visible to other workgroups
+    reach: Reach
     values: tuple[Value, ...] = ()  # what a store writes
 
     @cached_property

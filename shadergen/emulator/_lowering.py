@@ -13,7 +13,7 @@ import numpy as np
 
 from shadergen._formats import is_float
 from shadergen.emulator._errors import unsupported
-from shadergen.emulator._events import WORKGROUP, Fault, Listener
+from shadergen.emulator._events import DEVICE, QUEUE_FAMILY, WORKGROUP, Fault, Listener
 from shadergen.emulator._floats import Deviation, can_flush, has_tiny
 from shadergen.emulator._lanes import Batch, Mask, Triple
 from shadergen.emulator._layouts import Layout, Layouts, Rule
@@ -26,6 +26,7 @@ from shadergen.spirv import Instruction, Type, op_name, reflect
 Lowerer = Callable[["Lowering", Instruction], Step]
 F = TypeVar("F", bound=Lowerer)
 LOWERERS: dict[str, Lowerer] = {}
+_MAKES_AVAILABLE_OR_VISIBLE = 0x2000 | 0x4000  # of MemorySemantics
 _SCALAR_CONSTANTS = {f"Op{spec}Constant{end}" for spec in ("", "Spec") for end in ("", "True", "False")}
 Exits = Sequence[tuple[Edge | None, Mask]]
 
@@ -89,6 +90,16 @@ class Lowering:
             if i.op in ("OpSpecConstantOp", "OpSpecConstantComposite") and not derived.isdisjoint(i.args):
                 derived.add(id)
         return next((i.site for i in self.module.body if not derived.isdisjoint(i.ids)), 0)
+
+    @cached_property
+    def publishes_by_semantics(self) -> bool:
+        """Whether a barrier or an atomic makes other accesses available or visible beyond the workgroup."""
+        for i in self.module.body:
+            if i.op == "OpMemoryBarrier" or i.op == "OpControlBarrier" or i.op.startswith("OpAtomic"):
+                scope, semantics = map(self.constant, i.args[:2] if i.op == "OpMemoryBarrier" else i.args[1:3])
+                if scope in (DEVICE, QUEUE_FAMILY) and semantics & _MAKES_AVAILABLE_OR_VISIBLE:
+                    return True
+        return False
 
     def _scalar_constant(self, i: Instruction, given: Mapping[int, Scalar]) -> Value:
         dtype, spec = self.dtype(i.result), self.module.decorations[i.result].get("SpecId")

@@ -28,6 +28,7 @@ class Allocation:
     resource: Resource | None = None
     members: Sequence[Member] = ()
     coherent: bool = False
+    plain_members: frozenset[int] = frozenset()  # in a block of which only some members are coherent, the others
     is_block: bool = False
 
     def merged(self, where: Array, old: "Allocation") -> "Allocation":
@@ -113,6 +114,10 @@ class Pointer:
             given = iter(values)
             found += [(level, next(given) if level.number is None else np.int64(level.number)) for level in levels]
         return found
+
+    def is_coherent(self) -> bool:
+        first = self.trail[0][0][:1] if self.allocation.plain_members and self.trail else ()
+        return self.allocation.coherent and not any(level.number in self.allocation.plain_members for level in first)
 
     def stray_indices(self) -> Array:
         """The lanes in which an index lies outside its array, though the pointer may stay inside the allocation."""

@@ -1,6 +1,6 @@
 """Gives a module's global variables their memory."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -56,13 +56,15 @@ class Variables:
 
     def _describe(self, allocation: Allocation, variable: Instruction) -> None:
         module = self._low.module
-        decorations = [module.decorations[variable.result]]
+        allocation.coherent = _is_coherent(module.decorations[variable.result])
         if allocation.resource and allocation.kind == "buffer":
             block = module.types[module.types[variable.type].pointee]
-            decorations += [module.member_decorations[block.id, n] for n in range(len(block.parts))]
+            numbers = frozenset(range(len(block.parts)))
+            coherent = {n for n in numbers if _is_coherent(module.member_decorations[block.id, n])}
+            if coherent and not allocation.coherent:
+                allocation.coherent, allocation.plain_members = True, numbers - coherent
             allocation.layout, allocation.is_block = self._low.pointee_layout(variable.result), True
             allocation.members = allocation.resource.members
-        allocation.coherent = any("Coherent" in found or "Volatile" in found for found in decorations)
 
     def of_class(self, storage: str) -> Iterator[Instruction]:
         return (i for i in self._used if self._low.types[i.type].storage == storage)
@@ -96,3 +98,7 @@ class Variables:
         unwritten = self._track_unwritten and all(len(i.args) == 1 for i in variables)
         m.shared.append(Memory(Storage.unwritten(data) if unwritten else Storage(data), len(m.batch.groups)))
         return m.shared[-1]
+
+
+def _is_coherent(decorations: Container[str]) -> bool:
+    return "Coherent" in decorations or "Volatile" in decorations

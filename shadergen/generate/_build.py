@@ -122,9 +122,12 @@ class _Build:
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
         wanted = sorted({*candidates(self.files, self.options.globs), *self.lost})
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
-        # A new choice of languages replaces the old; with none, emitted files are kept current.
+        # A new choice of languages replaces the old; with none, emitted files whose templates remain are kept current.
         state, asked = self.output.state, self.options.emit
-        self.emit = {self._emit_key(name): count for name, count in asked.items()} or state.emit
+        kept = {
+            key: count for key, count in state.emit.items() if "." not in key or os.path.isfile(self.last.path(key))
+        }
+        self.emit = {self._emit_key(name): count for name, count in asked.items()} or kept
         self.prefix = self.options.prefix or ("" if asked else state.prefix)
         if self.options.glslc and not self.options.cache:  # what lies behind a wrapper script cannot be known for sure
             self.stale = {name: self.stale.get(name) or {None: "--no-cache was given"} for name in wanted}
@@ -217,15 +220,15 @@ class _Build:
         from shadergen.generate._cache import Cache, shared_folder
         from shadergen.generate._compile import Compilation
 
-        options = self.options
+        options, is_shared = self.options, self.options.cache and not self.compiler.is_script
         # Without the shared cache, one that lasts for this build still spares repeated optimising.
-        folder = shared_folder() if options.cache else self.output.scratch / "cache"
+        folder = shared_folder() if is_shared else self.output.scratch / "cache"
         cache = Cache(folder, self.compiler.identity + generator_identity())
         compilation = Compilation(planned, self.snapshot, self.output, cache)
         with contextlib.nullcontext(options.pool) if options.pool else Pool(options.jobs) as pool:
             compilation.run(self.compiler, pool, options.progress)
         options.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
-        if options.cache and compilation.bytes_cached:
+        if is_shared and compilation.bytes_cached:
             cache.note_written(compilation.bytes_cached)
         return compilation
 

@@ -113,6 +113,15 @@ class Compilation:
             for variants in by_kernel.values():
                 outcome = unit.outcome
                 self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)
+        for name, planned in self._planned.items():
+            manifest.kernels[name] = planned[0].kernel.rules
+            described = [entries[v.name] for v in planned if v.name in entries]
+            try:
+                check_constants_exist(planned, described, manifest)
+                check_same_arguments(planned[0].kernel, described, manifest)
+            except BuildError as error:
+                self._problems.add(error, planned)
+                entries = {key: entry for key, entry in entries.items() if entry.kernel != name}
         if errors := self._problems.to_report("error"):
             if not keep_going:
                 raise errors[0] if len(errors) == 1 else ManyErrors.of(errors)
@@ -124,14 +133,8 @@ class Compilation:
             summary = f"{counted(len(failed), 'variant')} did not compile, and the others were written: {names}"
             self.failure = ManyErrors.of([*errors, BuildError(summary)])
         self.warnings = self._problems.to_report("warning")
-        described = {}
-        for name, variants_planned in self._planned.items():
-            kernel = variants_planned[0].kernel
-            manifest.kernels[name] = kernel.rules
-            described[name] = [entries[v.name] for v in variants_planned if v.name in entries]
-            check_constants_exist(variants_planned, described[name], manifest)
-            check_same_arguments(kernel, described[name], manifest)
-        return described, skipped
+        built = {name: [entries[v.name] for v in vs if v.name in entries] for name, vs in self._planned.items()}
+        return built, skipped
 
     def _note_inputs(self, kernel: str, inputs: Mapping[str, str | None]) -> None:
         known = self.inputs[kernel]

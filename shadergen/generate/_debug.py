@@ -78,13 +78,21 @@ def _same_instructions(shipped: Module, twin: Module) -> dict[int, int]:
 
 
 def debug_builds(
-    project: ProjectLayout, options: BuildOptions, variants: Collection[Variant], pool: Pool
+    project: ProjectLayout,
+    options: BuildOptions,
+    variants: Collection[Variant],
+    pool: Pool,
+    as_shipped: Collection[str],
 ) -> dict[str, DebugBuild]:
+    """Each variant is compiled unoptimised, and those named in `as_shipped` also as they ship."""
     files, names, snapshot = project.kernel_files(), {variant.name for variant in variants}, Snapshot()
     planned = expand_kernels(project, (files[kernel] for kernel in sorted({variant.kernel for variant in variants})))
     compiler, builds = find_compiler(options.glslc, options.toolchain), {}
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Cache(shared_folder() if options.cache else Path(scratch), compiler.identity + generator_identity())
+        cache = Cache(
+            shared_folder() if options.cache and not compiler.is_script else Path(scratch),
+            compiler.identity + generator_identity(),
+        )
         waiting: dict[_worker.Job, list[DebugBuild]] = {}
         for variant in (variant for group in planned.values() for variant in group if variant.name in names):
             build = builds[variant.name] = DebugBuild(variant, snapshot)
@@ -93,7 +101,7 @@ def debug_builds(
                 build.modules = {variant.options.optimize: source.text}
                 continue
             source = source._replace(debug=True, compiler_paths=(source.path, *source.include_dirs))
-            for twin in {source, source._replace(optimize="none")}:
+            for twin in {source._replace(optimize="none"), *[source] * (variant.name in as_shipped)}:
                 if (cached := cache.lookup(key := cache.source_key(twin), twin, snapshot)) and cached.built:
                     build.modules[twin.optimize] = cached.built.spirv
                 else:

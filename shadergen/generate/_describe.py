@@ -9,7 +9,7 @@ from shadergen._files import sha256
 from shadergen._values import pack_scalar
 from shadergen.generate._render import macros_of
 from shadergen.manifest import Constant, Interface, Manifest, Variant
-from shadergen.spec import Kernel, Planned
+from shadergen.spec import Kernel, Planned, TomlFile
 from shadergen.spirv import ENABLERS, Reflection
 from shadergen.targets import requests
 
@@ -80,7 +80,7 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
             id = id_of.get(name, -1)
         if id_of.get(name, id) != id:
             message = f"constant {name} has id {id} here, but {id_of[name]} in the shader"
-            raise kernel.file.error(message, "constants", name, "id")
+            raise _file_of(kernel, name).error(message, "constants", name, "id")
         if id not in by_id:
             continue
         declared = by_id[id]
@@ -90,9 +90,15 @@ def _with_constants(planned: Planned, interface: Interface) -> Interface:
             pack_scalar(declared.type, value)
         except ValueError as error:
             message = f"constant {name} has type {declared.type} in the shader, but {error}"
-            raise kernel.file.error(message, "constants", name) from None
+            raise _file_of(kernel, name).error(message, "constants", name) from None
         by_id[id] = Constant(name, id, declared.type, declared.default)
     return msgspec.structs.replace(interface, constants=tuple(by_id.values()))
+
+
+def _file_of(kernel: Kernel, constant: str) -> TomlFile:
+    """The file that sets a constant: the kernel's own, or the project's."""
+    is_own = constant in kernel.spec.constants or any(constant in entry.constants for entry in kernel.listed)
+    return kernel.file if is_own or not kernel.project.file else TomlFile(kernel.project.file)
 
 
 def _left_to_host(planned: Planned, reflection: Reflection, free: set[int]) -> dict[str, tuple[int, ...]]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import struct
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,12 @@ LANGUAGES = ("c", "rust")
 C_FILE_BYTES = 4 << 20
 _TEXT_PER_WORD = 12
 _DEFAULT_PREFIX = "shadergen"
+# A header of ours with one of these names would hide the C library's.
+_SYSTEM_HEADERS = (
+    "assert", "complex", "ctype", "errno", "error", "features", "fenv", "float", "inttypes", "limits", "link", "locale",
+    "malloc", "math", "memory", "sched", "search", "signal", "stddef", "stdint", "stdio", "stdlib", "string", "strings",
+    "threads", "time", "unistd", "values", "wchar",
+)  # fmt: skip
 
 
 class Emitter:
@@ -72,7 +79,7 @@ class Emitter:
             yield "shaders.rs", render("shaders.rs.j2")
             return
         yield "shaders.h", render("shaders.h.j2", with_aliases=self._prefix != _DEFAULT_PREFIX)
-        if self._prefix.lower() not in (_DEFAULT_PREFIX, "shaders"):
+        if self._prefix.lower() not in (_DEFAULT_PREFIX, "shaders", *_SYSTEM_HEADERS):
             yield f"{self._prefix}.h", render("shaders.h.j2", with_aliases=False)
         yield "shaders.c", render("shaders.c.j2")
         for number, paths in enumerate(_shards(self._variables["modules"], count)):
@@ -86,7 +93,7 @@ class Emitter:
         def load(name: str) -> tuple[str, str, None]:
             file = os.path.normpath(os.path.join(os.path.dirname(path), name))
             self.inputs[file] = self._snapshot.hash(file)
-            return read_text(Path(file), BuildError), file, None
+            return re.sub(r"(?m)(%}|#})[ \t]+$", r"\1", read_text(Path(file), BuildError)), file, None
 
         if not path.endswith(".j2"):
             raise BuildError(

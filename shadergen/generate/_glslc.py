@@ -29,7 +29,13 @@ def glslc_compiler(path: Path) -> Compiler:
     except (OSError, subprocess.SubprocessError) as error:
         raise ToolchainError(f"cannot run {path}: {error}") from None
     identity = sha256(b"".join([version, *_behind(path, set())]))
-    return Compiler("glslc: " + version.decode(errors="replace").partition("\n")[0].strip(), identity, glslc=path)
+    name = "glslc: " + version.decode(errors="replace").partition("\n")[0].strip()
+    return Compiler(name, identity, glslc=path, is_script=_is_script(path.resolve()))
+
+
+def _is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"#!" or path.suffix.lower() in (".bat", ".cmd")
 
 
 def _behind(path: Path, seen: set[Path]) -> Iterator[bytes]:
@@ -38,7 +44,7 @@ def _behind(path: Path, seen: set[Path]) -> Iterator[bytes]:
         return
     seen.add(real)
     yield (data := real.read_bytes())
-    if not (data.startswith(b"#!") or real.suffix.lower() in (".bat", ".cmd")):
+    if not _is_script(real):
         stems = ("shaderc", "shaderc_shared", "glslang", "SPIRV-Tools", "SPIRV-Tools-opt")
         beside = (_validator_beside(real), *(find_library(real.parents[1], stem) for stem in stems if real.parents[1:]))
         yield from (file.read_bytes() for file in beside if file and "glslc" in real.name.lower())

@@ -81,3 +81,4 @@ class Compiler(NamedTuple):
     identity: str
     libraries: tuple[Path, ...] = ()
     glslc: Path | None = None
+    is_script: bool = False  # what lies behind it can change unseen, so its modules stay out of the shared cache

@@ -1,4 +1,4 @@
-"""Collects a build's errors and warnings, so that each is errors once with the variants that it hits."""
+"""Collects a build's errors and warnings, so that each is reported once with the variants that it hits."""
 
 import os
 import re

@@ -21,7 +21,7 @@ MACROS = Path(__file__).with_name("macros")
 _TAG = re.compile(r"{%.*?%}|{#.*?#}")
 _RAW = re.compile(r"{%-?\s*raw\s*%}$")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)\b.*", re.MULTILINE)
-_VERSION = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+#[ \t]*version[^\n]*\n?", re.DOTALL)
+_VERSION = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+#[ \t]*version(?://[^\n]*|/\*.*?\*/|[^\n])*\n?", re.DOTALL)
 _COMPILED_KEPT = 512
 _compiled: dict[tuple[type, str, str], CodeType] = {}
 
@@ -160,6 +160,7 @@ class Renderer:
 
 def _with_preamble(text: bytes, preamble: bytes) -> bytes:
     """The preamble goes after the shader's #version. Its own #version serves only a shader that has none."""
+    text = re.sub(rb"\r(?!\n)", b"\n", text)
     offered, own = _VERSION.match(preamble), _VERSION.match(text)
     head, rest = (text[: own.end()], text[own.end() :]) if own else (offered[0] if offered else b"", text)
     first, resumes = offered[0].count(b"\n") + 1 if offered else 1, own[0].count(b"\n") + 1 if own else 1

@@ -17,7 +17,7 @@ from shadergen.spec import STAGES
 _PROGRAM = re.compile(
     r"""(?:^|[/\\'"@])(glslc|glslang(?:Validator)?|(?i:(?:glslc|glslang(?:validator)?)\.exe))['"]?$"""
 )
-_VARIABLE = re.compile(r"""^['"@]*(?:\$[{(]?|%)\w*(glslc|glslang)\w*[})%]?['"]?$""", re.IGNORECASE)
+_VARIABLE = re.compile(r"""^['"@]*(?:\$[{(]?|%)\w*(glslc|glslang)\w*(?::?-[^}]*)?[})%]?['"]?$""", re.IGNORECASE)
 _SHELL = re.compile(r"(^|[/\\])((ba|da|z)?sh -\w*c|cmd(\.exe)? /c)$", re.IGNORECASE)
 
 
@@ -31,6 +31,9 @@ def read_commands(path: Path, folder: Path) -> tuple[list[Command], int]:
     """The commands, which ran in `folder` unless the log says otherwise, and how many lines hold none."""
     commands: list[Command] = []
     others, text = 0, read_text(path, BuildError)
+    if "\0" in text:
+        number = text.count("\n", 0, text.index("\0")) + 1
+        raise BuildError("the log holds a NUL character", path=path, line=number, hint="save it as UTF-8 text")
     for line in (
         _database(text, path, folder) if re.match(r'\s*\[\s*(\{\s*"|\]\s*$)', text) else read_lines(text, folder)
     ):
@@ -91,7 +94,7 @@ def _command(simple: Simple, number: int) -> Iterator[Command]:
             if "glslc" in program[1].lower():
                 yield from glslc_commands(arguments, command, stdout and unquoted(stdout))
             elif any(
-                flag.startswith(("-V", "-G", "--target-env", "--client")) for flag in arguments
+                flag.startswith(("-V", "-H", "-G", "--target-env", "--client")) for flag in arguments
             ):  # or it only checks
                 yield glslang_command(arguments, command)
             return

@@ -20,7 +20,9 @@ _GLSLANG_SWITCHES = {
     "--amb": "auto_bind_uniforms",
     "--auto-map-bindings": "auto_bind_uniforms",
 }
-_GLSLANG_NO_EFFECT = ("-V", "-V100", "--quiet", "-s", "-t", "-w", "-g0", "-Od", "-l", "--spirv-val", "--enhanced-msgs")
+_GLSLANG_NO_EFFECT = (
+    "-V", "-V100", "-H", "--quiet", "-s", "-t", "-w", "-g0", "-Od", "-l", "--spirv-val", "--enhanced-msgs",
+)  # fmt: skip
 _GLSLANG_WITH_VALUE = (
     "-o", "-S", "-e", "--target-env", "--client", "--vn", "--variable-name", "--depfile", "--glsl-version",
     "--define-macro", "--D", "--preamble-text", "--P",

@@ -17,9 +17,12 @@ _MAKE_FOLDER = re.compile(r"(\S*make(?:\[\d+\])?|ninja): (Entering|Leaving) dire
 _TRACED_CD = re.compile(r"\+ cd ")
 _PROJECT_NUMBER = re.compile(r"^\s*\d+(:\d+)?>(?=\s|[A-Za-z\"]|$)")  # MSBuild's
 _WINDOWS = re.compile(
-    r"""\\[\w.-]+\.exe\b|\.exe\b.*(?:\w\\\w)|(?<!\w)[A-Za-z]:\\|(?:^|[\s"]|-I)\.\.?\\\w|\w\\\w[\w.-]*\.(?:comp|glsl|spv|vert|frag)\b""",
-    re.IGNORECASE,
+    r"""\\[\w.-]+\.exe\b | \.exe\b.*\w\\\w             # a program, with a backslash in a path
+      | (?<!\w)[A-Za-z]:\\ | (?:^|[\s"]|-I)\.\.?\\\w   # a path from a drive, or from here
+      | \w\\\w[\w.-]*\.(?:comp|glsl|spv|vert|frag)\b   # a shader in a folder""",
+    re.IGNORECASE | re.VERBOSE,
 )
+_SHELL_VARIABLE = re.compile(r"""\$[\w{(]|`|\$$|(?:^|[\s=/"]|^-[A-Za-z])%(?:[A-Za-z_]\w*%|~\w)""")
 _ENDS_IN_FOLDER = re.compile(r"(?:\\[\w.-]+|[A-Za-z]:)\\$")
 _PROMPT = re.compile(r"^(?:PS )?[A-Za-z]:\\[^<>|\"]*>\s*")
 _BACKSLASH = re.compile(r"""(\\"[^\s"]*\\")|\\(?!"\S)""")
@@ -48,6 +51,7 @@ def read_lines(text: str, folder: Path) -> Iterator[Line]:
     for number, part in enumerate([*re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n"), ""], 1):
         start, part = start if pending else number, part.rstrip()
         part = _PROJECT_NUMBER.sub("", part)
+        # A Windows path may end in a backslash, and a Windows command continues with a caret.
         is_folder = _ENDS_IN_FOLDER.search(part) or (is_windows and re.search(r"\w\\$", part))
         if (part.endswith("\\") and not is_folder) or part.endswith(" ^"):
             pending += part[:-1]
@@ -74,10 +78,6 @@ def read_lines(text: str, folder: Path) -> Iterator[Line]:
         yield Line(start, line, here if len(set(levels)) == len(levels) else None)
 
 
-def _last_word(line: str) -> str:
-    return line.rpartition(" ")[2]
-
-
 def unquoted(word: str) -> str:
     """Raises ValueError if a quote is left open."""
     return " ".join(shlex.split(word))
@@ -85,7 +85,7 @@ def unquoted(word: str) -> str:
 
 def expands(word: str) -> bool:
     """Whether the shell would have put something else in this word's place."""
-    return bool(re.search(r"\$[\w{(]|`|\$$|(?:^|[\s=/\"]|^-[A-Za-z])%(?:[A-Za-z_]\w*%|~\w)", re.sub(r"'[^']*'|\\.", "", word)))
+    return bool(_SHELL_VARIABLE.search(re.sub(r"'[^']*'|\\.", "", word)))
 
 
 def simple_commands(text: str, folder: Path) -> Iterator[Simple]:

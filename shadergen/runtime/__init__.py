@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Signature as Signature,
         element_types as element_types,
         unrunnable as unrunnable,
+        uses_addresses as uses_addresses,
     )
     from shadergen.runtime._arrays import as_array as as_array, image_layout as image_layout
     from shadergen.runtime._blocks import (

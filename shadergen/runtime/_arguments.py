@@ -9,7 +9,7 @@ from shadergen._errors import ArgumentError, listed, suggest
 from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, IMAGE_KINDS, SCALARS, scalar_dtype
 from shadergen._values import pack_scalar
 from shadergen.manifest import Binding, Interface, Manifest, Member, Needs, Variant
-from shadergen.runtime._arrays import as_array, image_layout
+from shadergen.runtime._arrays import as_array, as_shared_array, image_layout
 from shadergen.runtime._blocks import disagreement, pack
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._image import Image
@@ -100,7 +100,7 @@ class Signature:
     def _resource(self, call: Call, binding: Binding, keyword: str, value: Any) -> Any:
         name = binding.name
         if not isinstance(value, Buffer | np.ndarray):
-            value = as_array(value)
+            value = as_array(value) if binding.access == "read" else as_shared_array(value)
             if layout := _layout_to_pack(binding, keyword, value):
                 call.packed[name], value = (layout, value), pack(name, layout, value)
         kind, noun = (Image, "image") if binding.dimension else (Buffer, "buffer")
@@ -133,7 +133,7 @@ class Signature:
 
     def _pack(self, call: Call, at: int, member: Member, value: Any, path: str, depth: int) -> None:
         if type(value) not in (int, float):
-            value = as_array(value)
+            value = as_shared_array(value)
             if self._is_address(member, value, depth):
                 call.addressed.append(Addressed(path, at, value))
                 return

@@ -26,6 +26,14 @@ def as_array(value: Any) -> Any:
     return value
 
 
+def as_shared_array(value: Any) -> Any:
+    """As `as_array`, but read-only if the object hands out copies, as a result written there would be lost."""
+    array = as_array(value)
+    if array is not value and array.size and not np.may_share_memory(array, as_array(value)):
+        array.flags.writeable = False
+    return array
+
+
 def named_format(name: str) -> ImageFormat:
     if name not in IMAGE_FORMATS:
         raise ArgumentError(f"{name!r} is not an image format", hint=suggest(str(name), IMAGE_FORMATS))

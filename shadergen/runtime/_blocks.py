@@ -128,6 +128,11 @@ def _converted(field: Field, value: Any, path: str) -> NDArray[Any]:
     return stored
 
 
+def scalar_bytes(value: Any, dtype: np.dtype[Any]) -> bytes:
+    """Refuses a value that the type cannot hold."""
+    return _converted(Field((), dtype, 0, (), ()), value, "the buffer").tobytes()
+
+
 def pack(name: str, members: Sequence[Member], value: Any) -> Bytes:
     layout, columns, size = list(fields(members)), [], 0
     for field, (mapping, key) in zip(layout, list(_columns(members, _as_block(members, value), name)), strict=True):
@@ -160,6 +165,8 @@ def _store(holder: Any, path: tuple[str, ...], new: NDArray[Any], *, is_own: boo
     elif path[1:]:
         _store(holder[path[0]], path[1:], new)
     elif isinstance(old := as_array(holder[path[0]]), np.ndarray) and old.flags.writeable:
+        if not np.array_equal(new.astype(old.dtype), new, equal_nan=True):
+            raise ArgumentError(f"what the shader wrote to {path[0]} does not fit an array of {old.dtype}")
         old[...] = new
     elif isinstance(holder, MutableMapping | np.void) and not is_own:
         holder[path[0]] = new.tolist()
@@ -195,6 +202,8 @@ def _same_places(ours: list[Field], theirs: list[Field], size: int) -> bool:
 
     raw, integer, marks = 100, 101, np.zeros(size, np.uint8)
     for field in theirs:
+        if not field.dtype.isnative:
+            return False
         field.bytes_in(marks)[...] = code(field.dtype)
     for field in ours:
         if not np.isin(field.bytes_in(marks), (raw, integer if code(field.dtype) == raw else code(field.dtype))).all():

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from shadergen._errors import ArgumentError
-from shadergen._formats import as_bytes
+from shadergen._formats import as_bytes, is_float
 from shadergen.runtime import _transfer
 from shadergen.runtime._arrays import as_array
+from shadergen.runtime._blocks import scalar_bytes
 from shadergen.runtime._memory import Allocation, Region
 
 if TYPE_CHECKING:
@@ -102,8 +103,9 @@ class Buffer:
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
         try:
-            item = np.array(value, self.dtype).reshape(()).tobytes()
-        except (TypeError, ValueError, OverflowError) as error:
+            is_number = self.dtype.kind in "iu" or is_float(self.dtype)
+            item = scalar_bytes(value, self.dtype) if is_number else np.array(value, self.dtype).reshape(()).tobytes()
+        except (ArgumentError, TypeError, ValueError, OverflowError) as error:
             raise ArgumentError(f"cannot fill a buffer of {self.dtype} with {value!r}: {error}") from None
         word, offset = (item * 4)[:4], self._region.offset
         whole = self.nbytes // 4 * 4 if item * 4 == word * len(item) and offset % 4 == 0 else 0

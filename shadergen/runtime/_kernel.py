@@ -168,11 +168,13 @@ def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
             uploads = uploads or _Uploads(device)
             value = uploads.put(value, written=written, as_image=bool(binding.dimension))
         regions.append(value._region_for(binding) if binding.dimension else value._region)
+    read_only = []  # nothing says whether the shader writes through an address
     for name, at, value in call.addressed:
         kernel._check(name, value, written=False)
         if isinstance(value, np.ndarray):
             uploads = uploads or _Uploads(device)
-            value = uploads.put(value, written=value.flags.writeable)
+            array, value = value, uploads.put(value, written=value.flags.writeable)
+            read_only += [(name, array, value)] * (not array.flags.writeable)
         regions.append(value._region)
         call.push[at : at + 8] = value.address.to_bytes(8, "little")
     step = Step(kernel._pipeline, groups, bytes(call.push), regions)
@@ -181,6 +183,9 @@ def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
     else:
         kernel._launcher.run(step)
     if uploads:
+        for name, array, buffer in read_only:
+            if buffer.numpy().tobytes() != array.tobytes():
+                raise ArgumentError(f"the shader wrote to {name}, but the array is read-only")
         uploads.write_back()
         for binding, data in call.bound:
             if binding.name in call.packed and binding.access != "read":

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from shadergen.spec._layout import ProjectLayout, absolute, builtin_layout, find_layout
     from shadergen.spec._options import MACRO, OUTPUT_FORMATS, SPIRV_VERSIONS, STD, SWITCHES, TARGETS, macro_text
     from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches, plan
+    from shadergen.spec._toml import TomlFile
 else:
     __getattr__ = on_first_use(__name__)
 
@@ -31,6 +32,7 @@ __all__ = [
     "Planned",
     "ProjectLayout",
     "Sandbox",
+    "TomlFile",
     "absolute",
     "builtin_layout",
     "candidates",

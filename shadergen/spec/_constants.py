@@ -38,6 +38,10 @@ def read_constants(
     own: dict[str, ConstantSpec] = {}
     for name, given in table.items():
         keys, earlier = (*under, "constants", name), inherited.get(name)
+        if name.isdigit():
+            raise file.error(
+                f"{name} is no name for a constant", *keys, hint=f"write NAME = {{ id = {name}, value = ... }}"
+            )
         if not isinstance(given, dict):
             keeps_default = earlier and earlier.settable and not isinstance(given, list | str)
             given = {"values" if isinstance(given, list) else "default" if keeps_default else "value": given}

@@ -21,12 +21,9 @@ if TYPE_CHECKING:
         Verification as Verification,
         shared_findings as shared_findings,
     )
+    from shadergen.verify._setup import Build as Build, VerifyOptions as VerifyOptions
     from shadergen.verify._starter import first_cases_file as first_cases_file
-    from shadergen.verify._verify import (
-        Build as Build,
-        VerifyOptions as VerifyOptions,
-        verify_variants as verify_variants,
-    )
+    from shadergen.verify._verify import verify_variants as verify_variants
     from shadergen.verify._worker import CaseSource as CaseSource
 else:
     __getattr__ = on_first_use(__name__)

@@ -69,7 +69,8 @@ class Case:
         for value in (*self.scratch.values(), *self.outputs.values()):
             if isinstance(value, tuple):
                 shape, dtype = value
-                np.broadcast_to(np.zeros((), dtype), shape)
+                if np.broadcast_to(np.zeros((), dtype), shape).dtype.hasobject:
+                    raise TypeError("an output must hold numbers, not objects")
 
 
 def is_by_member(value: Any) -> bool:

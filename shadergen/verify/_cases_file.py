@@ -1,6 +1,7 @@
 """Runs a kernel's NAME.py, and reports its faults at their line."""
 
 import contextlib
+import itertools
 import os
 import sys
 import traceback
@@ -48,7 +49,7 @@ def _watch_for_opened_files() -> None:
 @contextlib.contextmanager
 def _beside(folder: Path) -> Iterator[None]:
     """The user's code may import files that lie beside it. Those of other folders stay apart."""
-    before, wrote = set(sys.modules), sys.dont_write_bytecode
+    before, wrote = len(sys.modules), sys.dont_write_bytecode
     sys.modules.update(_siblings[folder])
     sys.path.append(str(folder))  # last, as a kernel may be named `select` or `copy`
     sys.dont_write_bytecode = True
@@ -57,7 +58,8 @@ def _beside(folder: Path) -> Iterator[None]:
     finally:
         sys.dont_write_bytecode = wrote
         sys.path.remove(str(folder))
-        for name in sys.modules.keys() - before:
+        added = max(len(sys.modules) - before, 0)  # new modules come last
+        for name in list(itertools.islice(reversed(sys.modules), added)):
             if Path(getattr(sys.modules[name], "__file__", None) or "").parent == folder:
                 _siblings[folder][name] = sys.modules.pop(name)
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS
-from shadergen.manifest import Binding, Interface, Manifest, Member, Variant
+from shadergen.manifest import Binding, Manifest, Member, Variant
+from shadergen.runtime import uses_addresses
 
 _NUMPY = {
     "bf16": "ml_dtypes.bfloat16",
@@ -15,6 +16,7 @@ _KINDS = {"f": "float", "i": "int", "u": "uint"}
 _HEAD = '''"""A first case, written from the shader's interface. Put your host's sizes and values in it.
 
 `outputs` get every check, and are compared between runs. To compare them with a reference, use `expected`.
+Once the sizes are right, give an output as `(shape, dtype)`: every element must then be written.
 """
 
 {imports}import numpy as np
@@ -32,7 +34,7 @@ def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
     """Variants that take different arguments get a branch each."""
     forms: dict[str, list[str]] = {}
     for variant in variants:
-        forms.setdefault("\n".join(_case(manifest.interfaces[variant.interface], variant)), []).append(variant.name)
+        forms.setdefault("\n".join(_case(manifest, variant)), []).append(variant.name)
     if len(forms) == 1:
         body = _indented(next(iter(forms)), 1)
     else:
@@ -46,14 +48,18 @@ def _indented(text: str, depth: int) -> str:
     return "".join(f"{'    ' * depth}{line}\n" for line in text.split("\n"))
 
 
-def _case(interface: Interface, variant: Variant) -> Iterator[str]:
+def _case(manifest: Manifest, variant: Variant) -> Iterator[str]:
+    interface, has_addresses = manifest.interfaces[variant.interface], uses_addresses(manifest.needs[variant.needs])
+    members = [member for member in interface.push_constants if member.used]
+    addresses = [member for member in members if has_addresses and member.type == "u64" and not member.shape]
     used = [binding for binding in interface.bindings if binding.used]
     written = [b for b in used if b.access != "read"]
     yield from ("yield Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
     yield from (f"        {b.name!r}: {_input(b)}," for b in used if b not in written)
-    yield from (f"        {m.name!r}: {_value(m, 0)}," for m in interface.push_constants if m.used)
+    yield from (f"        {m.name!r}: {_value(m, 0)}," for m in members if m not in addresses)
     yield from ("    },", "    outputs={")
     yield from (f"        {b.name!r}: {_input(b)}," for b in written)
+    yield from (f"        {m.name!r}: rng.standard_normal(N).astype(np.float32),  # an address" for m in addresses)
     yield "    },"
     if free := [c for c in interface.constants if c.name not in variant.constants]:
         shaping = {id: size for size, ids in reversed(variant.depends_on_host.items()) for id in ids}

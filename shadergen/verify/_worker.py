@@ -1,6 +1,7 @@
 """What a verify worker does: all the cases of one variant. A driver's crash takes only this process."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from shadergen._built import read_module
@@ -19,6 +21,7 @@ from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_supp
 from shadergen.generate import Cache
 from shadergen.manifest import Manifest, Variant
 from shadergen.runtime import DeviceChoice, specialize
+from shadergen.spirv import reflect
 from shadergen.verify._agreement import Output, Sample
 from shadergen.verify._case import Case
 from shadergen.verify._cases_file import files_read, read_cases
@@ -62,6 +65,7 @@ class Task(NamedTuple):
     cache: Cache | None = None
     keep_all: bool = False  # outputs that have a reference are kept as well
     stand_in: bytes | None = None  # a module to run in place of the shipped one
+    max_cases: int | None = None
 
 
 class Sighting(NamedTuple):
@@ -115,7 +119,9 @@ class _Runner:
         shipped = read_module(source.folder, source.variant)
         self._spirv = task.stand_in or shipped
         self._native = Native(task.device.open(), shipped) if task.device else None
-        for case in source.cases("cases"):
+        if task.stand_in:
+            source = source._replace(manifest=_as_used_by(source.manifest, task.stand_in))
+        for case in itertools.islice(source.cases("cases"), task.max_cases):
             self.case = str(case.name)
             announce(f"0 {self.case}")
             if not case.expected and not case.outputs:
@@ -229,6 +235,14 @@ class _Runner:
                 run.reason = run.reason or ("no case is meant for this width" if self.work.drawn else unmatched)
             elif not self.work.has_reference:
                 run.status = "checked"
+
+
+def _as_used_by(manifest: Manifest, spirv: bytes) -> Manifest:
+    """A manifest of one variant, whose bindings count as used if this module uses them."""
+    ((key, interface),) = manifest.interfaces.items()
+    used = {(b.set, b.binding) for b in reflect(spirv, spirv).interface.bindings if b.used}
+    bindings = tuple(msgspec.structs.replace(b, used=(b.set, b.binding) in used) for b in interface.bindings)
+    return msgspec.structs.replace(manifest, interfaces={key: msgspec.structs.replace(interface, bindings=bindings)})
 
 
 @cache

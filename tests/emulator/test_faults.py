@@ -119,6 +119,8 @@ def test_a_fault_names_the_place_and_the_invocation(check, kind, body, message):
     "body",
     [
         "count = 3u; dst[i] = count;",
+        "for (uint n = 0u; n < 4u; ++n) tile[n] = src[n]; dst[i] = tile[me & 3u];",
+        "if (me == 0u) { memoryBarrierBuffer(); if (atomicAdd(flags[0], 1u) == 1u) flags[0] = 0u; }",
         "uint old = flags[0], seen; do { seen = old; old = atomicCompSwap(flags[0], seen, seen + 1u); } while (old != seen);",
     ],
 )
@@ -229,3 +231,77 @@ def test_inexact_division_multiplies_by_a_reciprocal(run):
         run(body, source=source, deviations=frozenset([Deviation.DIVISION])), source * (1 / divisors)
     )
     assert (source / divisors != source * (1 / divisors)).any()
+
+
+VULKAN_MODEL = "#pragma use_vulkan_memory_model\n"
+RELEASE = f"{DEVICE_BUFFER}, gl_SemanticsAcquireRelease"
+
+
+def hand_over(qualifiers, counter="flags[0]", semantics=RELEASE):
+    """Each workgroup writes a part, and the last to count itself reads them all."""
+    return f"""#version 450\n#extension GL_KHR_memory_scope_semantics : require\n{qualifiers[0]}
+        layout(binding = 0) {qualifiers[1]} buffer Parts {{ coherent uint own; {qualifiers[2]} uint parts[]; }};
+        layout(binding = 1) coherent buffer Flags {{ uint flags[]; }};
+        void main() {{
+            parts[gl_WorkGroupID.x] = 1u;
+            if (atomicAdd({counter}, 1u, {semantics}) == 1u) {{ flags[1] = parts[0] + parts[1]; {counter} = 0u; }}
+        }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "is_race"),
+    [
+        (hand_over(["", "", "coherent"]), False),
+        (hand_over(["", "", ""], "own"), True),
+        (hand_over([VULKAN_MODEL, "", "workgroupcoherent"]), True),
+        (hand_over([VULKAN_MODEL, "", "devicecoherent"]), False),
+        (
+            hand_over(
+                [VULKAN_MODEL, "", "workgroupcoherent"],
+                semantics=f"{RELEASE} | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible",
+            ),
+            False,
+        ),
+    ],
+    ids=range(5),
+)
+def test_a_handover_needs_its_own_member_coherent_across_the_device(text, is_race):
+    arrays, report = checked(Dispatch(compiled(text), [np.zeros(3, "u4"), np.zeros(2, "u4")], (2, 1, 1)))
+    assert arrays[1].tolist() == [0, 2]
+    assert ["only if it is `coherent`" in fault.message for fault in report.faults] == [True] * is_race
+
+
+def test_an_atomic_whose_result_is_ignored_acquires_nothing(check):
+    body = f"flags[i + 1u] = 1u; atomicAdd(flags[0], 1u, {RELEASE}); if (i == 1u) dst[0] = flags[1];"
+    (fault,) = check(body, threads=1)[1].faults
+    assert "atomics do so only with a release and an acquire" in fault.message
+
+
+def test_under_the_vulkan_memory_model_a_barrier_orders_only_coherent_buffers(check, run):
+    body = "{0}[i] = i; memoryBarrierBuffer(); barrier(); if (me == 0u) flags[256u + i] = uint({0}[i + 1u]);".format
+    assert "orders only what is `coherent`" in check(body("dst"), VULKAN_MODEL)[1].faults[0].message
+    run(body("flags"), VULKAN_MODEL)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "dst[i] = (mat2(1, 0, 0, tile[me]) * vec2(src[i], 1)).x;",
+        "uvec2 carry; dst[i] = uaddCarry(uvec2(i, floatBitsToUint(tile[me])), uvec2(0), carry).x + carry.x;",
+        "vec2 whole; vec2 part = modf(vec2(src[i], tile[me]), whole); dst[i] = whole.x + part.x;",
+        "if (me < 99u) tile[me] = 1.0; uint n = subgroupBallotExclusiveBitCount(subgroupBallot(tile[me] > 0.0));"
+        "dst[i] = me < 99u ? n + i / 32u * 32u : i;",
+        "if (me == 0u) count = floatBitsToUint(tile[0]) << 16; barrier(); atomicAdd(count, 1u); barrier();"
+        "dst[i] = (count & 255u) - 128u + i;",
+    ],
+)
+def test_padding_that_is_discarded_taints_no_neighbour(run, body):
+    np.testing.assert_array_equal(run(body), SOURCE)
+
+
+def test_an_undefined_constant_expression_is_named(check):
+    declarations = "layout(constant_id = 0) const uint BITS = 32u; const uint MASK = (1u << BITS) - 1u;"
+    (fault,) = check("float unused = sqrt(-src[i]); dst[i] = i < 999u ? float(i & MASK) : unused;", declarations)[
+        1
+    ].faults
+    assert "a shift by the width" in fault.message

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shadergen.emulator._events import SUBGROUP, WORKGROUP, Access, Atomic, Fault, Faults, Listener
+from shadergen.emulator._events import SUBGROUP, WORKGROUP, Access, Atomic, Fault, Faults, Listener, Reach
 from shadergen.emulator._lanes import Batch, Mask
 from shadergen.emulator._memory import Memory
 from shadergen.emulator._values import Array, Partial, bits_of, data_of, largest, unsigned
@@ -20,13 +20,15 @@ _CONFLICTS = {
 }
 _VERBS = {"read": "reads", "write": "writes", "atomic read": "atomically reads", "atomic write": "atomically updates"}
 _FENCES = {"buffer": "memoryBarrierBuffer()", "image": "memoryBarrierImage()", "shared": "memoryBarrierShared()"}
+_HANDOVER = ", and atomics do so only with a release and an acquire at device scope"
+_MOST_CO_WRITERS = 256
 _SAME_VALUE = "the value is the same either way, so GPUs get it right, though Vulkan does not promise it"
 
 
 class _Site(NamedTuple):
     """What is the same for every access that an instruction makes."""
 
-    coherent: bool
+    reach: Reach
     scope: int = 0  # of an atomic
 
 
@@ -46,7 +48,7 @@ class _Conflict(NamedTuple):
 
 
 class Races(Listener):
-    def __init__(self, faults: Faults, first_guesses: set[int], vulkan_model: bool = False) -> None:
+    def __init__(self, faults: Faults, first_guesses: set[int], vulkan_model: bool) -> None:
         self._vulkan_model = vulkan_model
         self._faults, self._first_guesses = faults, first_guesses
         self._orderings = {kind: Ordering(bit) for kind, bit in STORAGE_BITS.items()}
@@ -55,7 +57,7 @@ class Races(Listener):
         self._shared: list[Memory] = []
         self._sites_by_time = array("i", [0])
         self._sites: dict[int, _Site] = {}
-        self._narrow_atomics = False
+        self._has_atomics = self._narrow_atomics = False
         self._co_writers: dict[int, Access] = {}  # by time: the latest stores in which lanes met
         self._reported: set[tuple[int, int, str, str]] = set()
 
@@ -88,7 +90,7 @@ class Races(Listener):
 
     def atomic(self, atomic: Atomic) -> None:
         access, kind = atomic.access, "atomic write" if atomic.writes else "atomic read"
-        self._sites[access.site] = _Site(True, atomic.scope)
+        self._sites[access.site], self._has_atomics = _Site(Reach.DEVICE, atomic.scope), True
         self._narrow_atomics |= atomic.scope == SUBGROUP or (
             atomic.scope == WORKGROUP and access.allocation.kind != "shared"
         )
@@ -104,7 +106,7 @@ class Races(Listener):
             history = self._histories[access.memory] = History(access.memory, ordering)
             self._shared += [access.memory] * (storage == "shared")
         if access.site not in self._sites:
-            self._sites[access.site] = _Site(access.coherent)
+            self._sites[access.site] = _Site(access.reach)
         horizon = ordering.horizon if storage == "shared" else 0
         live = [name for name in conflicts if history.tracks[name].latest >= horizon]
         eager = kind == "write" or (kind == "atomic write" and kind in conflicts)
@@ -123,7 +125,7 @@ class Races(Listener):
             stamps = winners[positions] | now << TIME_SHIFT
             self._judge(_Conflict(access, kind, kind, positions, cells[positions], invocations[positions], stamps))
             self._co_writers[now] = access
-            if len(self._co_writers) > 256:
+            if len(self._co_writers) > _MOST_CO_WRITERS:
                 del self._co_writers[next(iter(self._co_writers))]
         return now
 
@@ -153,7 +155,7 @@ class Races(Listener):
 
     def _is_private(self, access: Access) -> bool:
         """Under the Vulkan memory model, no barrier orders an access that lacks NonPrivatePointer."""
-        return self._vulkan_model and access.allocation.kind != "shared" and not self._sites[access.site].coherent
+        return self._vulkan_model and access.allocation.kind != "shared" and not self._sites[access.site].reach
 
     def _judge(self, conflict: _Conflict) -> None:
         """Takes the earlier accesses site by site."""
@@ -172,7 +174,7 @@ class Races(Listener):
             outside = distance >= self._batch.width if SUBGROUP in scopes else apart & (WORKGROUP in scopes)
             c, apart = c.only(outside), apart[outside]
         handed_over = self._orderings[storage].by_atomics(c.stamps, c.invocations)
-        if "read" not in c.earlier_kind and not (here.coherent and there.coherent):
+        if "read" not in c.earlier_kind and min(here.reach, there.reach) < Reach.DEVICE:
             hidden = "atomics order the two, but what one workgroup writes reaches another only if it is `coherent`"
             self._report(c.only(handed_over & apart), earlier_site, "error", hidden)
         c = c.only(~handed_over)
@@ -238,7 +240,7 @@ class Races(Listener):
         if (later ^ earlier) >> batch.local_bits:
             other, why = (
                 f"{batch.invocation(earlier)} of {batch.workgroup(earlier)}",
-                why or "no barrier orders workgroups",
+                why or "no barrier orders workgroups" + _HANDOVER * self._has_atomics,
             )
         else:
             other, why = batch.invocation(earlier), why or "no barrier lies between them"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shadergen.emulator._events import Access, Atomic, Fault, Listener, Origin
+from shadergen.emulator._events import STORED, Access, Atomic, Fault, Listener, Origin
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._machine import Record
 from shadergen.emulator._memory import Memory
@@ -67,7 +67,7 @@ class Undefined(Listener):
             share = f"{count} of {found.size // size} elements"
             if number:
                 site = self._stores.get((memory, number))
-                self._report(self._origin(number), f"reaches {where} ({share})", site, "it is stored", allocation.name)
+                self._report(self._origin(number), f"reaches {where} ({share})", site, STORED, allocation.name)
             else:
                 site, message = self._stores.get((memory, 0), 0), f"{where} is never written ({share})"
                 self._record.faults.add(Fault("undefined", message, site, names=(allocation.name,), cause="unwritten"))

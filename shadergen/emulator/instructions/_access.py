@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from shadergen.emulator._events import Access
+from shadergen.emulator._events import DEVICE, QUEUE_FAMILY, Access, Reach
 from shadergen.emulator._floats import can_flush
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._layouts import Layout
@@ -19,7 +19,7 @@ from shadergen.emulator._values import Array, Partial, Value, merge
 from shadergen.emulator.instructions._operations import note_tiny
 from shadergen.spirv import Instruction, flag_operands
 
-_ALIGNED, _NON_PRIVATE = 0x2, 0x20  # of MemoryAccess
+_ALIGNED, _AVAILABLE, _VISIBLE, _NON_PRIVATE = 0x2, 0x8, 0x10, 0x20  # of MemoryAccess
 _UNWRITTEN = {
     "private": UNWRITTEN_LOCAL,
     "shared": "shared memory that was read before it was written",
@@ -29,6 +29,14 @@ _UNWRITTEN = {
 }
 
 
+def reach_of(low: Lowering, non_private: bool, scope: tuple[int, ...] | None) -> Reach:
+    """`scope` holds the id of the scope at which the instruction makes its access available or visible."""
+    if not non_private:
+        return Reach.PRIVATE
+    is_wide = not scope or low.constant(scope[0]) in (DEVICE, QUEUE_FAMILY)
+    return Reach.DEVICE if is_wide or low.publishes_by_semantics else Reach.WORKGROUP
+
+
 @dataclass
 class Place:
     """How one instruction reaches memory. A lane whose pointer strays reads zero and writes nothing."""
@@ -36,13 +44,14 @@ class Place:
     site: int
     layout: Layout
     alignment: int = 0  # that the instruction promises of an address
-    coherent: bool = False
+    reach: Reach = Reach.PRIVATE
 
     @classmethod
     def of(cls, low: Lowering, i: Instruction, pointer: int, operands: tuple[int, ...] = ()) -> Self:
         """`operands` are the instruction's memory operands."""
         flags = flag_operands("MemoryAccess", operands)
-        return cls(i.site, low.pointee_layout(pointer), flags.get(_ALIGNED, (0,))[0], _NON_PRIVATE in flags)
+        reach = reach_of(low, _NON_PRIVATE in flags, flags.get(_AVAILABLE) or flags.get(_VISIBLE))
+        return cls(i.site, low.pointee_layout(pointer), flags.get(_ALIGNED, (0,))[0], reach)
 
     def targets(self, m: Machine, pointer: Value, verb: str) -> Iterator[Pointer]:
         """A pointer into each buffer that the addresses lead to. Meanwhile only its lanes are active."""
@@ -83,10 +92,8 @@ class Place:
     def access(self, p: Pointer, base: int, varying: Array | None, mask: Mask, values: Sequence[Value] = ()) -> Access:
         allocation = p.allocation
         assert isinstance(allocation.memory, Memory)
-        coherent = self.coherent or allocation.coherent
-        return Access(
-            self.site, allocation, allocation.memory, base, varying, self.layout, mask, coherent, tuple(values)
-        )
+        reach = Reach.DEVICE if p.is_coherent() else self.reach
+        return Access(self.site, allocation, allocation.memory, base, varying, self.layout, mask, reach, tuple(values))
 
     def zeros(self) -> tuple[Value, ...]:
         return tuple([dtype.type(0) for _, dtype in self.layout.scalars])

@@ -56,14 +56,14 @@ def or_shadow(data: Arrays, bits: Arrays) -> Array:
     return and_shadow([~data[0], ~data[1]], bits)
 
 
-def _sum_shadow(data: Arrays, bits: Arrays) -> Array:
+def sum_shadow(data: Arrays, bits: Arrays) -> Array:
     """A carry spreads an undefined bit upward only."""
     either = bits[0] | bits[1]
     return either | -either
 
 
 def _product_shadow(data: Arrays, bits: Arrays) -> Array:
-    return _sum_shadow(data, bits) * (((data[0] | bits[0]) != 0) & ((data[1] | bits[1]) != 0))
+    return sum_shadow(data, bits) * (((data[0] | bits[0]) != 0) & ((data[1] | bits[1]) != 0))
 
 
 def _equality_shadow(data: Arrays, bits: Arrays) -> Array:
@@ -151,8 +151,8 @@ _OR = Operation(operator.or_, shadow=_logical(or_shadow))
 
 register(
     {
-        "OpIAdd": Operation(operator.add, shadow=_sum_shadow),
-        "OpISub": Operation(operator.sub, shadow=_sum_shadow),
+        "OpIAdd": Operation(operator.add, shadow=sum_shadow),
+        "OpISub": Operation(operator.sub, shadow=sum_shadow),
         "OpIMul": Operation(operator.mul, shadow=_product_shadow),
         "OpSNegate": operator.neg,
         "OpUDiv": Operation(operator.floordiv, "u", [_BY_ZERO]),

@@ -26,7 +26,7 @@ from shadergen.emulator._values import (
     whole_lanes,
 )
 from shadergen.emulator.instructions._access import Place
-from shadergen.emulator.instructions._arithmetic import and_shadow, or_shadow
+from shadergen.emulator.instructions._arithmetic import and_shadow, or_shadow, sum_shadow
 from shadergen.emulator.instructions._operations import Function, Shadow
 from shadergen.spirv import Instruction
 
@@ -49,7 +49,7 @@ def _viewed(function: Function, view: Callable[[Array], Array]) -> _Update:
 
 _REPLACE = _Update(lambda old, new: new, lambda data, bits: bits[1], order_shows=True)
 _UPDATES = {
-    **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement"), _Update(np.add)),
+    **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement"), _Update(np.add, sum_shadow)),
     "FAddEXT": _Update(np.add, order_shows=True),
     "UMin": _viewed(np.minimum, unsigned),
     "UMax": _viewed(np.maximum, unsigned),
@@ -116,7 +116,8 @@ def _atomic(low: Lowering, i: Instruction) -> Step:
         raise unsupported("atomics on vectors")
     scope, semantics = map(low.constant, i.args[1:3])
     update, compares, writes = _UPDATES.get(name), name == "CompareExchange", name != "Load"
-    order_matters = i.result in low.program.used or not update or update.order_shows
+    is_read = i.result in low.program.used  # a result that nothing looks at cannot tell which releases came before
+    order_matters = is_read or not update or update.order_shows
     direction = -1 if Deviation.ORDER in low.deviations else 1
 
     def operand(v: list[Value], m: Machine) -> Value:
@@ -132,7 +133,7 @@ def _atomic(low: Lowering, i: Instruction) -> Step:
             return dtype.type(0)
         given = operand(v, m)
         access = place.access(p, base, varying, mask, (given,))
-        m.announce.atomic(Atomic(access, scope, semantics, i.result in low.program.used, writes, compares))
+        m.announce.atomic(Atomic(access, scope, semantics, is_read, writes, compares))
         memory: Memory = access.memory
         found = place.as_read(m, p, memory.load(base, varying, place.layout)[0])
         if not writes:

@@ -38,8 +38,8 @@ def _round_other_way(x: Array) -> Array:
 
 
 def _tanh_by_exp(x: Array) -> Array:
-    """Only the overflow is imitated: the formula's rounding errors are for the case's tolerance to cover."""
-    return np.where(np.isinf(np.exp(np.abs(x))), np.nan, np.tanh(x))
+    """Only the overflow of exp(2x) is imitated: the formula's rounding errors are for the case's tolerance to cover."""
+    return np.where(np.isinf(np.exp(2 * np.abs(x))), np.nan, np.tanh(x))
 
 
 def _partial(function: Function, outside: Function | None, what: str, pole: Function | None = None) -> Operation:

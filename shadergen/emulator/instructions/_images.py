@@ -12,12 +12,13 @@ from shadergen.emulator._lowering import Lowering, lowers
 from shadergen.emulator._machine import Machine, Step
 from shadergen.emulator._pointers import Allocation, Pointer
 from shadergen.emulator._values import Array, DType, Value, data_of, merge, parts, signed, unsigned
-from shadergen.emulator.instructions._access import Place
+from shadergen.emulator.instructions._access import Place, reach_of
 from shadergen.emulator.instructions._conversions import decoder, encoder, strictly
 from shadergen.emulator.instructions._operations import Compute
 from shadergen.spirv import Instruction, flag_operands
 
-_LOD, _CONSTANT_OFFSET, _OFFSET, _NON_PRIVATE = 0x2, 0x8, 0x10, 0x400  # of ImageOperands
+# Of ImageOperands.
+_LOD, _CONSTANT_OFFSET, _OFFSET, _AVAILABLE, _VISIBLE, _NON_PRIVATE = 0x2, 0x8, 0x10, 0x100, 0x200, 0x400
 
 
 def _layout(image: Allocation) -> tuple[ImageFormat, tuple[int, ...]]:
@@ -57,13 +58,15 @@ def _position(v: list[Value], m: Machine, i: Instruction, flags: dict[int, tuple
     return position + [m.deciding(v[id], i.site, "an address") for id in flags.get(_LOD, ())]
 
 
-def _places(i: Instruction, flags: dict[int, tuple[int, ...]]) -> Callable[[ImageFormat], Place]:
+def _places(low: Lowering, i: Instruction, flags: dict[int, tuple[int, ...]]) -> Callable[[ImageFormat], Place]:
     """The format is the bound image's, as a module need not declare one."""
 
     @cache
     def place(format: ImageFormat) -> Place:
         layout = repeated(scalar_layout(format.dtype), format.channels, format.dtype.itemsize)
-        return Place(i.site, layout, coherent=_NON_PRIVATE in flags)
+        return Place(
+            i.site, layout, reach=reach_of(low, _NON_PRIVATE in flags, flags.get(_AVAILABLE) or flags.get(_VISIBLE))
+        )
 
     return place
 
@@ -75,7 +78,7 @@ def _cast(site: int, dtype: DType) -> Compute:
 @lowers("OpImageFetch", "OpImageRead", "OpImageSampleExplicitLod")
 def _read(low: Lowering, i: Instruction) -> Step:
     flags, dtype, count = flag_operands("ImageOperands", i.args[2:]), low.dtype(i.result), low.types[i.type].count
-    place, cast, missing = _places(i, flags), _cast(i.site, dtype), tuple(map(dtype.type, (0, 0, 0, 1)))
+    place, cast, missing = _places(low, i, flags), _cast(i.site, dtype), tuple(map(dtype.type, (0, 0, 0, 1)))
     decoders = cache(lambda format: decoder(low, i, format.dtype))
 
     def step(v: list[Value], m: Machine) -> Value:
@@ -97,7 +100,7 @@ def _read(low: Lowering, i: Instruction) -> Step:
 @lowers("OpImageWrite")
 def _write(low: Lowering, i: Instruction) -> Step:
     flags = flag_operands("ImageOperands", i.args[3:])
-    place = _places(i, flags)
+    place = _places(low, i, flags)
 
     @cache
     def converter(format: ImageFormat) -> Compute:

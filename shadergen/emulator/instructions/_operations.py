@@ -203,9 +203,9 @@ def register(operations: Mapping[str, Operation | Function]) -> None:
 
 
 def lower_on_values(function: Function, low: Lowering, i: Instruction, sources: Function | None = None) -> Step:
-    """For a function of whole vectors. Any undefined component makes all of its result undefined,
+    """For a function of whole vectors. Any undefined component makes all of its result undefined.
 
-    unless `sources` gives, from the operands, the scalars that each component of the result depends on.
+    `sources` narrows that: from the operands, it gives the scalars that each component of the result depends on.
     """
     ids, site = operand_ids(i), i.site
     compute = with_float_rules(low, i, lambda m, *xs: function(*xs))
