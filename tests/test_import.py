@@ -163,12 +163,12 @@ def test_prompts_and_changes_of_folder_in_a_windows_log_are_followed(project):
         glslc.exe -DVALUE=3u -I..\one x\same.comp -o ..\gen\c.spv
     """.replace("<", "\\")
     project.write(
-        FILES | {"log": log, "batch": r"glslc.exe src\x\same.comp -o %~dp0a.spv", "nul": "\nglslc a.comp -o \0"}
+        FILES | {"log": log, "batch": r"glslc.exe src\x\same.comp -o %~dp0a.spv", "nul": "glslc a.comp -o \0"}
     )
     project.run("import", "log")
     assert outputs(project) == {f"{name}.spv": {"VALUE": f"{n}u"} for name, n in zip("abc", "123", strict=True)}
     assert "holds a shell variable" in project.run("import", "batch", status=1).err
-    assert "nul:2: error: the log holds a NUL" in project.run("import", "nul", status=1).err
+    assert "nul:1: error: the log holds a NUL" in project.run("import", "nul", status=1).err
 
 
 def test_a_posix_log_keeps_its_escapes_beside_a_windows_program(project):

@@ -110,6 +110,7 @@ def test_against_never_passes_without_comparing(project):
     project.run("build", "--out", "before")
     assert "the folder that this command rebuilds" in project.run("verify", "--against", "build", status=1).err
     project.edit("templates/k.comp.j2", "src[", "renamed[")
+    project.edit("templates/k.comp.j2", "* factor", "+ factor")
     project.edit("templates/k.py", '"src"', '"renamed"')
     assert "before could not run the cases" in project.run("verify", "--against", "before", status=1).out
 

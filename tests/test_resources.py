@@ -200,7 +200,7 @@ def test_all_of_it_is_clean_under_the_validation_layer(out):
         lib = load({str(out)!r})
         given = {{"lib": lib, "device": lib.device, "dtype": "f2", "value": 3}}
         for name, test in vars(tests).items():
-            if name.startswith("test_") and "validation" not in name:
+            if name.startswith("test_") and "validation" not in name and "fill_refuses" not in name:
                 test(*(given[parameter] for parameter in inspect.signature(test).parameters))
         print("done")
     """

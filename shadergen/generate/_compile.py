@@ -120,7 +120,7 @@ class Compilation:
                 check_constants_exist(planned, described, manifest)
                 check_same_arguments(planned[0].kernel, described, manifest)
             except BuildError as error:
-                self._problems.add(error, planned)
+                self._problems.add(error, [])
                 entries = {key: entry for key, entry in entries.items() if entry.kernel != name}
         if errors := self._problems.to_report("error"):
             if not keep_going:

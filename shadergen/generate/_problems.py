@@ -108,6 +108,8 @@ class Problems:
         return errors + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
 
     def _reach(self, problem: _Problem) -> str:
+        if not problem.variants:  # it concerns the kernel as a whole
+            return ""
         kernels = sorted({variant.kernel.name for variant in problem.variants.values()})
         among = [variant for kernel in kernels for variant in self._planned[kernel]]
         hit = [variant for variant in among if variant.name in problem.variants]
