@@ -168,7 +168,10 @@ class Project:
 
     def _built(self, globs: Sequence[str], against: Path | None = None) -> tuple["Build", list[Variant]]:
         """An up-to-date build, and those of its variants that `globs` match."""
-        if against and (against.parent if against.suffix == ".json" else against).resolve() == self._layout().out.resolve():
+        if (
+            against
+            and (against.parent if against.suffix == ".json" else against).resolve() == self._layout().out.resolve()
+        ):
             hint = "copy it before you change the shaders, or build elsewhere with --out"
             raise ArgumentError("--against names the folder that this command rebuilds", hint=hint)
         result = self._build(globs)

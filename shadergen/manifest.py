@@ -139,7 +139,7 @@ class VendorRule(Struct, frozen=True):
     vendors: dict[int, Scalar]
 
 
-FindingKind = Literal["out_of_bounds", "race", "barrier", "undefined", "alignment", "endless", "portability"]
+FindingKind = Literal["out_of_bounds", "race", "barrier", "undefined", "alignment", "endless", "portability", "limit"]
 
 
 class Allow(Struct, frozen=True, omit_defaults=True):

@@ -141,7 +141,7 @@ def tables() -> dict[Path, bytes]:
     contents = {
         "spirv/grammar.json": spirv,
         "targets/promoted.json": promoted,
-        "runtime/features.json": runtime_features(registry, spirv["enablers"]),
+        "targets/features.json": runtime_features(registry, spirv["enablers"]),
     }
     files = {PACKAGE / name: compact(table).encode() for name, table in contents.items()}
     files[PACKAGE.parent / "docs/manifest.schema.json"] = f"{json.dumps(manifest.schema(), indent=1)}\n".encode()

@@ -87,7 +87,7 @@ def _seconds(text: str) -> float:
 
 
 def add_device(parser: "argparse._ActionsContainer") -> None:
-    parser.add_argument("--device", metavar="D", help="an index, part of a name, or cpu")
+    parser.add_argument("--device", metavar="D", help="an index, part of a name, cpu, or emulated:PROFILE")
 
 
 def add_cases(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from shadergen import toolchain
 from shadergen._errors import ShadergenError
 from shadergen._workers import Pool, WorkerLost
 from shadergen.cli._common import add_toolchain, print_json
+from shadergen.driver import missing_parts
 from shadergen.generate import check_compiler, shared_folder
 from shadergen.runtime import DeviceChoice, inspect_device, system_devices
 from shadergen.tuning import radv_driver
@@ -39,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
         "cpu_driver": str(cpu.icd) if cpu else _FETCH,
         "system_drivers": system or f"{count} found",
         "radv": str(radv) if radv else "not found; `analyze --gpu` needs Debian 12's mesa-vulkan-drivers",
+        "run": "; ".join(missing_parts()) or "ready",
         "cache": str(shared_folder()),
     }
     if args.json:

@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
             entry.update(bytes=(project.out / variant.spirv).stat().st_size, module=variant.spirv)
         if target:
             document["device"] = target.name
-            _add_fit(entries, result.variants, result.manifest, target, project, args.shape_class)
+            refusals = _emulator_refusals(result.manifest, project) if args.device and _is_emulated(args.device) else {}
+            _add_fit(entries, result.variants, result.manifest, target, project, args.shape_class, refusals)
     _check_conditions(args.axis, entries)
     document["variants"] = [entry for entry in entries if _holds(args.axis, entry["axes"] | entry["constants"])]
     if excluded is not None:
@@ -81,6 +82,26 @@ def _target(args: argparse.Namespace) -> Target | None:
     return None
 
 
+def _is_emulated(selector: str) -> bool:
+    from shadergen.runtime import EMULATED
+
+    return selector.strip().lower().startswith(EMULATED)
+
+
+def _emulator_refusals(manifest: Manifest, project: ProjectLayout) -> dict[str, str]:
+    """By variant, why the emulator cannot run it."""
+    from shadergen._built import read_module
+    from shadergen.emulator import Unsupported, require_support
+
+    reasons = {}
+    for digest, variant in {variant.sha256: variant for variant in manifest.variants}.items():
+        try:
+            require_support(read_module(project.out, variant))
+        except Unsupported as error:
+            reasons[digest] = error.message
+    return {variant.name: reasons[variant.sha256] for variant in manifest.variants if variant.sha256 in reasons}
+
+
 def _add_fit(
     entries: list[Entry],
     variants: Sequence[Variant],
@@ -88,6 +109,7 @@ def _add_fit(
     target: Target,
     project: ProjectLayout,
     shape_class: str | None,
+    refusals: Mapping[str, str],
 ) -> None:
     from shadergen.targets import (
         TUNING_FILE,
@@ -104,10 +126,12 @@ def _add_fit(
     selected = set()
     for group in requests(manifest, manifest.variants).values():
         tuned = tuned_names(winners, target, shape_class, group)
-        if chosen := best(manifest, ranked(manifest, group, target, shape_class, tuned), target):
+        taken = [variant for variant in group if variant.name not in refusals]
+        if taken and (chosen := best(manifest, ranked(manifest, taken, target, shape_class, tuned), target)):
             selected.add(chosen.name)
     for entry, variant in zip(entries, variants, strict=True):
-        reasons = unmet_requirements(manifest, variant, target)
+        reasons = [refusals[variant.name]] if variant.name in refusals else []
+        reasons += unmet_requirements(manifest, variant, target)
         entry.update(runs=not reasons, reasons=reasons, selected=variant.name in selected)
         if left_to_host(variant):
             entry.update(

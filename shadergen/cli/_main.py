@@ -19,6 +19,7 @@ COMMANDS = {
     "list-variants": "list the variants, and which of them a device would run",
     "show": "print a variant's GLSL, disassembly or interface",
     "verify": "run every variant's cases, on a device or emulated",
+    "run": "run any Vulkan program on an emulated GPU, and check its shaders",
     "cases": "write a first cases file for a kernel, from its interface",
     "report": "merge results into one HTML page or JUnit file",
     "bench": "time variants on a device",
@@ -59,7 +60,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     command.set_defaults(run=module.run, usage_error=command.error)
     module.configure(command)
-    return command.parse_intermixed_args(argv[1:])
+    # A program's own arguments are not ours to read.
+    end = argv.index("--") if name == "run" and "--" in argv else len(argv)
+    args = command.parse_intermixed_args(argv[1:end])
+    if end < len(argv):
+        args.command += argv[end + 1 :]
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> int:

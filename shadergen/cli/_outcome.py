@@ -10,12 +10,12 @@ _CHECKS = "undefined values, races, bounds, barriers, alignment, portability and
 
 
 def print_outcome(outcome: Verification) -> None:
-    for section in (_printed, _findings, _failures, _changes, _notes, _summary):
+    for section in (printed_lines, _findings, _failures, _changes, _notes, _summary):
         for line in section(outcome):
             print(line, flush=section is _summary)
 
 
-def _printed(outcome: Verification) -> Iterator[str]:
+def printed_lines(outcome: Verification) -> Iterator[str]:
     for variant in outcome.variants:
         widths = defaultdict(list)
         for run in (run for run in variant.runs if run.printed):
@@ -76,6 +76,13 @@ def _note(variant: VariantResult, run: Run) -> str:
     return "not emulated" if run.mode == "emulated" else "not on the device"
 
 
+def found_in_words(outcome: Verification) -> str:
+    severities = Counter(shared.finding.severity for shared in shared_findings(outcome.variants))
+    found = [counted(severities[severity], severity) for severity in ("error", "warning") if severities[severity]]
+    silenced = sum(variant.silenced for variant in outcome.variants)
+    return ", ".join(found + [f"{silenced:,} silenced"] * bool(silenced))
+
+
 def _summary(outcome: Verification) -> Iterator[str]:
     variants, counts = outcome.variants, outcome.counts()
     if unchecked := sum(v.status in ("passed", "checked") and not v.was_emulated for v in variants):
@@ -83,13 +90,12 @@ def _summary(outcome: Verification) -> Iterator[str]:
     parts = [f"{counts[s]} {s.replace('_', ' ')}" for s in STATUSES if s not in ("checked", "advisory") or counts[s]]
     if emulated := sum(variant.mode == "emulated" and variant.status == "passed" for variant in variants):
         parts[0] += f" ({emulated} emulated)"
-    severities = Counter(shared.finding.severity for shared in shared_findings(variants))
-    found = [counted(severities[severity], severity) for severity in ("error", "warning") if severities[severity]]
-    found += [f"{silenced:,} silenced"] if (silenced := sum(variant.silenced for variant in variants)) else []
     runs = [run for variant in variants for run in variant.runs]
     cases = counted(sum(run.cases for run in runs), "case") + " run"
     cases += f" ({cached:,} from the cache)" if (cached := sum(run.cases_cached for run in runs)) else ""
     cases += f", {skipped} skipped" if (skipped := sum(run.cases_skipped for run in runs)) else ""
     yield "; ".join(
-        filter(None, [f"{', '.join(parts)} on {outcome.device}", ", ".join(found), cases, f"seed {outcome.seed}"])
+        filter(
+            None, [f"{', '.join(parts)} on {outcome.device}", found_in_words(outcome), cases, f"seed {outcome.seed}"]
+        )
     )

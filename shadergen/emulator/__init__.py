@@ -6,7 +6,7 @@ A module is decoded (`_program`), lowered to Python closures (`_lowering` and `i
 
 from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
-from shadergen.emulator._events import STORED, Fault
+from shadergen.emulator._events import STORED, Fault, Robust
 from shadergen.emulator._floats import Deviation
 from shadergen.emulator._machine import UNWRITTEN_LOCAL
 from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource, Storage
@@ -24,6 +24,7 @@ __all__ = [
     "OverBudget",
     "Report",
     "Resource",
+    "Robust",
     "Storage",
     "Unsupported",
     "emulate",

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from shadergen.emulator._errors import OverBudget
-from shadergen.emulator._events import Fault, Listener
+from shadergen.emulator._events import Fault, Listener, Robust
 from shadergen.emulator._floats import Deviation
 from shadergen.emulator._lanes import Batch
 from shadergen.emulator._lowering import Lowering
@@ -35,7 +35,7 @@ class EmulatorOptions:
     width: int
     steps: int = DEFAULT_STEPS  # a workgroup that takes more is taken to be in an endless loop
     deviations: frozenset[Deviation] = frozenset()
-    robust: bool = False  # reading outside a buffer is no fault
+    robust: Robust = Robust()  # noqa: RUF009 (it is immutable)
     checks: bool = True
     work_steps: int = 0  # sets the budget of the whole dispatch, if `steps` is not to
 

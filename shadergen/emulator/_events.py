@@ -19,6 +19,14 @@ STORED = "it is stored"  # the `other_role` of an undefined value that stays in 
 _MOST_FAULTS = 200
 
 
+class Robust(NamedTuple):
+    """The stray accesses that the host has made harmless, and which are therefore no fault."""
+
+    reads: bool = False  # of buffers
+    writes: bool = False  # to buffers, as with robustBufferAccess2
+    images: bool = False
+
+
 class Reach(IntEnum):
     """Whom an access can be made visible to."""
 

@@ -67,7 +67,7 @@ class Lowering:
         self._evaluate_constants(constants)
 
     def _evaluate_constants(self, given: Mapping[int, Scalar]) -> None:
-        folder = Machine(Batch(range(1), (1, 1, 1), (1, 1, 1), 1), self.registers, Record(), Listener(), ())
+        folder = Machine(Batch(range(1), (1, 1, 1), (1, 1, 1), 1), self.registers, Record(), Listener(), {})
         self.constant_origins = folder.record.origins  # of constants that are undefined
         for id, i in self.module.declared.items():
             if i.op in _SCALAR_CONSTANTS:

@@ -79,7 +79,12 @@ class Record:
 
 class Machine:
     def __init__(
-        self, batch: Batch, registers: Registers, record: Record, announce: Listener, addressed: Sequence[Allocation]
+        self,
+        batch: Batch,
+        registers: Registers,
+        record: Record,
+        announce: Listener,
+        addressed: Mapping[int, Allocation],
     ) -> None:
         self.batch, self.registers, self.record, self.announce = batch, registers, record, announce
         self.addressed = addressed

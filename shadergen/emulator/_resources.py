@@ -37,6 +37,7 @@ class Resource:
     extent: tuple[int, ...] = ()  # an image's width, height and depth, without the axes that it lacks
     members: Sequence[Member] = ()  # of its block, to name them in messages
     output: bool | NDArray[np.bool_] = False  # whether it must end up defined, or which of its bytes must
+    may_stay_unwritten: bool = False  # of an output: then only an undefined value that is stored in it is a fault
     itemsize: int = 1  # messages count an output in elements of this size
 
     def __post_init__(self) -> None:
@@ -51,6 +52,6 @@ class Dispatch:
     bindings: Mapping[tuple[int, int], Resource]  # by set and binding
     push: bytes = b""
     constants: Mapping[int, Scalar] = field(default_factory=dict)  # by id
-    addressed: Sequence[Resource] = ()  # the nth lies at the address (n + 1) * ADDRESS_STEP
+    addressed: Mapping[int, Resource] = field(default_factory=dict)  # by their address over ADDRESS_STEP
     variable_names: Sequence[str] = ()  # as in the manifest's interface
     push_members: Sequence[Member] = ()

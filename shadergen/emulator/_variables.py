@@ -43,8 +43,8 @@ class Variables:
                 self._lasting[i.result] = (
                     allocation if allocation.kind == "image" else Pointer(allocation, allocation.start)
                 )
-        self.addressed = [self._allocation(resource, None in written) for resource in dispatch.addressed]
-        for allocation in self.addressed:  # an address does not say which block it points to
+        self.addressed = {n: self._allocation(resource, None in written) for n, resource in dispatch.addressed.items()}
+        for allocation in self.addressed.values():  # an address does not say which block it points to
             allocation.coherent = any("Coherent" in found for found in module.member_decorations.values())
 
     def _allocation(self, resource: Resource, written: bool) -> Allocation:

@@ -7,7 +7,7 @@ from shadergen._faces import on_first_use
 if TYPE_CHECKING:
     from shadergen.generate._build import BuildOptions, BuildResult, build, warm_up
     from shadergen.generate._cache import Cache, parse_size, shared_folder, size_cap
-    from shadergen.generate._debug import DebugBuild, debug_builds
+    from shadergen.generate._debug import DebugBuild, SourceLine, debug_builds, own_place
     from shadergen.generate._depfile import write_depfile
     from shadergen.generate._emit import LANGUAGES
     from shadergen.generate._inspect import check_compiler, disassemble, rendered_source
@@ -20,10 +20,12 @@ __all__ = [
     "BuildResult",
     "Cache",
     "DebugBuild",
+    "SourceLine",
     "build",
     "check_compiler",
     "debug_builds",
     "disassemble",
+    "own_place",
     "parse_size",
     "rendered_source",
     "shared_folder",

@@ -23,6 +23,22 @@ from shadergen.manifest import Variant
 from shadergen.spec import Planned, ProjectLayout, expand_kernels
 from shadergen.spirv import Module, string
 
+SourceLine = tuple[str, int, str | None]  # a path, a line's number, and its text
+
+
+def own_place(spirv: bytes, site: int) -> SourceLine | None:
+    """For a module that has no source in the project. It knows its lines if it was compiled with -g."""
+    module = Module(spirv)
+    if not (line := _line_near(module, site)):
+        return None
+    path = string(module.declared[line[0]].args)
+    return path, line[1], source_line(path, line[1]) if os.path.isfile(path) else None
+
+
+def _line_near(module: Module, site: int) -> tuple[int, ...] | None:
+    """What the optimiser makes up has no line, and belongs with what uses it."""
+    return next((i.line for i in (*module.body[site:], *reversed(module.body[:site])) if i.line), None)
+
 
 class DebugBuild:
     """One variant with line information, both as it ships and unoptimised."""
@@ -40,7 +56,7 @@ class DebugBuild:
     def _line_map(self) -> LineMap:
         return LineMap(self._variant, self._snapshot)
 
-    def place(self, spirv: bytes, site: int) -> tuple[str, int, str | None] | None:
+    def place(self, spirv: bytes, site: int) -> SourceLine | None:
         """The path, line and text behind an instruction of the shipped module, or of `unoptimized`."""
         twin = spirv if spirv == self.unoptimized else self.modules.get(self._variant.options.optimize)
         if twin is None:
@@ -49,8 +65,7 @@ class DebugBuild:
             self._aligned[spirv] = (module := Module(twin)), _same_instructions(Module(spirv), module)
         module, sites = self._aligned[spirv]
         at = next((sites[near] for near in range(site, -1, -1) if near in sites), 0)
-        # What the optimiser makes up has no line, and belongs with what uses it.
-        if not (line := next((i.line for i in (*module.body[at:], *reversed(module.body[:at])) if i.line), None)):
+        if not (line := _line_near(module, at)):
             return None
         path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
         if self._variant.kernel.precompiled:  # its compiler named the files

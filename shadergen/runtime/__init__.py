@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from shadergen.runtime._pipeline import pinned_width as pinned_width, uses_subgroups as uses_subgroups
     from shadergen.runtime._statistics import compile_only as compile_only, compiler_target as compiler_target
     from shadergen.runtime._survey import inspect_device as inspect_device, system_devices as system_devices
+    from shadergen.runtime._vulkan import EMULATED as EMULATED
 else:
     __getattr__ = on_first_use(__name__)
 

@@ -1,43 +1,26 @@
 """A physical device: what it offers, in the form that profiles also take."""
 
-import json
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from shadergen._vulkan_types import COMPONENT_TYPES, FEATURES, NEWEST_VULKAN, STAGES, SUBGROUP_OPERATIONS
 from shadergen.manifest import Matrix
 from shadergen.targets import Limits, Target, describe, is_core
 
 if TYPE_CHECKING:
     from shadergen.runtime._instance import Instance
 
-NEWEST_VULKAN = (1, 3)  # all that the `vulkan` package declares
-
-# By version or extension: whether we enable it, and the sType and members of each of its feature structs.
-_FEATURES: dict[str, tuple[bool, list[tuple[int, str]]]] = json.loads(
-    Path(__file__).with_name("features.json").read_bytes()
-)
 # These slow every kernel down, or are for debuggers and for several devices at once.
 _LEFT_OFF = re.compile("^robust|CaptureReplay|MultiDevice|protectedMemory")
-_SUBGROUP_OPERATIONS = (
-    "BASIC", "VOTE", "ARITHMETIC", "BALLOT", "SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD", "PARTITIONED",
-    "ROTATE", "ROTATE_CLUSTERED",
-)  # fmt: skip
-_STAGES = (
-    "VERTEX", "TESSELLATION_CONTROL", "TESSELLATION_EVALUATION", "GEOMETRY", "FRAGMENT", "COMPUTE", "TASK", "MESH",
-    "RAYGEN", "ANY_HIT", "CLOSEST_HIT", "MISS", "INTERSECTION", "CALLABLE",
-)  # fmt: skip
-_COMPONENT_TYPES = dict(enumerate(["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]))
-_COMPONENT_TYPES |= {1000141000: "bf16", 1000491002: "f8e4m3", 1000491003: "f8e5m2"}
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 _PORTABILITY = "VK_KHR_portability_subset"
 
 
 def to_enable(extensions: list[str]) -> list[str]:
     """Those for graphics and ray tracing are reported, but stay off."""
-    return [name for name in extensions if name == _PORTABILITY or _FEATURES[name][0]]
+    return [name for name in extensions if name == _PORTABILITY or FEATURES[name][0]]
 
 
 class Features:
@@ -89,15 +72,15 @@ class Adapter:
         vk = self.vk
         offered = vk.enumerate("ExtensionProperties", vk.lib.vkEnumerateDeviceExtensionProperties, self.handle, vk.NULL)
         names = {vk.text(extension.extensionName) for extension in offered}
-        return [name for name in (*_FEATURES, _PORTABILITY) if name in names and not is_core(name, self.vulkan)]
+        return [name for name in (*FEATURES, _PORTABILITY) if name in names and not is_core(name, self.vulkan)]
 
     def features(self, extensions: list[str]) -> "Features":
         """The features of the device's version, and of these extensions."""
         if self.vulkan >= (1, 2):
             core = ["1.2", "1.3"][: self.vulkan[1] - 1]
         else:
-            core = [name for name in _FEATURES if is_core(name, self.vulkan)]
-        structs = dict(struct for name in (*core, *extensions) for struct in _FEATURES.get(name, (True, []))[1])
+            core = [name for name in FEATURES if is_core(name, self.vulkan)]
+        structs = dict(struct for name in (*core, *extensions) for struct in FEATURES.get(name, (True, []))[1])
         return Features(self, structs)
 
     def target(self, extensions: list[str], features: dict[str, bool]) -> Target:
@@ -116,7 +99,7 @@ class Adapter:
             "subgroupQuadOperationsInAllStages": bool(subgroup.quadOperationsInAllStages),
             "subgroupSupportedStages": self._stages(subgroup.supportedStages),
             "subgroupSupportedOperations": [
-                name for bit, name in enumerate(_SUBGROUP_OPERATIONS) if subgroup.supportedOperations >> bit & 1
+                name for bit, name in enumerate(SUBGROUP_OPERATIONS) if subgroup.supportedOperations >> bit & 1
             ],
         }
         if self._has("VK_EXT_subgroup_size_control", extensions):
@@ -144,7 +127,7 @@ class Adapter:
         return extension in enabled or is_core(extension, self.vulkan)
 
     def _stages(self, flags: int) -> list[str]:
-        return [name for bit, name in enumerate(_STAGES) if flags >> bit & 1]
+        return [name for bit, name in enumerate(STAGES) if flags >> bit & 1]
 
     def _query(self, struct: str) -> Any:
         found = self.vk.new(f"PhysicalDevice{struct}")
@@ -156,7 +139,7 @@ class Adapter:
         query = vk.extension_function(self.instance.handle, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
         offered, matrices = vk.enumerate("CooperativeMatrixPropertiesKHR", query, self.handle), []
         for m in offered:
-            a, b, c, result = (_COMPONENT_TYPES.get(t, str(t)) for t in (m.AType, m.BType, m.CType, m.ResultType))
+            a, b, c, result = (COMPONENT_TYPES.get(t, str(t)) for t in (m.AType, m.BType, m.CType, m.ResultType))
             if m.scope == vk.SCOPE_SUBGROUP_KHR:
                 matrices.append(Matrix(m.MSize, m.NSize, m.KSize, a, b, c, result))
         return matrices

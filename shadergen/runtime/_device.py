@@ -22,6 +22,7 @@ from shadergen.runtime._memory import Staging
 from shadergen.runtime._probe import probed
 from shadergen.runtime._sequence import Sequence
 from shadergen.runtime._transfer import Transfer
+from shadergen.runtime._vulkan import EmulatedVulkan
 from shadergen.targets import Target
 
 
@@ -41,11 +42,13 @@ def target_of(device: "Device") -> Target:
 
 
 def is_software(device: "Device") -> bool:
-    return device._context.adapter.kind == "software"
+    return device._context.adapter.kind == "software" or isinstance(device._context.vk, EmulatedVulkan)
 
 
 class Device:
-    """`selector` is an index, part of a name, or "cpu"; by default SHADERGEN_DEVICE, else the best GPU.
+    """`selector` is an index, part of a name, "cpu" or "emulated:PROFILE".
+
+    By default it is SHADERGEN_DEVICE, or else the best GPU.
 
     `toolchain` is a prefix that holds your own CPU driver. `robust` lets `robust` kernels run even where the driver
     cannot switch robust access on for one pipeline alone: it is then on for the whole device.

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from shadergen import toolchain
 from shadergen._errors import DeviceError, ShadergenError, ToolchainError
-from shadergen.runtime._adapter import NEWEST_VULKAN, Adapter
-from shadergen.runtime._vulkan import Vulkan, open_loader
+from shadergen._vulkan_types import NEWEST_VULKAN
+from shadergen.runtime._adapter import Adapter
+from shadergen.runtime._vulkan import EMULATED, EmulatedVulkan, Vulkan, open_loader
 
 _DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 _PORTABILITY = "VK_KHR_portability_enumeration"
@@ -119,6 +120,8 @@ class Search:
     def choose(self, selector: str) -> Adapter:
         if selector.lower() == "cpu":
             return self.cpu()
+        if selector.lower().startswith(EMULATED):
+            return self._open(EmulatedVulkan(selector[len(EMULATED) :].strip()), {})[0]
         adapters = self._system_or_none()
         if not selector:
             return self._default(adapters)
@@ -135,7 +138,10 @@ class Search:
         if found := find():
             return found
         known = "\n".join(f"{index}: {adapter.name}" for index, adapter in enumerate(adapters))
-        raise DeviceError(f"no device matches {selector!r}", hint=f"{known}\ncpu: the pinned CPU driver".strip())
+        raise DeviceError(
+            f"no device matches {selector!r}",
+            hint=f"{known}\ncpu: the pinned CPU driver\nemulated:P: the emulator, as the profile P".strip(),
+        )
 
     def _default(self, adapters: list[Adapter]) -> Adapter:
         best = min(adapters, key=lambda adapter: _PREFERENCE.index(adapter.kind), default=None)

@@ -40,6 +40,7 @@ def create_pipeline(
     if variant.robust and context.enabled.isdisjoint(("pipelineRobustness", "robustBufferAccess")):
         message = f"{variant.name} needs robust buffer access, which this driver has only for a whole device"
         raise SelectionError(message, hint="open it with Device(robust=True)")
+    context.vk.describe(manifest, variant)
     width = pinned_width(variant, needs, context.target.subgroups)
     return Pipeline(
         context,

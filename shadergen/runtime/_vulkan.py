@@ -4,8 +4,6 @@ The `vulkan` package's own wrappers cost tens of microseconds a call, so they ar
 """
 
 import ctypes
-import importlib.machinery
-import importlib.util
 import os
 import re
 from collections.abc import Callable
@@ -14,7 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from shadergen._errors import DeviceError
+from shadergen._vulkan_types import declarations
+from shadergen.manifest import Manifest, Variant
 
+EMULATED = "emulated:"  # a selector that starts so names a profile
 _NO_MEMORY = "close the buffers that you no longer need, or work in smaller pieces"
 _NO_DRIVER = "install your GPU's Vulkan driver, or use the CPU driver with --device cpu"
 _FAILURES = {
@@ -44,15 +45,7 @@ def _open_by_name() -> tuple[Any, Any]:
 
 
 def _open_by_path(loader: Path, apart_with: Path | None) -> tuple[Any, Any]:
-    """Importing the package would look for a loader by name, so only its declarations are loaded."""
-    package = importlib.util.find_spec("vulkan")
-    declarations = importlib.machinery.PathFinder.find_spec(
-        "_vulkancache", package.submodule_search_locations if package else []
-    )
-    assert declarations and declarations.loader
-    module = importlib.util.module_from_spec(declarations)
-    declarations.loader.exec_module(module)
-    ffi = module.ffi
+    ffi = declarations()
     return ffi, ffi.dlopen(ffi.cast("void *", _load_apart(loader, apart_with)) if apart_with else str(loader))
 
 
@@ -117,8 +110,27 @@ class Vulkan:
     def extension_function(self, instance: Any, name: str) -> Any:
         return self.ffi.cast(f"PFN_{name}", self.lib.vkGetInstanceProcAddr(instance, name.encode()))
 
+    def describe(self, manifest: Manifest, variant: Variant) -> None:
+        """Announces the variant whose pipeline is made next. Only an emulated device has a use for that."""
+
     def text(self, characters: Any) -> str:
         return str(self.ffi.string(characters).decode(errors="replace"))
+
+
+class EmulatedVulkan(Vulkan):
+    """Calls the emulated device's driver directly, with no loader."""
+
+    def __init__(self, profile: str) -> None:
+        from shadergen.driver import InProcess
+
+        self.ffi, self.lib = declarations(), InProcess(profile)
+        self.NULL = self.ffi.NULL
+
+    def describe(self, manifest: Manifest, variant: Variant) -> None:
+        self.lib.describe(manifest, variant)
+
+    def extension_function(self, instance: Any, name: str) -> Any:
+        return getattr(self.lib, name)
 
 
 @cache

@@ -7,7 +7,7 @@ from shadergen._faces import on_first_use
 if TYPE_CHECKING:
     from shadergen.targets._fit import left_to_host, unmet_requirements
     from shadergen.targets._grid import checked_groups, workgroups
-    from shadergen.targets._profile import read_profile
+    from shadergen.targets._profile import read_profile, read_whole_profile
     from shadergen.targets._select import (
         best,
         foreign_constants,
@@ -37,6 +37,7 @@ __all__ = [
     "left_to_host",
     "ranked",
     "read_profile",
+    "read_whole_profile",
     "read_winners",
     "request_of",
     "requests",

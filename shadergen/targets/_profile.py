@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import tomli
@@ -83,7 +83,16 @@ def builtin_names() -> list[str]:
     return [name for name, entry in _builtin_table().items() if "label" in entry]
 
 
+class Profile(NamedTuple):
+    target: Target
+    properties: Mapping[str, Any]  # all that the profile states, by member name and as it wrote them
+
+
 def read_profile(reference: str) -> Target:
+    return read_whole_profile(reference).target
+
+
+def read_whole_profile(reference: str) -> Profile:
     """A built-in name, a file, or FILE#NAME for one of the profiles in a file."""
     if not Path(reference).is_file() and reference.lower() in builtin_names():
         return _builtin(reference.lower())
@@ -113,17 +122,18 @@ def _holder_of(profile: str, beside: Path) -> _File | None:
     return None
 
 
-def _builtin(name: str) -> Target:
+def _builtin(name: str) -> Profile:
     table = _builtin_table()
     base = table.get(table[name].get("like", ""), {})
     entry = base | table[name]
     features = dict.fromkeys(f"{base.get('features', '')} {entry.get('features', '')}".split(), True)
     properties = entry | {"subgroupSupportedOperations": entry.get("subgroup", "").split()}
     target = describe(entry["label"], tuple(entry["vulkan"]), features, entry.get("extensions", ()), properties)
-    return msgspec.structs.replace(target, stated=None)  # it is a device of our own making, so it leaves nothing open
+    # It is a device of our own making, so it leaves nothing open.
+    return Profile(msgspec.structs.replace(target, stated=None), properties)
 
 
-def _from_file(file: _File, wanted: str, path: str) -> Target:
+def _from_file(file: _File, wanted: str, path: str) -> Profile:
     if not file.profiles:
         raise ValueError("it holds no profile")
     if wanted and wanted not in file.profiles:
@@ -146,4 +156,6 @@ def _from_file(file: _File, wanted: str, path: str) -> Target:
                     raise ValueError(f"there are no capabilities named {block!r}")
                 report.add(file.capabilities[block])
     label = str(report.properties.get("deviceName") or profile.label or name)
-    return describe(label, profile.vulkan, report.features, report.extensions, report.properties)
+    return Profile(
+        describe(label, profile.vulkan, report.features, report.extensions, report.properties), report.properties
+    )

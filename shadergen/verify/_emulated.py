@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shadergen._built import is_allowed
 from shadergen._errors import ArgumentError
 from shadergen._formats import as_bytes
 from shadergen.emulator import (
@@ -19,13 +20,14 @@ from shadergen.emulator import (
     OverBudget,
     Report,
     Resource,
+    Robust,
     Storage,
     emulate,
 )
 from shadergen.runtime import dtype_fields, fields, image_layout, occupied
 from shadergen.targets import Limits
 from shadergen.verify._compare import compare
-from shadergen.verify._judge import Verdict, against_reference, as_reference, is_allowed, judge
+from shadergen.verify._judge import Verdict, against_reference, as_reference, judge
 from shadergen.verify._plan import ANY_COUNT, Bytes, CannotRun, Plan, Slot
 
 _MAX_INVOCATIONS = 4096  # more than any GPU has
@@ -37,7 +39,7 @@ class Emulated:
         self._spirv, self._has_names = spirv, has_names
 
     def run(self, plan: Plan, options: EmulatorOptions, *, keep_all: bool = False, deviate: bool = True) -> Verdict:
-        options = replace(options, robust=plan.variant.robust)
+        options = replace(options, robust=Robust(reads=plan.variant.robust))
         try:
             report, results = self._emulate(plan, options)
         except OverBudget as error:
@@ -69,12 +71,13 @@ class Emulated:
         except ArgumentError:
             groups = plan.groups(ANY_COUNT)
         interface, push = plan.manifest.interfaces[plan.variant.interface], bytearray(plan.push)
-        resources, bindings, addressed = [_resource(slot, options.checks) for slot in plan.slots], {}, []
+        resources, bindings = [_resource(slot, options.checks) for slot in plan.slots], {}
+        addressed: dict[int, Resource] = {}
         for slot, resource in zip(plan.slots, resources, strict=True):
             if slot.binding:
                 bindings[slot.binding.set, slot.binding.binding] = resource
             else:
-                addressed.append(resource)
+                addressed[len(addressed) + 1] = resource
                 push[slot.push_offset : slot.push_offset + 8] = (len(addressed) * ADDRESS_STEP).to_bytes(8, "little")
         names = () if self._has_names else interface.variables
         dispatch = Dispatch(

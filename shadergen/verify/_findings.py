@@ -1,17 +1,16 @@
 """Turns the emulator's faults into findings: applies `allow`, and traces each to its source."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shadergen._built import read_module
+from shadergen._built import is_allowed, read_module
 from shadergen._files import relative_path
 from shadergen._workers import Pool
 from shadergen.emulator import STORED, UNWRITTEN_LOCAL, Fault
-from shadergen.generate import DebugBuild, debug_builds
+from shadergen.generate import DebugBuild, SourceLine, debug_builds, own_place
 from shadergen.manifest import Manifest, Variant
 from shadergen.verify import _worker
-from shadergen.verify._judge import is_allowed
 from shadergen.verify._results import Finding, Place, Run
 from shadergen.verify._setup import Build, VerifyOptions
 from shadergen.verify._state import VariantState
@@ -41,11 +40,13 @@ def add_findings(build: Build, states: dict[str, VariantState], options: VerifyO
             exact, silenced = _split_allowed(build.manifest, variant, exact)
             traced = [(s, spirv) for s, spirv in traced if s.fault.kind != "undefined" or s.width not in widths]
             traced, state.silenced = traced + [(s, twin.unoptimized) for s in exact], state.silenced + silenced
-        findings = [_locate(sighting, spirv, twin, build.project.root) for sighting, spirv in traced]
+        findings = [
+            locate(sighting, spirv, twin.place if twin else own_place, build.project.root) for sighting, spirv in traced
+        ]
         for finding in sorted(findings, key=lambda finding: finding.severity):
             if finding.severity == "error" or options.fail_on_warnings:
                 _fail_for(state.runs[finding.widths[0]], finding)
-        state.findings = _merged(findings)
+        state.findings = merged(findings)
 
 
 def _unoptimized_task(state: VariantState, sightings: list[Sighting], kept: list[Sighting]) -> Task | None:
@@ -105,11 +106,13 @@ def _split_allowed(manifest: Manifest, variant: Variant, sightings: Sequence[Sig
     return kept, len(silenced)
 
 
-def _locate(sighting: Sighting, spirv: bytes, debug: DebugBuild | None, root: Path) -> Finding:
+def locate(
+    sighting: Sighting, spirv: bytes, place_of: Callable[[bytes, int], SourceLine | None], root: Path
+) -> Finding:
     """`spirv` is the module that was run."""
 
     def place(site: int) -> tuple[str | None, int | None, str | None]:
-        if not (found := debug and debug.place(spirv, site)):
+        if not (found := site >= 0 and place_of(spirv, site)):
             return None, None, None
         return relative_path(found[0], root), found[1], found[2] and found[2].rstrip()[:200]
 
@@ -120,7 +123,7 @@ def _locate(sighting: Sighting, spirv: bytes, debug: DebugBuild | None, root: Pa
     )
 
 
-def _merged(findings: Sequence[Finding]) -> list[Finding]:
+def merged(findings: Sequence[Finding]) -> list[Finding]:
     """Each once, with all its widths. Errors come first."""
     first: dict[object, Finding] = {}
     for finding in findings:

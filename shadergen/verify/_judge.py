@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from shadergen._formats import as_bytes, is_float
 from shadergen.emulator import Fault
-from shadergen.manifest import Allow, Interface
 from shadergen.runtime import fields, image_layout
 from shadergen.verify._case import Case, Expect
 from shadergen.verify._compare import Comparison, compare
@@ -79,9 +78,3 @@ def as_reference(slot: Slot, case: Case, values: NDArray[Any]) -> Expect:
     if values.dtype.kind in "iub":
         return Expect(values)
     return Expect(values, case.rtol, case.atol, case.rel_l2)
-
-
-def is_allowed(kind: str, names: Sequence[str], allows: Sequence[Allow], interface: Interface) -> bool:
-    """An `allow` may call a buffer by any of its names."""
-    aliases = {alias for binding in interface.bindings if binding.name in names for alias in binding.aliases}
-    return any(allow.kind == kind and allow.name in (None, *names, *aliases) for allow in allows)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from shadergen._built import is_allowed
 from shadergen._errors import ArgumentError, SelectionError
 from shadergen._formats import as_bytes
 from shadergen.runtime import Addressed, Call, CannotHold, Device, Kernel, launch, pinned_width, range_limit, target_of
 from shadergen.targets import unmet_requirements
-from shadergen.verify._judge import Verdict, is_allowed, judge
+from shadergen.verify._judge import Verdict, judge
 from shadergen.verify._plan import Bytes, CannotRun, Plan, Slot
 
 _GUARD_BYTES = 4096

@@ -1,11 +1,13 @@
 """What a verification is given: its options, and the build to verify."""
 
+import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from shadergen._built import only_variant
+from shadergen.driver import saved_folder
 from shadergen.emulator import DEFAULT_STEPS
 from shadergen.generate import BuildOptions
 from shadergen.manifest import Manifest, Variant
@@ -40,7 +42,7 @@ class Build:
     folder: Path
 
     @cached_property
-    def _kernel_files(self) -> dict[str, Path]:
+    def kernel_files(self) -> dict[str, Path]:
         return self.project.kernel_files()
 
     @cached_property
@@ -50,11 +52,11 @@ class Build:
     def source(self, variant: Variant, options: VerifyOptions) -> CaseSource:
         if (kernel := variant.kernel) not in self._known:
             constants = constant_keys(self.manifest, (v for v in self.manifest.variants if v.kernel == kernel))
-            self._known[kernel] = cases_file(self._kernel_files[kernel]), constants
+            self._known[kernel] = cases_file(self.kernel_files[kernel]), constants
         path, constants = self._known[kernel]
-        return CaseSource(
-            only_variant(self.manifest, variant), self.folder, path, options.seed, options.case, constants
-        )
+        folder, pattern = saved_folder(self.kernel_files[kernel]), f"{glob.escape(variant.name)}-????????.npz"
+        only, saved = only_variant(self.manifest, variant), tuple(sorted(folder.glob(pattern)))
+        return CaseSource(only, self.folder, path, options.seed, options.case, constants, saved)
 
     def device(self, options: VerifyOptions) -> DeviceChoice:
         return DeviceChoice(options.device, self.options.toolchain, any(v.robust for v in self.manifest.variants))

@@ -103,7 +103,7 @@ class _Verifier:
         mode: Mode = "emulated" if options.emulate else "native"
         if reason := unrunnable(build.manifest, variant):
             state.runs[-1] = Run("skipped", mode, reason=reason)
-        elif not source.path.is_file():
+        elif not source.path.is_file() and not source.saved:
             state.runs[-1] = Run("not_run", mode, reason=f"there is no {shown(source.path)}")
         elif unmet and options.emulate is False:
             state.runs[-1] = Run("skipped", "native", reason="; ".join(unmet))

@@ -29,6 +29,7 @@ from shadergen.verify._emulated import Emulated
 from shadergen.verify._judge import Verdict, as_reference
 from shadergen.verify._native import Native
 from shadergen.verify._plan import CannotRun, Plan, plan_case
+from shadergen.verify._replay import replayed_case
 from shadergen.verify._results import Run
 
 
@@ -41,13 +42,16 @@ class CaseSource(NamedTuple):
     seed: int
     only: str | None = None  # a case's name, or a glob
     constants: frozenset[str | int] = frozenset()  # those that any variant of the kernel has
+    saved: tuple[Path, ...] = ()  # dispatches that `shadergen run` saved
 
     @property
     def variant(self) -> Variant:
         return self.manifest.variants[0]
 
     def cases(self, *functions: str) -> Iterator[Case]:
-        for case in read_cases(self.path, self.variant, self.seed, *functions):
+        written = read_cases(self.path, self.variant, self.seed, *functions) if self.path.is_file() else ()
+        replayed = (replayed_case(path, self.manifest) for path in self.saved if functions == ("cases",))
+        for case in itertools.chain(replayed, written):
             if not self.only or str(case.name) == self.only or fnmatchcase(str(case.name), self.only):
                 yield case
 

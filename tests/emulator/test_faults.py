@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from single import Dispatch, checked, compiled
 
-from shadergen.emulator import Deviation, OverBudget, Unsupported
+from shadergen.emulator import Deviation, OverBudget, Robust, Unsupported
 
 SOURCE = np.arange(256, dtype=np.float32)
 EXTENSIONS = (
@@ -135,7 +135,8 @@ def test_every_fault_is_found_in_one_run(check):
 
 def test_robust_access_excuses_only_stray_reads_of_buffers(check):
     report = check(
-        "dst[i + 1u] = src[i + 9u]; tile[me] = 1.0; barrier(); flags[i] = uint(tile[me + 1u]);", robust=True
+        "dst[i + 1u] = src[i + 9u]; tile[me] = 1.0; barrier(); flags[i] = uint(tile[me + 1u]);",
+        robust=Robust(reads=True),
     )[1]
     assert sorted(fault.names for fault in report.faults) == [("dst",), ("tile",)]
 

@@ -1,6 +1,6 @@
 """Each checker listens to execution, and reports one kind of fault."""
 
-from shadergen.emulator._events import Listener
+from shadergen.emulator._events import Listener, Robust
 from shadergen.emulator._lowering import Lowering
 from shadergen.emulator._machine import Record
 from shadergen.emulator._variables import Variables
@@ -12,7 +12,7 @@ from shadergen.emulator.checkers._races import Races
 from shadergen.emulator.checkers._undefined import Undefined
 
 
-def all_checkers(low: Lowering, variables: Variables, record: Record, robust: bool) -> list[Listener]:
+def all_checkers(low: Lowering, variables: Variables, record: Record, robust: Robust) -> list[Listener]:
     return [
         Bounds(record.faults, robust),
         Alignment(record.faults),

@@ -1,13 +1,13 @@
 """Finds reads and writes outside a buffer, an image or an array."""
 
-from shadergen.emulator._events import Fault, Faults, Listener
+from shadergen.emulator._events import Fault, Faults, Listener, Robust
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._pointers import Allocation, Pointer
 from shadergen.emulator._values import Array, Value, signed
 
 
 class Bounds(Listener):
-    def __init__(self, faults: Faults, robust: bool) -> None:
+    def __init__(self, faults: Faults, robust: Robust) -> None:
         self._faults, self._robust = faults, robust
         self._seen: set[tuple[int, str]] = set()
 
@@ -22,13 +22,14 @@ class Bounds(Listener):
 
     def stray(self, site: int, mask: Mask, verb: str, pointer: Pointer, lanes: Array) -> None:
         allocation = pointer.allocation
-        is_excused = self._robust and verb == "reads" and allocation.kind == "buffer" and allocation.layout
+        is_robust = self._robust.reads if verb == "reads" else self._robust.writes
+        is_excused = is_robust and allocation.kind == "buffer" and allocation.layout
         if not is_excused and self._is_new(site, allocation.name):
             lane = mask.first(lanes)
             self._report(site, mask, lane, verb, _stray_place(pointer, mask, lane), allocation.name)
 
     def stray_texel(self, site: int, mask: Mask, verb: str, image: Allocation, position: Value, lanes: Array) -> None:
-        if image.resource and self._is_new(site, image.name):
+        if image.resource and not self._robust.images and self._is_new(site, image.name):
             lane, extent = mask.first(lanes), image.resource.extent
             numbers = [int(mask.batch.at(signed(coordinate), lane)) for coordinate in position]
             level = "".join(f" of mip level {level}" for level in numbers[len(extent) :] if level)

@@ -54,10 +54,13 @@ class Undefined(Listener):
             memory = allocation.memory
             if resource and resource.output is not False and isinstance(memory, Memory):
                 undefined, span = memory.storage.undefined, slice(allocation.start, allocation.end)
-                if undefined is not None and undefined[span].any():
-                    bad = (undefined[span] != 0) & resource.output
-                    origins = memory.origins[span] if memory.origins is not None else np.uint16(0)
+                origins = memory.origins[span] if memory.origins is not None else np.uint16(0)
+                counted = origins != 0 if resource.may_stay_unwritten else resource.output
+                if undefined is not None and np.any(counted) and undefined[span].any():
+                    bad = (undefined[span] != 0) & counted
                     self._check_output(allocation, memory, bad, origins, resource.itemsize)
+                    if resource.may_stay_unwritten:  # so that a later dispatch does not report it again
+                        undefined[span][bad] = 0
 
     def _check_output(self, allocation: Allocation, memory: Memory, bad: Array, origins: Array, size: int) -> None:
         for number in map(int, np.unique(origins[bad]) if origins.ndim else [0] * bool(bad.any())):

@@ -66,8 +66,8 @@ class Place:
             number = int(m.batch.at(numbers, rest.lanes[0]))
             lanes, rest = rest.split(numbers == number)
             assert lanes
-            if 0 < number <= len(m.addressed):
-                allocation, m.mask = m.addressed[number - 1], lanes
+            if number in m.addressed:
+                allocation, m.mask = m.addressed[number], lanes
                 offsets = addresses - number * ADDRESS_STEP
                 m.announce.alignment(self.site, lanes, "the offset of an address", allocation.name, offsets, alignment)
                 yield Pointer(allocation, allocation.start, offsets, suspect=True)

@@ -1,0 +1,82 @@
+"""shadergen run"""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+
+from shadergen._errors import ArgumentError, BuildError, counted, listed
+from shadergen.cli._common import CommandProject, add_project, at_least, print_json
+from shadergen.cli._outcome import found_in_words, printed_lines
+from shadergen.cli._report import add_reports
+from shadergen.driver import Pose, Settings
+from shadergen.emulator import DEFAULT_STEPS
+from shadergen.verify import Build, ProgramRun, run_program, shared_findings
+
+
+def _shape(text: str) -> tuple[int, int, int]:
+    if not (found := re.fullmatch(r"([1-9]\d{0,2})x([1-9]\d{0,2})x([1-9]\d{0,2})", text.strip().lower())):
+        raise argparse.ArgumentTypeError("must be MxNxK, such as 16x16x16")
+    return int(found[1]), int(found[2]), int(found[3])
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "shadergen run --as P [options] -- COMMAND..."
+    add = parser.add_argument
+    add("command", nargs="*", metavar="COMMAND", help="the program, and its arguments")
+    add("--as", dest="profile", required=True, metavar="P", help="a vulkaninfo --json file or a built-in name")
+    add("--width", type=at_least(1), default=0, metavar="N", help="the subgroup size, among those that P has")
+    add("--matrix", type=_shape, action="append", default=[], metavar="MxNxK", help="offer this cooperative matrix")
+    add("--max-steps", type=at_least(1), default=DEFAULT_STEPS, metavar="N", help="the emulator's budget")
+    add("--save", action="store_true", help="save each finding's dispatch, for `verify` to replay")
+    add("--fail-on-warnings", action="store_true", help="exit 1 on a warning too")
+    add_reports(parser)
+    add_project(parser, globs=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.command:
+        args.usage_error("name the program after --")
+    pose, build = Pose(args.profile, args.width, args.matrix), _project(args)
+    if args.save and not build:
+        raise ArgumentError("--save needs a project", hint="make one from your build log with `shadergen import`")
+    print(f"shadergen: running as {pose.target.name}; hidden: {pose.hidden_in_words()}", file=sys.stderr, flush=True)
+    manifest = str(build.folder / "manifest.json") if build else None
+    settings = Settings(pose.reference, args.width, args.matrix, args.max_steps, manifest, args.save)
+    outcome = run_program(args.command, settings, pose, build, to_stderr=args.json)
+    if args.json:
+        print_json(outcome)
+    else:
+        print("\n".join(_lines(outcome)), flush=True)
+    if args.html or args.junit:
+        from shadergen.reports import write_reports
+
+        write_reports([outcome], args.html, args.junit)
+    return int(bool(outcome.counts()["failed"] or (args.fail_on_warnings and outcome.findings)))
+
+
+def _project(args: argparse.Namespace) -> Build | None:
+    """The project's build, brought up to date. None outside a project."""
+    project = CommandProject(args)
+    try:
+        project.layout.kernel_files()
+    except BuildError:
+        if args.source or project.layout.file:
+            raise
+        return None
+    return project.built()[0]
+
+
+def _lines(outcome: ProgramRun) -> Iterator[str]:
+    yield from printed_lines(outcome)
+    for shared in shared_findings(outcome.variants):
+        yield str(shared.finding)
+        others = shared.variants[1:]
+        yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
+    yield from (f"refused: {refusal}" for refusal in outcome.refusals)
+    yield from ("error: " + problem.replace("\n", "\n  ") for problem in outcome.problems)
+    if outcome.never_ran:
+        yield f"the program never ran {counted(len(outcome.never_ran), 'variant')}: {listed(outcome.never_ran)}"
+    pipelines = sum(any(run.cases for run in variant.runs) for variant in outcome.variants)
+    dispatches = f"{outcome.dispatches:,} dispatch{'es' * (outcome.dispatches != 1)} of {counted(pipelines, 'shader')}"
+    yield f"{dispatches} on {outcome.device}; {found_in_words(outcome) or 'no findings'}"

@@ -1,0 +1,101 @@
+"""What the driver tells of its work, and the folder through which that reaches `shadergen run`.
+
+Each entry is appended to a file at once, so all of them survive the program's crash.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from shadergen._errors import ShadergenError
+from shadergen.emulator import Fault
+from shadergen.manifest import Scalar
+
+
+class Settings(Struct):
+    profile: str
+    width: int
+    shapes: list[tuple[int, int, int]]
+    steps: int
+    manifest: str | None  # the path of the project's
+    save: bool
+
+
+class Ran(Struct, tag=True):
+    """One dispatch."""
+
+    pipeline: str  # a variant's name, or else one made from the module's hash
+    variants: list[str]
+    width: int
+    seconds: float
+
+
+class Found(Struct, tag=True):
+    fault: Fault
+    pipeline: str
+    module: str  # its hash
+    width: int
+    constants: dict[str, Scalar | None]  # by name or id; JSON holds no NaN
+    number: int  # of the dispatch, from 1; 0 if it was found when the pipeline was made
+    groups: tuple[int, int, int] | None
+    is_allowed: bool
+    saved: str | None = None  # the file in the journal's folder
+
+
+class Printed(Struct, tag=True):
+    pipeline: str
+    lines: list[str]
+
+
+class Problem(Struct, tag=True):
+    """Something that the driver could not do."""
+
+    message: str
+    is_fatal: bool = True
+
+
+Entry = Ran | Found | Printed | Problem
+
+
+class Observer(Protocol):
+    wants_dispatches: bool
+
+    def note(self, entry: Ran | Printed) -> None: ...
+
+    def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
+        """`dispatch` gives the file that replays it, if `wants_dispatches`."""
+
+    def refused(self, error: ShadergenError) -> None:
+        """The program gets an error code, and may carry on."""
+
+    def failed(self, error: BaseException) -> None:
+        """The driver cannot go on."""
+
+
+class Journal:
+    """Several processes of one program may write to it at once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def write_settings(self, settings: Settings) -> None:
+        (self.folder / "settings.json").write_bytes(msgspec.json.encode(settings))
+
+    def settings(self) -> Settings:
+        return msgspec.json.decode((self.folder / "settings.json").read_bytes(), type=Settings)
+
+    def append(self, entry: Entry) -> None:
+        with (self.folder / f"{os.getpid()}.jsonl").open("ab") as file:
+            file.write(msgspec.json.encode(entry) + b"\n")
+
+    def entries(self) -> Iterator[Entry]:
+        decoder = msgspec.json.Decoder(Entry)
+        for path in sorted(self.folder.glob("*.jsonl")):
+            yield from map(decoder.decode, path.read_bytes().split(b"\n")[:-1])  # a crash may have cut the last short
+
+    def module_path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.spv"

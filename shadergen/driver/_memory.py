@@ -1,0 +1,270 @@
+"""Device memory, buffers, images and samplers. All memory is the host's."""
+
+import itertools
+import math
+import mmap
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen._errors import DeviceError
+from shadergen._formats import IMAGE_FORMATS, ImageFormat
+from shadergen.driver._calls import WHOLE_SIZE, Driver, Refusal, command, creates, extension, ffi, ignored, items, vk
+from shadergen.driver._devices import Device
+from shadergen.driver._pose import HEAP_BYTES
+from shadergen.emulator import ADDRESS_STEP
+
+Bytes = NDArray[np.uint8]
+_ALIGNMENT = 256
+_FORMATS = {format.vulkan: format for format in IMAGE_FORMATS.values()}
+_address_numbers = itertools.count()
+
+
+def _zeros(size: int) -> Bytes:
+    """The system supplies its pages only when they are touched."""
+    return np.frombuffer(mmap.mmap(-1, -(-size // _ALIGNMENT) * _ALIGNMENT, mmap.MAP_PRIVATE), np.uint8)
+
+
+class DeviceMemory:
+    """`defined` has a bit set for each bit that has been written. What the host can map is taken to be defined."""
+
+    def __init__(self, size: int, *, mappable: bool) -> None:
+        self.size, self.data, self.is_freed = size, _zeros(size), False
+        self.defined = None if mappable else _zeros(size)
+
+    def destroy(self) -> None:
+        self.is_freed = True
+
+
+class Span(NamedTuple):
+    memory: DeviceMemory
+    start: int
+    size: int
+
+    @property
+    def data(self) -> Bytes:
+        return self.memory.data[self.start : self.start + self.size]
+
+    @property
+    def defined(self) -> Bytes | None:
+        return None if self.memory.defined is None else self.memory.defined[self.start : self.start + self.size]
+
+
+class Bound:
+    """A buffer or an image."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.offset, self.is_destroyed = size, 0, False
+        self.memory: DeviceMemory | None = None
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self.memory and not self.memory.is_freed and not self.is_destroyed)
+
+    def span(self, offset: int = 0, size: int = WHOLE_SIZE) -> Span:
+        kind, size = type(self).__name__.lower(), self.size - offset if size == WHOLE_SIZE else size
+        if not self.memory or not self.is_usable:
+            raise DeviceError(f"the program used a destroyed {kind}, or one that has no memory")
+        if not 0 <= size <= self.size - offset:
+            raise DeviceError(f"the program used {size:,} bytes from offset {offset:,} of its {kind} of {self.size:,}")
+        return Span(self.memory, self.offset + offset, size)
+
+    def destroy(self) -> None:
+        self.is_destroyed = True
+
+
+class Buffer(Bound):
+    def __init__(self, device: Device, size: int) -> None:
+        super().__init__(size)
+        self._device, self._number = device, 0
+
+    @property
+    def address(self) -> int:
+        if not self._number:
+            self._number = next(_address_numbers) % (2**62 // ADDRESS_STEP) + 1
+            self._device.addressable[self._number] = self
+        return self._number * ADDRESS_STEP
+
+    def destroy(self) -> None:
+        super().destroy()
+        self._device.addressable.pop(self._number, None)
+
+
+class Image(Bound):
+    """Its texels lie row by row with no gaps, whatever its tiling."""
+
+    def __init__(self, info: Any) -> None:
+        self.format, self.extent = _format(info.format), (info.extent.width, info.extent.height, info.extent.depth)
+        if (info.mipLevels, info.arrayLayers, info.samples) != (1, 1, 1):
+            what = "the emulated device has no images with several mip levels, array layers or samples"
+            raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, what)
+        self.texel_bytes = self.format.channels * self.format.dtype.itemsize
+        super().__init__(math.prod(self.extent) * self.texel_bytes)
+
+
+class ImageView(NamedTuple):
+    image: Image
+    format: ImageFormat
+    is_swizzled: bool
+
+
+class Sampler(NamedTuple):
+    is_plain: bool  # it takes the nearest texel, by normalised coordinates, and clamps to the edge
+
+
+def _format(code: int) -> ImageFormat:
+    if code not in _FORMATS:
+        name = ffi.string(ffi.cast("VkFormat", code))
+        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"the emulated device has no images of the format {name}")
+    return _FORMATS[code]
+
+
+def _memory_types(d: Driver) -> list[tuple[int, int]]:
+    """The flags and the heap of each. The first cannot be mapped, which lets unwritten bytes be tracked."""
+    local, shared = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, d.pose.is_integrated
+    mappable = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT | local * shared
+    return [(local, 0), (mappable, not shared), (mappable | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, not shared)]
+
+
+@command("GetPhysicalDeviceMemoryProperties")
+def _memory_properties(d: Driver, physical: Any, out: Any) -> None:
+    types, heaps = _memory_types(d), [(HEAP_BYTES, vk.MEMORY_HEAP_DEVICE_LOCAL_BIT), (HEAP_BYTES, 0)]
+    out.memoryTypeCount, out.memoryTypes = len(types), types
+    out.memoryHeapCount, out.memoryHeaps = 1 if d.pose.is_integrated else 2, heaps
+
+
+@command("GetPhysicalDeviceMemoryProperties2")
+def _memory_properties2(d: Driver, physical: Any, out: Any) -> None:
+    _memory_properties(d, physical, out.memoryProperties)
+
+
+@creates("DeviceMemory", "AllocateMemory", "FreeMemory")
+def _allocate(d: Driver, device: Device, info: Any) -> DeviceMemory:
+    if info.allocationSize > (limit := min(d.pose.limit("maxMemoryAllocationSize"), HEAP_BYTES)):
+        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{info.allocationSize:,} bytes pass the limit of {limit:,}")
+    return DeviceMemory(info.allocationSize or 1, mappable=info.memoryTypeIndex > 0)
+
+
+@command("MapMemory")
+def _map(d: Driver, device: Device, memory: DeviceMemory, offset: int, size: int, flags: int, out: Any) -> None:
+    if memory.defined is not None:
+        raise Refusal(vk.ERROR_MEMORY_MAP_FAILED, "this memory is not host-visible")
+    out[0] = ffi.cast("void *", memory.data.ctypes.data + offset)
+
+
+ignored("UnmapMemory", "FlushMappedMemoryRanges", "InvalidateMappedMemoryRanges")
+
+
+@creates("Buffer")
+def _buffer(d: Driver, device: Device, info: Any) -> Buffer:
+    return Buffer(device, info.size)
+
+
+@creates("Image")
+def _image(d: Driver, device: Device, info: Any) -> Image:
+    name = f"maxImageDimension{info.imageType + 1}D"
+    if max((image := Image(info)).extent) > d.pose.limit(name):
+        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{name} is {d.pose.limit(name)}; needs {max(image.extent)}")
+    return image
+
+
+@creates("ImageView")
+def _view(d: Driver, device: Device, info: Any) -> ImageView:
+    sources = (getattr(info.components, channel) for channel in "rgba")
+    is_swizzled = any(source not in (0, vk.COMPONENT_SWIZZLE_R + n) for n, source in enumerate(sources))
+    return ImageView(d.get(info.image), _format(info.format), is_swizzled)
+
+
+@creates("Sampler")
+def _sampler(d: Driver, device: Device, info: Any) -> Sampler:
+    modes = {info.addressModeU, info.addressModeV, info.addressModeW}
+    is_nearest = info.magFilter == info.minFilter == vk.FILTER_NEAREST
+    return Sampler(is_nearest and modes == {vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE} and not info.unnormalizedCoordinates)
+
+
+@command("GetBufferMemoryRequirements", "GetImageMemoryRequirements")
+def _requirements(d: Driver, device: Device, resource: Bound, out: Any) -> None:
+    out.size, out.alignment = -(-resource.size // 16) * 16, _ALIGNMENT
+    out.memoryTypeBits = 2 ** len(_memory_types(d)) - 1
+
+
+@command(
+    "GetBufferMemoryRequirements2",
+    "GetImageMemoryRequirements2",
+    "GetDeviceBufferMemoryRequirements",
+    "GetDeviceImageMemoryRequirements",
+)
+def _requirements2(d: Driver, device: Device, info: Any, out: Any) -> None:
+    if planned := getattr(info, "pCreateInfo", None):
+        resource = Bound(planned.size) if hasattr(planned, "size") else Image(planned)
+    else:
+        resource = _named_in(d, info)
+    _requirements(d, device, resource, out.memoryRequirements)
+    if dedicated := extension(out, "MemoryDedicatedRequirements"):
+        dedicated.prefersDedicatedAllocation = dedicated.requiresDedicatedAllocation = False
+
+
+def _named_in(d: Driver, info: Any) -> Any:
+    return d.get(info.buffer if hasattr(info, "buffer") else info.image)
+
+
+@command("BindBufferMemory", "BindImageMemory")
+def _bind(d: Driver, device: Device, resource: Bound, memory: DeviceMemory, offset: int) -> None:
+    if offset + resource.size > memory.size:
+        raise DeviceError(f"the program bound {resource.size:,} bytes at offset {offset:,} of {memory.size:,}")
+    resource.memory, resource.offset = memory, offset
+
+
+@command("BindBufferMemory2", "BindImageMemory2")
+def _bind2(d: Driver, device: Device, count: int, infos: Any) -> None:
+    for info in items(infos, count):
+        _bind(d, device, _named_in(d, info), d.get(info.memory), info.memoryOffset)
+
+
+@command("GetBufferDeviceAddress")
+def _address(d: Driver, device: Device, info: Any) -> int:
+    return int(d.get(info.buffer).address)
+
+
+@command("GetImageSubresourceLayout")
+def _layout(d: Driver, device: Device, image: Image, subresource: Any, out: Any) -> None:
+    out.offset, out.size, out.arrayPitch, out.rowPitch = 0, image.size, image.size, image.extent[0] * image.texel_bytes
+    out.depthPitch = out.rowPitch * image.extent[1]
+
+
+def _format_features(format: int) -> int:
+    uses = vk.FORMAT_FEATURE_SAMPLED_IMAGE_BIT | vk.FORMAT_FEATURE_STORAGE_IMAGE_BIT
+    uses |= vk.FORMAT_FEATURE_TRANSFER_SRC_BIT | vk.FORMAT_FEATURE_TRANSFER_DST_BIT
+    has_atomics = format in (vk.FORMAT_R32_UINT, vk.FORMAT_R32_SINT, vk.FORMAT_R32_SFLOAT)
+    return (uses | vk.FORMAT_FEATURE_STORAGE_IMAGE_ATOMIC_BIT * has_atomics) * (format in _FORMATS)
+
+
+@command("GetPhysicalDeviceFormatProperties")
+def _format_properties(d: Driver, physical: Any, format: int, out: Any) -> None:
+    out.linearTilingFeatures = out.optimalTilingFeatures = _format_features(format)
+    out.bufferFeatures = 0
+
+
+@command("GetPhysicalDeviceFormatProperties2")
+def _format_properties2(d: Driver, physical: Any, format: int, out: Any) -> None:
+    _format_properties(d, physical, format, out.formatProperties)
+    if wide := extension(out, "FormatProperties3"):
+        without_format = 0b11 << 31  # VK_FORMAT_FEATURE_2_STORAGE_READ_WITHOUT_FORMAT_BIT, and its twin for writing
+        wide.linearTilingFeatures = wide.optimalTilingFeatures = _format_features(format) | without_format * (
+            format in _FORMATS
+        )
+        wide.bufferFeatures = 0
+
+
+@command("GetPhysicalDeviceImageFormatProperties")
+def _image_limits(d: Driver, physical: Any, format: int, type: int, *others: Any) -> int:
+    out, side = others[-1], d.pose.limit(f"maxImageDimension{type + 1}D")
+    out.maxExtent = [side if axis <= type else 1 for axis in range(3)]
+    out.maxMipLevels, out.maxArrayLayers, out.sampleCounts, out.maxResourceSize = 1, 1, 1, HEAP_BYTES
+    return vk.SUCCESS if format in _FORMATS else vk.ERROR_FORMAT_NOT_SUPPORTED
+
+
+@command("GetPhysicalDeviceImageFormatProperties2")
+def _image_limits2(d: Driver, physical: Any, info: Any, out: Any) -> int:
+    return _image_limits(d, physical, info.format, info.type, out.imageFormatProperties)
