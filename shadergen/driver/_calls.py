@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
@@ -115,7 +116,7 @@ class Driver:
     def __init__(self, pose: Pose, observer: Observer, catalog: Catalog, steps: int) -> None:
         self.pose, self.observer, self.catalog, self.steps = pose, observer, catalog, steps
         self.lock = threading.Condition()
-        self.dispatches = 0
+        self.dispatches, self._seconds, self._clock = 0, 0.0, threading.local()
         self._objects: dict[int, Any] = {}
         self._handles: dict[int, tuple[int, Any]] = {}  # by the object's id: its handle, and the memory behind that
         self._numbers = itertools.count(1)
@@ -142,6 +143,12 @@ class Driver:
             if hasattr(object, "destroy"):
                 object.destroy()
 
+    def take_seconds(self) -> float:
+        """The CPU time of all commands since the last call, with the current one so far."""
+        now, started, earlier = time.thread_time(), self._clock.started, self._seconds
+        self._clock.started, self._seconds = now, 0.0
+        return earlier + now - float(started)
+
     def entry(self, name: str) -> Any:
         """The command as a C function, or NULL. A core command that we lack is there, and fails by name."""
         if name not in self._entries:
@@ -158,6 +165,7 @@ class Driver:
         def call(*given: Any) -> int | None:
             arguments, result = list(given), None
             with self.lock:
+                self._clock.started = time.thread_time()
                 try:
                     for n in handles:
                         arguments[n] = self.get(arguments[n])
@@ -168,6 +176,7 @@ class Driver:
                 except BaseException as error:  # nothing can pass through the caller's C frames
                     result = vk.ERROR_DEVICE_LOST * has_code
                     self.observer.failed(error)
+                self._seconds += time.thread_time() - self._clock.started
             return None if is_void else result or 0
 
         return ffi.callback(type, call)

@@ -16,7 +16,17 @@ from shadergen.driver._journal import Printed, Ran
 from shadergen.driver._memory import Buffer, Span
 from shadergen.driver._pipelines import Pipeline, beyond_limit
 from shadergen.driver._saved import snapshot
-from shadergen.emulator import Dispatch, Fault, OverBudget, Resource, Storage, Unsupported, emulate, require_support
+from shadergen.emulator import (
+    ADDRESS_STEP,
+    Dispatch,
+    Fault,
+    OverBudget,
+    Resource,
+    Storage,
+    Unsupported,
+    emulate,
+    require_support,
+)
 from shadergen.manifest import Binding
 
 Groups = tuple[int, int, int]
@@ -74,13 +84,15 @@ class _Launch:
         uses_addresses = "PhysicalStorageBufferAddresses" in pipeline.sizes.needs.capabilities
         addressed = {n: b.span() for n, b in list(self._device.addressable.items()) if uses_addresses and b.is_usable}
         storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
+        pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
+        names = {address // ADDRESS_STEP: name for name, address in pushed.items() if addressed}
         dispatch = Dispatch(
             pipeline.spirv,
             groups,
             {(b.set, b.binding): storages.resource(b.name, span, **more) for b, (span, more) in bound.items()},
             self._push,
             pipeline.constants,
-            {n: storages.resource(f"buffer {n}", span) for n, span in addressed.items()},
+            {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
             interface.variables,
             interface.push_constants,
         )
@@ -89,13 +101,13 @@ class _Launch:
             if d.observer.wants_dispatches and pipeline.match
             else None
         )
-        started = time.perf_counter()
+        started = time.thread_time()
         try:
             report = emulate(dispatch, pipeline.options)
         except (OverBudget, Unsupported) as error:
             raise DeviceError(f"{pipeline.name}, in dispatch {d.dispatches}: {error.message}") from None
         variants = pipeline.match.variants if pipeline.match else []
-        d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.perf_counter() - started))
+        d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.thread_time() - started, d.take_seconds()))
         storages.write_back()
         if report.printed:
             d.observer.note(Printed(pipeline.name, report.printed))

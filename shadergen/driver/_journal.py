@@ -31,7 +31,8 @@ class Ran(Struct, tag=True):
     pipeline: str  # a variant's name, or else one made from the module's hash
     variants: list[str]
     width: int
-    seconds: float
+    seconds: float  # of CPU time in the emulator
+    driver_seconds: float  # the same in all commands since the last dispatch, this one included
 
 
 class Found(Struct, tag=True):

@@ -46,7 +46,8 @@ class ProgramRun(Verification, kw_only=True):
     command: list[str]
     exit_status: int  # negative for a signal
     dispatches: int
-    emulator_seconds: float
+    emulator_seconds: float  # of CPU time
+    driver_seconds: float  # the same for all Vulkan commands, the emulator included
     problems: list[str]  # why the run fails, findings aside
     refusals: list[str]  # requests that got an error code
     hidden: list[str]  # what the profile has, and the emulated device lacks
@@ -83,6 +84,7 @@ def run_program(
         exit_status=status,
         dispatches=len(ran),
         emulator_seconds=round(sum(entry.seconds for entry in ran), 3),
+        driver_seconds=round(sum(entry.driver_seconds for entry in ran), 3),
         problems=problems,
         refusals=refusals,
         hidden=pose.hidden,
