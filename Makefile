@@ -38,5 +38,6 @@ $(BIN)/pip:
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	$(BIN)/pip install -q --disable-pip-version-check --no-deps ncnn==1.0.20261020  # the tests use none of its dependencies
 	$(BIN)/python -m compileall -q shadergen
 	touch $@ .venv/.installed

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from shadergen._errors import DeviceError
 from shadergen._formats import IMAGE_AXES, SCALARS, scalar_dtype
@@ -18,6 +19,7 @@ from shadergen.driver._pipelines import Pipeline, beyond_limit
 from shadergen.driver._saved import snapshot
 from shadergen.emulator import (
     ADDRESS_STEP,
+    UNWRITTEN_INPUTS,
     Dispatch,
     Fault,
     OverBudget,
@@ -63,6 +65,18 @@ def _undefined(span: Span) -> Any:
     return None if (defined := span.defined) is None or defined.min(initial=0xFF) == 0xFF else ~defined
 
 
+def _is_blank(resource: Resource) -> bool:
+    undefined = resource.storage.undefined
+    return undefined is not None and undefined[resource.offset :][: resource.size].min(initial=0xFF) == 0xFF
+
+
+def _excuse_padding(fault: Fault, blank: set[str]) -> Fault:
+    """Hosts pad their tensors, and compute on the padding too. A buffer that is all unwritten is no padding."""
+    if fault.cause not in UNWRITTEN_INPUTS or fault.names[0] in blank or fault.other_role.endswith("an address"):
+        return fault
+    return replace(fault, severity="warning", message=f"{fault.message}; that is harmless if it is padding")
+
+
 class _Launch:
     """The state of a command buffer when a dispatch was recorded."""
 
@@ -101,6 +115,11 @@ class _Launch:
             if d.observer.wants_dispatches and pipeline.match
             else None
         )
+        blank = {
+            resource.name
+            for resource in (*dispatch.bindings.values(), *dispatch.addressed.values())
+            if _is_blank(resource)
+        }
         started = time.thread_time()
         try:
             report = emulate(dispatch, pipeline.options)
@@ -112,7 +131,7 @@ class _Launch:
         if report.printed:
             d.observer.note(Printed(pipeline.name, report.printed))
         for fault in report.faults:
-            pipeline.report(fault, groups, saved)
+            pipeline.report(_excuse_padding(fault, blank), groups, saved)
         if not report.finished and all(fault.kind != "endless" for fault in report.faults):
             raise DeviceError(
                 f"{pipeline.name}, in dispatch {d.dispatches}: it passes the emulator's budget; --max-steps raises it"

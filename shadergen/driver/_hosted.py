@@ -18,7 +18,6 @@ from shadergen.driver._journal import Found, Journal, Printed, Problem, Ran
 from shadergen.driver._pose import Pose
 
 _STOPPED = 70
-_kept: list[Any] = []  # C holds their addresses
 
 
 class _Writer:
@@ -76,6 +75,8 @@ def start(folder: str, slot: int) -> None:
         with driver.lock:
             return ffi.cast("void *", driver.entry(ffi.string(name).decode()))
 
-    _kept.append(ffi.callback("void *(*)(char *)", find, onerror=lambda type, error, trace: writer.failed(error)))
-    ffi.cast("void **", slot)[0] = ffi.cast("void *", _kept[-1])
+    finder = ffi.callback("void *(*)(char *)", find, onerror=lambda type, error, trace: writer.failed(error))
+    ffi.cast("void **", slot)[0] = ffi.cast("void *", finder)
+    # The loader may look into our handles even after Python has ended, so nothing here is ever freed.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((finder, driver)))
     return None

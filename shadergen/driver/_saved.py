@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shadergen._errors import BuildError, ManifestError
 from shadergen._files import check_format
-from shadergen.emulator import ADDRESS_STEP, Dispatch, Resource
+from shadergen.emulator import ADDRESS_STEP, Dispatch, EmulatorOptions, Resource
 
 FORMAT = 1
 
@@ -22,6 +22,7 @@ class Facts(msgspec.Struct):
     variant: str
     width: int
     groups: tuple[int, int, int]
+    robust: bool
     constants: dict[int, str | bool | int]  # a float is written as text, since JSON holds no infinity
 
 
@@ -34,7 +35,7 @@ def saved_folder(kernel_file: Path) -> Path:
     return kernel_file.with_suffix(".saved")
 
 
-def snapshot(dispatch: Dispatch, variant: str, width: int) -> Callable[[], bytes]:
+def snapshot(dispatch: Dispatch, variant: str, options: EmulatorOptions) -> Callable[[], bytes]:
     """Copies the inputs now, before the dispatch changes them. The file is made only if it is asked for."""
     arrays = {"{}.{}".format(*slot): _contents(resource) for slot, resource in dispatch.bindings.items()}
     for offset in range(0, len(dispatch.push) - 7, 4):
@@ -42,7 +43,7 @@ def snapshot(dispatch: Dispatch, variant: str, width: int) -> Callable[[], bytes
         if (resource := dispatch.addressed.get(number)) and start < resource.size:
             arrays[f"@{offset}"] = _contents(resource)[start:]
     constants = {id: repr(value) if isinstance(value, float) else value for id, value in dispatch.constants.items()}
-    facts = msgspec.json.encode(Facts(FORMAT, variant, width, dispatch.groups, constants))
+    facts = msgspec.json.encode(Facts(FORMAT, variant, options.width, dispatch.groups, options.robust.reads, constants))
 
     def file() -> bytes:
         bytes_of = {"facts": np.frombuffer(facts, np.uint8), "push": np.frombuffer(dispatch.push, np.uint8)}

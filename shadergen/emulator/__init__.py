@@ -8,7 +8,7 @@ from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report,
 from shadergen.emulator._errors import OverBudget, Unsupported
 from shadergen.emulator._events import STORED, Fault, Robust
 from shadergen.emulator._floats import Deviation
-from shadergen.emulator._machine import UNWRITTEN_LOCAL
+from shadergen.emulator._machine import UNWRITTEN_INPUTS, UNWRITTEN_LOCAL
 from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource, Storage
 from shadergen.emulator._support import require_support
 
@@ -16,6 +16,7 @@ __all__ = [
     "ADDRESS_STEP",
     "DEFAULT_STEPS",
     "STORED",
+    "UNWRITTEN_INPUTS",
     "UNWRITTEN_LOCAL",
     "Deviation",
     "Dispatch",

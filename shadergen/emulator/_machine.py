@@ -17,6 +17,7 @@ from shadergen.emulator._values import Array, Partial, Value, bits_of, data_of, 
 Registers = list[Value]  # by id
 Step = Callable[[Registers, "Machine"], Value]
 UNWRITTEN_LOCAL = "a local variable that was never written"
+UNWRITTEN_INPUTS = "a buffer element that was read before it was written", "a texel that was read before it was written"
 
 
 class Edge(NamedTuple):

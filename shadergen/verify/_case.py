@@ -30,7 +30,7 @@ class Case:
 
     `outputs` are checked and compared between runs, but have no reference. `scratch` buffers are never compared.
     Each of those is an array, or a `(shape, dtype)` pair for one that starts unwritten. `widths` are the subgroup
-    sizes that the case's constants are meant for.
+    sizes that the case's constants are meant for. `robust` is the kernel file's key, for this case alone.
 
     `flops` and `bytes` serve `shadergen bench`; `bytes` defaults to the size of all the buffers.
     """
@@ -51,6 +51,7 @@ class Case:
     groups: int | Sequence[int] | None = None
     outputs: Mapping[str, Any] = field(default_factory=dict)
     widths: Sequence[int] = ()
+    robust: bool = False
 
     def __post_init__(self) -> None:
         """Checked here, so that a mistake is reported at its line of the cases file."""

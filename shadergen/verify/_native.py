@@ -40,7 +40,7 @@ class Native:
             raise CannotRun(unmet[0])
         try:
             groups = plan.groups(self._target.limits.maxComputeWorkGroupCount)
-            if (key := repr((plan.constants, plan.variant.widths))) not in self._kernels:
+            if (key := repr((plan.constants, plan.variant.widths, plan.variant.robust))) not in self._kernels:
                 self._kernels[key] = Kernel(self._device, plan.manifest, plan.variant, self._spirv, plan.constants)
         except (ArgumentError, SelectionError) as error:
             raise CannotRun(error.message) from None

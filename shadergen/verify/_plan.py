@@ -103,6 +103,8 @@ def plan_case(specialized: Specialization, case: Case) -> Plan:
     manifest, variant, constants = specialized
     if case.widths and not variant.wave:
         variant = msgspec.structs.replace(variant, widths=tuple(case.widths))
+    if case.robust:
+        variant = msgspec.structs.replace(variant, robust=True)
     needs = manifest.needs[variant.needs]
     signature = Signature(variant.name, manifest.interfaces[variant.interface], needs)
 

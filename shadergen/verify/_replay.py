@@ -43,6 +43,7 @@ def replayed_case(path: Path, manifest: Manifest) -> Case:
         outputs=outputs,
         scratch=scratch,
         widths=[facts.width],
+        robust=facts.robust,
     )
 
 

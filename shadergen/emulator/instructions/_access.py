@@ -11,7 +11,7 @@ from shadergen.emulator._floats import can_flush
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._layouts import Layout
 from shadergen.emulator._lowering import Lowering
-from shadergen.emulator._machine import UNWRITTEN_LOCAL, Machine
+from shadergen.emulator._machine import UNWRITTEN_INPUTS, UNWRITTEN_LOCAL, Machine
 from shadergen.emulator._memory import Memory
 from shadergen.emulator._pointers import Pointer
 from shadergen.emulator._resources import ADDRESS_STEP
@@ -23,8 +23,8 @@ _ALIGNED, _AVAILABLE, _VISIBLE, _NON_PRIVATE = 0x2, 0x8, 0x10, 0x20  # of Memory
 _UNWRITTEN = {
     "private": UNWRITTEN_LOCAL,
     "shared": "shared memory that was read before it was written",
-    "buffer": "a buffer element that was read before it was written",
-    "image": "a texel that was read before it was written",
+    "buffer": UNWRITTEN_INPUTS[0],
+    "image": UNWRITTEN_INPUTS[1],
     "push": "a push constant that was not given",
 }
 
