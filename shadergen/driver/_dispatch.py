@@ -88,38 +88,17 @@ class _Launch:
         self._sets, self._push = dict(commands.sets), bytes(commands.push[:size]).ljust(size, b"\0")
 
     def run(self, groups: Groups) -> None:
-        d, pipeline, interface = self._driver, self._pipeline, self._pipeline.interface
+        d, pipeline = self._driver, self._pipeline
         if not all(groups):
             return
         d.dispatches += 1
-        bound = {binding: self._bound(binding) for binding in interface.bindings if binding.used}
+        bound = {binding: self._bound(binding) for binding in pipeline.interface.bindings if binding.used}
         for fault in self._beyond_limits(groups, bound):
             pipeline.report(fault, groups)
-        uses_addresses = "PhysicalStorageBufferAddresses" in pipeline.sizes.needs.capabilities
-        addressed = {n: b.span() for n, b in list(self._device.addressable.items()) if uses_addresses and b.is_usable}
-        storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
-        pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
-        names = {address // ADDRESS_STEP: name for name, address in pushed.items() if addressed}
-        dispatch = Dispatch(
-            pipeline.spirv,
-            groups,
-            {(b.set, b.binding): storages.resource(b.name, span, **more) for b, (span, more) in bound.items()},
-            self._push,
-            pipeline.constants,
-            {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
-            interface.variables,
-            interface.push_constants,
-        )
-        saved = (
-            snapshot(dispatch, pipeline.name, pipeline.width)
-            if d.observer.wants_dispatches and pipeline.match
-            else None
-        )
-        blank = {
-            resource.name
-            for resource in (*dispatch.bindings.values(), *dispatch.addressed.values())
-            if _is_blank(resource)
-        }
+        dispatch, storages = self._prepare(groups, bound)
+        is_saved = d.observer.wants_dispatches and pipeline.match
+        saved = snapshot(dispatch, pipeline.name, pipeline.options) if is_saved else None
+        blank = {r.name for r in (*dispatch.bindings.values(), *dispatch.addressed.values()) if _is_blank(r)}
         started = time.thread_time()
         try:
             report = emulate(dispatch, pipeline.options)
@@ -136,6 +115,25 @@ class _Launch:
             raise DeviceError(
                 f"{pipeline.name}, in dispatch {d.dispatches}: it passes the emulator's budget; --max-steps raises it"
             )
+
+    def _prepare(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> tuple[Dispatch, _Storages]:
+        """A module that uses addresses may reach any buffer that has one."""
+        pipeline, interface = self._pipeline, self._pipeline.interface
+        uses_addresses = "PhysicalStorageBufferAddresses" in pipeline.sizes.needs.capabilities
+        addressed = {n: b.span() for n, b in list(self._device.addressable.items()) if uses_addresses and b.is_usable}
+        storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
+        pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
+        names = {address // ADDRESS_STEP: name for name, address in pushed.items()}
+        return Dispatch(
+            pipeline.spirv,
+            groups,
+            {(b.set, b.binding): storages.resource(b.name, span, **more) for b, (span, more) in bound.items()},
+            self._push,
+            pipeline.constants,
+            {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
+            interface.variables,
+            interface.push_constants,
+        ), storages
 
     def _bound(self, binding: Binding) -> tuple[Span, dict[str, Any]]:
         """Its bytes, and what else the emulator needs to know of it."""

@@ -75,7 +75,9 @@ def test_codes_survive_where_the_inverse_would_overflow(lib):
 def test_a_value_that_is_not_finite_shows_in_its_own_scale(lib, value, dtype, index):
     x = np.ones((1, 96), dtype)
     x[0, index] = value
-    assert np.isnan(ops.quantize(lib, x)[1]).tolist() == [[False, True, False]]
+    codes, scales = ops.quantize(lib, x)
+    assert np.isnan(scales).tolist() == [[False, True, False]]
+    assert codes.reshape(-1).tolist() == [127] * 32 + [0] * 32 + [127] * 32
 
 
 def test_any_strides(lib):

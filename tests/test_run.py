@@ -1,0 +1,172 @@
+"""`shadergen run`: other programs on the emulated device, through the real loader."""
+
+import ctypes.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from projects import COMMAND, ROOT, glslc, validation_layer
+
+from shadergen import toolchain
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("cc") and ctypes.util.find_library("vulkan")), reason="needs a C compiler and a Vulkan loader"
+)
+
+ADD = """#version 450
+layout(local_size_x = 4) in;
+layout(binding = 0) buffer Values { uint values[]; };
+layout(push_constant) uniform Push { uint amount; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    values[i] += amount;
+}
+"""
+OVER_READ = ADD.replace("+= amount", "+= amount + values[i + 4u] * (amount - 1u)")
+
+
+def host(project, *scenes, glsl=ADD, flags=("-O",)):
+    """The command for tests/vulkan_host.py, with a module that another compiler built."""
+    project.write({"add.comp": glsl})
+    (project / "add.spv").write_bytes(glslc(*flags, "--target-env=vulkan1.1", "add.comp", cwd=project.path))
+    return [sys.executable, str(ROOT / "tests/vulkan_host.py"), "add.spv", *scenes]
+
+
+def run(project, command, *flags, profile="amd-rdna", status=0, env=None):
+    words = [*COMMAND, "run", "--as", profile, "--json", *flags, "--", *command]
+    done = subprocess.run(words, capture_output=True, text=True, env=env, timeout=120)
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads(done.stdout) | {"output": done.stderr}
+
+
+def test_every_kind_of_command_works_as_on_lavapipe_and_is_clean_under_the_validation_layer(project):
+    command, lavapipe = host(project, "sound"), {"VK_DRIVER_FILES": str(toolchain.cpu_driver(fetch=True).icd)}
+    assert subprocess.run(command, env=validation_layer() | lavapipe, capture_output=True, text=True).stdout == "done\n"
+    report = run(project, command, env=validation_layer())
+    assert report["output"].splitlines()[1:] == ["done"]
+    assert (report["dispatches"], report["findings"], report["device"]) == (4, [], "a typical AMD RDNA GPU (emulated)")
+
+
+def test_our_runtime_is_clean_on_it_under_the_validation_layer(project):
+    tests = [sys.executable, "-m", "pytest", "-qs", ROOT / "tests/test_resources.py", "-k", "not validation"]
+    script = (
+        f"import os, sys; os.environ['SHADERGEN_DEVICE'] = '0'; os.execv(sys.executable, {list(map(str, tests))!r})"
+    )
+    report = run(project, [sys.executable, "-c", script], env=validation_layer())
+    assert (" passed" in report["output"], "Validation" in report["output"], report["findings"]) == (True, False, [])
+
+
+def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_excuses_it(project):
+    command = host(project, "add", "add", "crash", glsl=OVER_READ, flags=["-g"])
+    report = run(project, command, "--junit", "junit.xml", "--html", "page.html", status=1)
+    (finding,) = report["findings"]
+    assert [finding[key] for key in ("kind", "file", "line", "dispatch", "groups")] == [
+        "out_of_bounds",
+        "add.comp",
+        7,
+        1,
+        [1, 1, 1],
+    ]
+    assert (report["dispatches"], report["exit_status"], report["problems"]) == (
+        2,
+        -9,
+        ["the program was killed: Killed"],
+    )
+    assert len(list(ElementTree.parse(project / "junit.xml").iter("failure"))) == 2
+    assert (project / "page.html").read_text().count("reads values[4], which has 4 elements") == 1
+    assert run(project, host(project, "robust", "add", glsl=OVER_READ))["findings"] == []
+
+
+def test_in_a_project_findings_have_names_and_lines_and_can_be_allowed_saved_and_replayed(project):
+    project.kernel(glsl=OVER_READ, name="add", suffix="comp")
+    project.kernel(name="unused")
+    command = host(project, "add", glsl=OVER_READ)
+    out = project.run("run", "--as", "intel", "--width", "16", "--save", "--", *command, status=1).out
+    assert (
+        "templates/add.comp:7: error: out of bounds: invocation (0, 0, 0) of workgroup (0, 0, 0) reads values[4]" in out
+    )
+    assert "  pipeline add, dispatch 1 of 1x1x1 workgroups\n  saved as templates/add.saved/add-" in out
+    assert "  at width 16\nthe program never ran 1 variant: unused\n" in out
+    assert "templates/add.comp:7: error: out of bounds" in project.run("verify", "add", status=1).out
+    project.write({"templates/add.toml": '[[allow]]\nkind = "out_of_bounds"\nname = "values"\nreason = "times zero"'})
+    assert "; 1 silenced" in project.run("run", "--as", "intel", "--", *command).out
+    project.kernel(glsl=ADD.replace("values", "renamed"), name="add", suffix="comp")
+    assert project.json("verify", "add")["variants"][0]["status"] == "checked"
+    next((project / "templates/add.saved").iterdir()).write_bytes(b"PK")
+    assert "not a saved dispatch" in project.run("verify", "add", status=1).out
+
+
+def test_a_module_to_which_the_host_adds_float_controls_still_matches(project):
+    project.kernel(glsl=ADD, name="add", suffix="comp")
+    command, spirv = host(project, "add"), (project / "add.spv").read_bytes()
+    capability = (2 << 16 | 17).to_bytes(4, "little") + (1).to_bytes(4, "little")  # OpCapability Shader, once more
+    (project / "add.spv").write_bytes(spirv[:20] + capability + spirv[20:])
+    assert [(v["name"], v["status"]) for v in run(project, command)["variants"]] == [("add", "checked")]
+
+
+def test_a_pipeline_or_a_dispatch_beyond_the_profile_is_a_finding(project):
+    shared = ADD.replace("void main() {", "shared uint big[20000];\nvoid main() { big[amount] = 0u; barrier();")
+    (finding,) = run(
+        project,
+        host(project, "add", glsl=shared.replace("big[amount]", "big[gl_LocalInvocationIndex]"), flags=()),
+        status=1,
+    )["findings"]
+    assert (finding["kind"], finding["dispatch"]) == ("limit", 0)
+    assert finding["message"].endswith("maxComputeSharedMemorySize is 65536; needs 80000")
+    (finding,) = run(project, host(project, "many"), status=1)["findings"]
+    assert finding["message"] == "maxComputeWorkGroupCount[0] is 65535; the dispatch has 70000"
+
+
+@pytest.mark.parametrize(
+    ("scenes", "flags", "problem"),
+    [
+        (["add", "draw"], [], "does not implement vkCmdDraw"),
+        (["many"], ["--max-steps", "100"], "--max-steps raises it"),
+        ([], [], "nothing was dispatched"),
+        (["add", "no such scene"], [], "exited with status 1"),
+    ],
+)
+def test_a_run_that_checked_too_little_fails_and_says_why(project, scenes, flags, problem):
+    (found,) = run(project, host(project, *scenes), *flags, status=1)["problems"]
+    assert problem in found
+
+
+def test_what_is_missing_is_named(project, tmp_path):
+    assert (
+        "has no subgroup size 16\n  it has 32, 64"
+        in project.run("run", "--as", "amd-rdna", "--width", "16", "--", "true", status=1).err
+    )
+    assert (
+        "there is no program 'absent'" in project.run("run", "--as", "nvidia", "--", "absent", "--json", status=1).err
+    )
+    bare = os.environ | {"CC": "absent", "XDG_CACHE_HOME": str(tmp_path)}
+    assert "install gcc or clang" in run(project, ["true"], env=bare, status=1)["error"]
+    assert (
+        "install gcc or clang" in subprocess.run([*COMMAND, "doctor"], env=bare, capture_output=True, text=True).stdout
+    )
+
+
+@pytest.mark.skipif(
+    not (shutil.which("cmake") and Path("/usr/include/vulkan/vulkan.h").exists()),
+    reason="needs CMake and the Vulkan headers",
+)
+def test_the_c_example_runs_whatever_python_its_environment_names(project):
+    shutil.copytree(ROOT / "examples/c_host", project.path, dirs_exist_ok=True)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for words in (["-B", "out", "-DShadergen_DIR=" + project.run("--cmake-dir").out.strip()], ["--build", "out"]):
+        subprocess.run(["cmake", *words], env=env, check=True, capture_output=True)
+    report = run(project, ["env", "PYTHONHOME=/absent", "out/saxpy"], "--source", "kernels", profile="nvidia")
+    assert "all 1000 results are right" in report["output"]
+    assert [v["name"] for v in report["variants"] if v["status"] == "checked"] == ["saxpy_block64_factor3"]
+
+
+@pytest.mark.parametrize("profile", ["amd-gcn", "apple"])
+def test_a_network_of_ncnns_gives_its_cpus_result(project, profile):
+    report = run(project, [sys.executable, str(ROOT / "tests/ncnn_network.py")], profile=profile)
+    assert "the results agree" in report["output"]
+    assert report["dispatches"] >= 6
