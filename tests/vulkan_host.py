@@ -25,8 +25,8 @@ instance = vk.create("Instance", lib.vkCreateInstance, new("InstanceCreateInfo",
 (physical,) = vk.enumerate("PhysicalDevice", lib.vkEnumeratePhysicalDevices, instance)
 priority, extension = array("float", [1]), array("char", b"VK_KHR_push_descriptor")
 names, queues = array("char *", [extension]), new("DeviceQueueCreateInfo", queueCount=1, pQueuePriorities=priority)
-newer = new("PhysicalDeviceVulkan13Features", synchronization2=True, maintenance4=True)
-older = new("PhysicalDeviceVulkan12Features", pNext=newer, timelineSemaphore=True, hostQueryReset=True)
+newer = new("PhysicalDeviceVulkan13Features", sType=53, synchronization2=True, maintenance4=True)
+older = new("PhysicalDeviceVulkan12Features", sType=51, pNext=newer, timelineSemaphore=True, hostQueryReset=True)
 core = new("PhysicalDeviceFeatures", robustBufferAccess="robust" in scenes)
 info = new("DeviceCreateInfo", pNext=older, queueCreateInfoCount=1, pQueueCreateInfos=queues, pEnabledFeatures=core)
 info.enabledExtensionCount, info.ppEnabledExtensionNames = 1, names
