@@ -45,7 +45,11 @@ def has_tiny(array: Array) -> bool:
     Any other way to a denormal rounds, which raises the processor's underflow flag. f16 is too narrow for this
     margin, so the results of its arithmetic are looked at one by one.
     """
-    return bool(np.count_nonzero(_below(array, {2: 1, 4: 25, 8: 54}[array.itemsize])))
+    exponent = {2: 1, 4: 25, 8: 54}[array.itemsize]
+    pieces = (
+        np.array_split(array, array.size >> 16) if array.ndim == 1 and array.size >> 17 else [array]
+    )  # for the cache
+    return any(np.count_nonzero(_below(piece, exponent)) for piece in pieces)
 
 
 def flushed(array: Array) -> Array:

@@ -94,7 +94,9 @@ def _digest(parts: list[Any]) -> str:
 def poisoned(like: NDArray[Any]) -> NDArray[Any]:
     """An array that differs from `like` in every element, so that one never written cannot pass."""
     if is_float(like.dtype):
-        return np.where(np.isnan(like), 123, np.nan).astype(like.dtype)
+        poison = np.full(like.shape, np.nan, like.dtype)
+        poison[np.isnan(like)] = 123
+        return poison
     flipped: Bytes = as_bytes(like) ^ np.uint8(0xA5)
     return flipped.view(like.dtype).reshape(like.shape)
 
@@ -137,7 +139,7 @@ def plan_case(specialized: Specialization, case: Case) -> Plan:
         array = np.asarray(expect.array)
         if canonical(name) not in keywords:
             with np.errstate(over="ignore", invalid="ignore"):
-                array = poisoned(array.astype(_output_type(name, binding, array.dtype, needs.capabilities)))
+                array = poisoned(array.astype(_output_type(name, binding, array.dtype, needs.capabilities), copy=False))
         add(name, array, role="output", unwritten=True, expect=expect, layout=layout)
 
     call = signature.bind(arguments)
