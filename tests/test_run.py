@@ -120,6 +120,16 @@ def test_a_pipeline_or_a_dispatch_beyond_the_profile_is_a_finding(project):
     assert finding["message"].endswith("maxComputeSharedMemorySize is 65536; needs 80000")
     (finding,) = run(project, host(project, "many"), status=1)["findings"]
     assert finding["message"] == "maxComputeWorkGroupCount[0] is 65535; the dispatch has 70000"
+    (finding,) = run(project, host(project, "wide push", "add"), status=1)["findings"]
+    assert finding["message"].endswith("maxPushConstantsSize is 256; its layout needs 1024")
+    doubles = ADD.replace("+= amount", "+= uint(sqrt(double(amount)))")
+    (finding,) = run(project, host(project, "add", glsl=doubles), "--fail-on-warnings", status=1)["findings"]
+    assert (finding["severity"], finding["cause"]) == ("warning", "shaderFloat64")
+
+
+def test_a_python_program_that_keeps_its_lock_is_stopped_and_does_not_hang(project):
+    report = run(project, host(project, "add", "hold"), env=os.environ | {"SHADERGEN_RUN_PATIENCE": "1"}, status=1)
+    assert "cannot get Python's global lock" in report["output"]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +137,7 @@ def test_a_pipeline_or_a_dispatch_beyond_the_profile_is_a_finding(project):
     [
         (["add", "draw"], [], "does not implement vkCmdDraw"),
         (["many"], ["--max-steps", "100"], "--max-steps raises it"),
+        (["add", "blocked"], [], "work that never ran"),
         ([], [], "nothing was dispatched"),
         (["add", "no such scene"], [], "exited with status 1"),
     ],

@@ -5,6 +5,7 @@
 MODULE adds a push constant to each element of the buffer at binding 0.
 """
 
+import ctypes
 import os
 import signal
 import sys
@@ -58,12 +59,12 @@ def buffer(count=128):
 
 
 class Adder:
-    def __init__(self, type=STORAGE, pushed=False):
+    def __init__(self, type=STORAGE, pushed=False, push_bytes=4):
         bindings = array("VkDescriptorSetLayoutBinding", [(0, type, 1, COMPUTE)])
         self.type, self.set_layout = type, make("DescriptorSetLayout", flags=pushed, bindingCount=1, pBindings=bindings)
         layouts, ranges = (
             array("VkDescriptorSetLayout", [self.set_layout]),
-            array("VkPushConstantRange", [(COMPUTE, 0, 4)]),
+            array("VkPushConstantRange", [(COMPUTE, 0, push_bytes)]),
         )
         self.layout = make(
             "PipelineLayout",
@@ -271,6 +272,20 @@ def add(groups=1, size=16):
     finish(c)
 
 
+def blocked():
+    c = begin()
+    lib.vkCmdWaitEvents(c, 1, array("VkEvent", [make("Event")]), ALL, ALL, 0, NULL, 0, NULL, 0, NULL)
+    finish(c, wait=False)
+
+
+def hold_the_lock():
+    """Waits, without releasing Python's lock, for a native thread that calls Vulkan."""
+    libc, thread = ctypes.PyDLL(None), ctypes.c_ulong()
+    addresses = (ctypes.c_void_p(int(ffi.cast("uintptr_t", p))) for p in (lib.vkDeviceWaitIdle, device))
+    libc.pthread_create(ctypes.byref(thread), None, *addresses)
+    libc.pthread_join(thread, None)
+
+
 SOUND = (
     dynamic_offsets_and_indirect_dispatch,
     push_descriptors_in_a_secondary_buffer,
@@ -281,6 +296,9 @@ SOUND = (
 SCENES = {
     "sound": lambda: [scene() for scene in SOUND],
     "add": add,
+    "blocked": blocked,
+    "hold": hold_the_lock,
+    "wide push": lambda: Adder(push_bytes=1024),
     "robust": lambda: None,
     "many": lambda: add(70_000, 70_000 * 16),
     "draw": lambda: lib.vkCmdDraw(begin(), 3, 1, 0, 0),

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(outcome)
     else:
-        print("\n".join(_lines(outcome)), flush=True)
+        print("\n".join(_lines(outcome, args.save)), flush=True)
     if args.html or args.junit:
         from shadergen.reports import write_reports
 
@@ -67,10 +67,12 @@ def _project(args: argparse.Namespace) -> Build | None:
     return project.built()[0]
 
 
-def _lines(outcome: ProgramRun) -> Iterator[str]:
+def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
     yield from printed_lines(outcome)
     for shared in shared_findings(outcome.variants):
         yield str(shared.finding)
+        if save and not getattr(shared.finding, "saved", None):
+            yield "  not saved: a replay cannot show this, or the module is not the project's"
         others = shared.variants[1:]
         yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
     yield from (f"refused: {refusal}" for refusal in outcome.refusals)

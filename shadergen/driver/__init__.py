@@ -10,7 +10,7 @@ from shadergen._faces import on_first_use
 
 if TYPE_CHECKING:
     from shadergen.driver._in_process import InProcess
-    from shadergen.driver._journal import Found, Journal, Printed, Problem, Ran, Settings
+    from shadergen.driver._journal import Blocked, Found, Journal, Printed, Problem, Ran, Settings
     from shadergen.driver._pose import Pose
     from shadergen.driver._saved import SavedDispatch, read_saved, saved_folder
     from shadergen.driver._shim import environment, missing_parts
@@ -18,6 +18,7 @@ else:
     __getattr__ = on_first_use(__name__)
 
 __all__ = [
+    "Blocked",
     "Found",
     "InProcess",
     "Journal",

@@ -50,6 +50,14 @@ class SetLayout:
                 element = max(element - count, 0)
 
 
+class PipelineLayout(list[SetLayout]):
+    def __init__(self, d: Driver, info: Any) -> None:
+        super().__init__(map(d.get, items(info.pSetLayouts, info.setLayoutCount)))
+        ranges = items(info.pPushConstantRanges, info.pushConstantRangeCount)
+        push_bytes = max((r.offset + r.size for r in ranges), default=0)
+        self.needs = {"maxBoundDescriptorSets": len(self), "maxPushConstantsSize": push_bytes}
+
+
 class DescriptorSet:
     def __init__(self, layout: SetLayout) -> None:
         self.layout, self.descriptors = layout, dict[Slot, Descriptor]()
@@ -98,7 +106,7 @@ class Template:
 
 creates("DescriptorSetLayout")(lambda d, device, info: SetLayout(d, info))
 creates("DescriptorUpdateTemplate")(lambda d, device, info: Template(info))
-creates("PipelineLayout")(lambda d, device, info: list(map(d.get, items(info.pSetLayouts, info.setLayoutCount))))
+creates("PipelineLayout")(lambda d, device, info: PipelineLayout(d, info))
 
 
 @command("GetDescriptorSetLayoutSupport")

@@ -21,7 +21,7 @@ class Instance:
 
 class Device:
     def __init__(self, enabled: set[str]) -> None:
-        self.enabled = enabled
+        self.enabled, self.is_blocked, self.allocations = enabled, False, 0
         self.queues = [Queue(self) for _ in range(_QUEUES)]
         self.addressable: dict[int, Any] = {}  # the buffers that have an address, by its number
 

@@ -77,6 +77,18 @@ def _excuse_padding(fault: Fault, blank: set[str]) -> Fault:
     return replace(fault, severity="warning", message=f"{fault.message}; that is harmless if it is padding")
 
 
+def _can_replay(fault: Fault, dispatch: Dispatch) -> bool:
+    """A replay gives each binding a buffer of its own, all of it defined."""
+    resources = list(dispatch.bindings.values())
+    has_overlap = any(
+        a is not b and a.storage is b.storage and a.offset < b.offset + b.size and b.offset < a.offset + a.size
+        for a in resources
+        if a.name in fault.names
+        for b in resources
+    )
+    return fault.cause not in UNWRITTEN_INPUTS and not (fault.kind == "race" and has_overlap)
+
+
 class _Launch:
     """The state of a command buffer when a dispatch was recorded."""
 
@@ -110,7 +122,7 @@ class _Launch:
         if report.printed:
             d.observer.note(Printed(pipeline.name, report.printed))
         for fault in report.faults:
-            pipeline.report(_excuse_padding(fault, blank), groups, saved)
+            pipeline.report(_excuse_padding(fault, blank), groups, saved if _can_replay(fault, dispatch) else None)
         if not report.finished and all(fault.kind != "endless" for fault in report.faults):
             raise DeviceError(
                 f"{pipeline.name}, in dispatch {d.dispatches}: it passes the emulator's budget; --max-steps raises it"
@@ -145,7 +157,7 @@ class _Launch:
         if isinstance(found, Texture) and (view := found.view) and binding.dimension in IMAGE_AXES:
             if view.is_swizzled:
                 raise unsupported(f"the swizzled image view that {self._pipeline.name} has as {binding.name}")
-            if found.sampler and not found.sampler.is_plain and self._pipeline.samples:
+            if found.sampler and found.sampler.plain_axes < IMAGE_AXES[binding.dimension] and self._pipeline.samples:
                 where = f"{binding.name} in {self._pipeline.name}"
                 raise unsupported(f"the sampler of {where}: it has only nearest filtering, clamped to the edge")
             extent = view.image.extent[: IMAGE_AXES[binding.dimension]]

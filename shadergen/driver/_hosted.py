@@ -14,7 +14,7 @@ from shadergen._files import write_atomically
 from shadergen.driver import _dispatch, _transfers  # noqa: F401 (with what they import, they register every command)
 from shadergen.driver._calls import Driver, ffi
 from shadergen.driver._catalog import Catalog
-from shadergen.driver._journal import Found, Journal, Printed, Problem, Ran
+from shadergen.driver._journal import Blocked, Found, Journal, Printed, Problem, Ran
 from shadergen.driver._pose import Pose
 
 _STOPPED = 70
@@ -25,7 +25,7 @@ class _Writer:
         self._journal, self.wants_dispatches = journal, wants_dispatches
         self._seen: set[tuple[object, ...]] = set()
 
-    def note(self, entry: Ran | Printed) -> None:
+    def note(self, entry: Ran | Printed | Blocked) -> None:
         self._journal.append(entry)
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:

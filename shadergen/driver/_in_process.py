@@ -9,7 +9,7 @@ from shadergen._errors import ArgumentError, DeviceError, ShadergenError
 from shadergen.driver import _dispatch, _transfers  # noqa: F401 (with what they import, they register every command)
 from shadergen.driver._calls import Driver, vk
 from shadergen.driver._catalog import Catalog
-from shadergen.driver._journal import Found, Printed, Ran
+from shadergen.driver._journal import Blocked, Found, Printed, Ran
 from shadergen.driver._pose import Pose
 from shadergen.emulator import DEFAULT_STEPS
 from shadergen.manifest import Manifest, Variant
@@ -26,7 +26,7 @@ class _Collector:
         self._failure: BaseException | None = None
         self._warned: set[tuple[object, ...]] = set()
 
-    def note(self, entry: Ran | Printed) -> None:
+    def note(self, entry: Ran | Printed | Blocked) -> None:
         for line in entry.lines if isinstance(entry, Printed) else ():
             print(f"{entry.pipeline}: {line}")
 

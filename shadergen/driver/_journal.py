@@ -52,6 +52,12 @@ class Printed(Struct, tag=True):
     lines: list[str]
 
 
+class Blocked(Struct, tag=True):
+    """A device's queues began to wait for a semaphore or an event (1), or ceased to (-1)."""
+
+    change: int
+
+
 class Problem(Struct, tag=True):
     """Something that the driver could not do."""
 
@@ -59,13 +65,13 @@ class Problem(Struct, tag=True):
     is_fatal: bool = True
 
 
-Entry = Ran | Found | Printed | Problem
+Entry = Ran | Found | Printed | Blocked | Problem
 
 
 class Observer(Protocol):
     wants_dispatches: bool
 
-    def note(self, entry: Ran | Printed) -> None: ...
+    def note(self, entry: Ran | Printed | Blocked) -> None: ...
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
         """`dispatch` gives the file that replays it, if `wants_dispatches`."""

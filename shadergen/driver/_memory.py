@@ -29,12 +29,15 @@ def _zeros(size: int) -> Bytes:
 class DeviceMemory:
     """`defined` has a bit set for each bit that has been written. What the host can map is taken to be defined."""
 
-    def __init__(self, size: int, *, mappable: bool) -> None:
+    def __init__(self, device: Device, size: int, *, mappable: bool) -> None:
         self.size, self.data, self.is_freed = size, _zeros(size), False
         self.defined = None if mappable else _zeros(size)
+        self._device = device
+        device.allocations += 1
 
     def destroy(self) -> None:
         self.is_freed = True
+        self._device.allocations -= 1
 
 
 class Span(NamedTuple):
@@ -110,7 +113,7 @@ class ImageView(NamedTuple):
 
 
 class Sampler(NamedTuple):
-    is_plain: bool  # it takes the nearest texel, by normalised coordinates, and clamps to the edge
+    plain_axes: int  # along this many it takes the nearest texel, by normalised coordinates, and clamps to the edge
 
 
 def _format(code: int) -> ImageFormat:
@@ -143,7 +146,9 @@ def _memory_properties2(d: Driver, physical: Any, out: Any) -> None:
 def _allocate(d: Driver, device: Device, info: Any) -> DeviceMemory:
     if info.allocationSize > (limit := min(d.pose.limit("maxMemoryAllocationSize"), HEAP_BYTES)):
         raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{info.allocationSize:,} bytes pass the limit of {limit:,}")
-    return DeviceMemory(info.allocationSize or 1, mappable=info.memoryTypeIndex > 0)
+    if device.allocations >= (limit := d.pose.limit("maxMemoryAllocationCount")):
+        raise Refusal(vk.ERROR_TOO_MANY_OBJECTS, f"maxMemoryAllocationCount is {limit:,}")
+    return DeviceMemory(device, info.allocationSize or 1, mappable=info.memoryTypeIndex > 0)
 
 
 @command("MapMemory")
@@ -158,6 +163,8 @@ ignored("UnmapMemory", "FlushMappedMemoryRanges", "InvalidateMappedMemoryRanges"
 
 @creates("Buffer")
 def _buffer(d: Driver, device: Device, info: Any) -> Buffer:
+    if info.size > (limit := d.pose.limit("maxBufferSize")):
+        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"maxBufferSize is {limit:,}; needs {info.size:,}")
     return Buffer(device, info.size)
 
 
@@ -178,9 +185,10 @@ def _view(d: Driver, device: Device, info: Any) -> ImageView:
 
 @creates("Sampler")
 def _sampler(d: Driver, device: Device, info: Any) -> Sampler:
-    modes = {info.addressModeU, info.addressModeV, info.addressModeW}
+    modes = info.addressModeU, info.addressModeV, info.addressModeW
+    clamped = next((n for n, mode in enumerate(modes) if mode != vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE), 3)
     is_nearest = info.magFilter == info.minFilter == vk.FILTER_NEAREST
-    return Sampler(is_nearest and modes == {vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE} and not info.unnormalizedCoordinates)
+    return Sampler(clamped if is_nearest and not info.unnormalizedCoordinates else 0)
 
 
 @command("GetBufferMemoryRequirements", "GetImageMemoryRequirements")

@@ -13,6 +13,7 @@ from shadergen._formats import scalar_dtype
 from shadergen.driver._calls import Driver, command, creates, extension, ffi, ignored, items, unsupported, vk
 from shadergen.driver._devices import Device
 from shadergen.driver._journal import Found
+from shadergen.driver._pose import FLOAT_CONTROL
 from shadergen.emulator import EmulatorOptions, Fault, Robust
 from shadergen.manifest import FORMAT, Interface, Manifest, Scalar, Toolchain, Variant
 from shadergen.spirv import Module, Reflection, reflect
@@ -36,6 +37,7 @@ class Pipeline:
             raise unsupported(f"a choice among a module's entry points ({entry})")
         self.constants = _constants(reflection.interface, stage.pSpecializationInfo)
         required = extension(stage, "PipelineShaderStageRequiredSubgroupSizeCreateInfo")
+        self._layout = d.get(info.layout)
         self._required: int = required.requiredSubgroupSize if required else 0
         self._is_full = bool(stage.flags & vk.PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT)
         self.width = self._required if self._required in d.pose.target.subgroups.sizes else d.pose.width
@@ -60,6 +62,11 @@ class Pipeline:
         target, (local_size, shared_bytes, needs, _) = self._driver.pose.target, self.sizes
         if self._required and not (target.subgroups.can_require and self._required in target.subgroups.sizes):
             yield f"it requires subgroup size {self._required}; the device {target.subgroups}"
+        for name, need in self._layout.needs.items():
+            if need > (limit := self._driver.pose.limit(name)):
+                yield f"{name} is {limit}; its layout needs {need}"
+        if self._is_full and not self._required and local_size[0] % self.width:
+            yield f"full subgroups need a local size x that is a multiple of {self.width}, not {local_size[0]}"
         wave = self.width if self._is_full and self._required == self.width else 0
         variant = Variant("", "", {}, {}, "", "", "", "", local_size, shared_bytes, local_size, wave)
         manifest = Manifest(FORMAT, Toolchain("", ""), {}, {"": self.interface}, {"": needs}, [variant])
@@ -112,6 +119,10 @@ def _create(d: Driver, device: Device, cache: Any, count: int, infos: Any, alloc
         out[n] = d.handle("Pipeline", pipeline := Pipeline(d, device, info))
         for reason in pipeline.unmet_requirements():
             pipeline.report(beyond_limit(f"the pipeline does not fit the device: {reason}"))
+        offered = d.pose.target.features.intersection(pipeline.sizes.needs.features)
+        for name in sorted(name for name in offered - device.enabled if not FLOAT_CONTROL.match(name)):
+            message = f"the module needs the feature {name}, which the program did not enable"
+            pipeline.report(Fault("limit", message, -1, "warning", cause=name))
 
 
 @command("DestroyPipeline")

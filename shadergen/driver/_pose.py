@@ -48,7 +48,7 @@ _HOST_FEATURES = {  # each with the version that requires it, if one does
     "robustBufferAccess2": None, "robustImageAccess2": None,
 }  # fmt: skip
 _LACKING = re.compile("CaptureReplay|MultiDevice|sparse|InputOutput|RTZFloat64")
-_FLOAT_CONTROL = re.compile(r"shader(SignedZeroInfNan|Denorm|RoundingMode)")
+FLOAT_CONTROL = re.compile(r"shader(SignedZeroInfNan|Denorm|RoundingMode)")
 
 _SHAPES: dict[int, list[Shape]] = {
     VENDORS["nvidia"]: [(16, 16, 16), (16, 8, 16), (16, 8, 8)],
@@ -63,7 +63,7 @@ _DRIVER_IDS = {
 _DEFAULTS: dict[str, Any] = {
     "maxImageDimension1D": 4096, "maxImageDimension2D": 4096, "maxImageDimension3D": 256, "maxImageArrayLayers": 256,
     "maxMemoryAllocationCount": 4096, "maxSamplerAllocationCount": 4000, "bufferImageGranularity": 1,
-    "maxMemoryAllocationSize": 2**30, "maxBufferSize": 2**30, "maxPerSetDescriptors": 1024, "maxPushDescriptors": 32,
+    "maxMemoryAllocationSize": 2**30, "maxPerSetDescriptors": 1024, "maxPushDescriptors": 32,
     "maxDescriptorSetSamplers": 96, "maxDescriptorSetUniformBuffers": 72, "maxDescriptorSetStorageBuffers": 24,
     "maxDescriptorSetSampledImages": 96, "maxDescriptorSetStorageImages": 24, "maxTexelBufferElements": 65536,
     "maxDescriptorSetUniformBuffersDynamic": 8, "maxDescriptorSetStorageBuffersDynamic": 4, "maxSamplerLodBias": 2,
@@ -106,17 +106,19 @@ class Pose:
         """By the names of the members of Vulkan's property structs."""
         target, subgroups, compute = self.target, self.target.subgroups, "VK_SHADER_STAGE_COMPUTE_BIT"
         operations = sum(1 << n for n, name in enumerate(SUBGROUP_OPERATIONS) if name.lower() in subgroups.operations)
-        usual = {"driverID": _DRIVER_IDS.get(target.vendor, 0), "deviceID": 1, "driverVersion": 1}
+        usual: dict[str, Any] = {"driverID": _DRIVER_IDS.get(target.vendor, 0), "deviceID": 1, "driverVersion": 1}
         usual |= {"minStorageBufferOffsetAlignment": 64, "maxImageDimension3D": 2048} if target.vendor else {}
         usual |= {"maxImageDimension1D": 16384, "maxImageDimension2D": 16384} if target.vendor else {}
+        usual |= {"maxMemoryAllocationCount": 2**20, "maxMemoryAllocationSize": 2**31} if target.vendor else {}
+        usual["maxBufferSize"] = stated.get("maxMemoryAllocationSize") or usual.get("maxMemoryAllocationSize", 2**30)
         for kind in ("StorageBuffers", "UniformBuffers", "SampledImages", "StorageImages", "Samplers"):
             name = f"maxDescriptorSet{kind}"
             usual[name] = max(_DEFAULTS[name], getattr(target.limits, f"maxPerStageDescriptor{kind}"))
         return {
             **_DEFAULTS,
             **usual,
-            **{name: value for name, value in stated.items() if not _FLOAT_CONTROL.match(name)},
-            **{name: True for name in target.features if _FLOAT_CONTROL.match(name)},
+            **{name: value for name, value in stated.items() if not FLOAT_CONTROL.match(name)},
+            **{name: True for name in target.features if FLOAT_CONTROL.match(name)},
             **asdict(target.limits),
             **dict.fromkeys(
                 ("supportedStages", "subgroupSupportedStages", "cooperativeMatrixSupportedStages"), compute
@@ -165,7 +167,7 @@ def _extensions(real: Target, features: frozenset[str]) -> list[str]:
 
 def _features(real: Target, features: frozenset[str], extensions: list[str]) -> frozenset[str]:
     known = {*_OTHER_FEATURES.split(), *_HOST_FEATURES}.union(*map(_members, extensions))
-    kept = {name for name in features if (name in known or _FLOAT_CONTROL.match(name)) and not _LACKING.search(name)}
+    kept = {name for name in features if (name in known or FLOAT_CONTROL.match(name)) and not _LACKING.search(name)}
     is_typical = real.stated is None and real.vendor
     return frozenset(
         kept | {name for name, since in _HOST_FEATURES.items() if is_typical or (since and since <= real.vulkan)}

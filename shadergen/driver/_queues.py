@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shadergen.driver._calls import Driver, command, creates, extension, items, vk
+from shadergen.driver._journal import Blocked
 
 if TYPE_CHECKING:
     from shadergen.driver._devices import Device
@@ -61,6 +62,9 @@ def advance(d: Driver, device: "Device") -> None:
                 d.observer.failed(error)
                 for queue in device.queues:
                     queue.pending = deque(w for w in queue.pending if isinstance(w, _Sets))
+    if change := any(queue.pending for queue in device.queues) - device.is_blocked:
+        device.is_blocked = change > 0
+        d.observer.note(Blocked(change))
     d.lock.notify_all()
 
 

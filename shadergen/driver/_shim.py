@@ -91,6 +91,7 @@ def environment(folder: Path) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _UNSET} | {
         "VK_DRIVER_FILES": str(icd),
         "VK_ICD_FILENAMES": str(icd),
+        "SHADERGEN_RUN_PATIENCE": os.environ.get("SHADERGEN_RUN_PATIENCE", "60"),
         "SHADERGEN_RUN_START": ascii(start),
         "SHADERGEN_RUN_HOME": f"{sys.base_prefix}:{sys.base_exec_prefix}",
         "SHADERGEN_RUN_LIBPYTHON": str(_libpython() or f"libpython{_VERSION}.so.1.0"),

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fenv.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -37,19 +38,48 @@ static void start_python(void) {
     /* The program's PYTHONHOME and PYTHONPATH may be meant for another Python. */
     *(int *)symbol("Py_IgnoreEnvironmentFlag") = *(int *)symbol("Py_NoSiteFlag") = *(int *)symbol("Py_UTF8Mode") = 1;
     PYTHON(void, Py_SetPythonHome, void *)(PYTHON(void *, Py_DecodeLocale, const char *, void *)(setting("SHADERGEN_RUN_HOME"), 0));
+    char *locale = strdup(setlocale(LC_CTYPE, 0)); /* Python changes it */
     PYTHON(void, Py_InitializeEx, int)(0);
+    setlocale(LC_CTYPE, locale);
+    free(locale);
     PYTHON(void *, PyEval_SaveThread, void)();
+}
+
+/* A Python program may hold the interpreter's lock while it waits for a thread that calls Vulkan. That would hang. */
+static _Atomic int waiting, entered;
+
+static void *watch(void *unused) {
+    for (int before = -1, seconds = 0, patience = atoi(setting("SHADERGEN_RUN_PATIENCE")); seconds <= patience; sleep(1)) {
+        seconds = waiting && python_is_running() && entered == before ? seconds + 1 : 0;
+        before = entered;
+    }
+    stop("cannot get Python's global lock", "the program must release it while it waits for a thread that calls Vulkan");
+    return unused;
+}
+
+static int (*lock_python)(void);
+static void (*unlock_python)(int);
+
+static int enter(void) {
+    waiting++;
+    int state = lock_python();
+    entered++, waiting--;
+    return state;
 }
 
 static void start(void) {
     char *code;
+    pthread_t watcher;
     python_is_running = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized");
     if (!python_is_running || !python_is_running()) start_python();
+    else pthread_create(&watcher, 0, watch, 0);
+    lock_python = PYTHON(int, PyGILState_Ensure, void);
+    unlock_python = PYTHON(void, PyGILState_Release, int);
     python_is_running = PYTHON(int, Py_IsInitialized, void);
     if (asprintf(&code, "exec(%s, {'slot': %lu})", setting("SHADERGEN_RUN_START"), (unsigned long)&find) < 0) abort();
-    int state = PYTHON(int, PyGILState_Ensure, void)();
+    int state = enter();
     PYTHON(int, PyRun_SimpleStringFlags, const char *, void *)(code, 0);
-    PYTHON(void, PyGILState_Release, int)(state);
+    unlock_python(state);
     if (!find) stop("did not start", "see above");
 }
 
@@ -67,7 +97,9 @@ static word call(int number, PARAMETERS) {
     if (!python_is_running()) return 0;
     fegetenv(&own);
     fesetenv(FE_DFL_ENV);
+    int state = enter();
     word result = commands[number](ARGUMENTS);
+    unlock_python(state);
     fesetenv(&own);
     return result;
 }
@@ -88,7 +120,10 @@ void *vk_icdGetInstanceProcAddr(void *owner, const char *name) {
     (void)owner;
     pthread_once(&once, start);
     if (!strcmp(name, "vkGetInstanceProcAddr") || !strcmp(name, "vkGetDeviceProcAddr")) return vk_icdGetInstanceProcAddr;
-    word (*command)(PARAMETERS) = python_is_running() ? find(name) : 0;
+    if (!python_is_running()) return 0;
+    int state = enter();
+    word (*command)(PARAMETERS) = find(name);
+    unlock_python(state);
     for (int n = 0; command && n < MOST; n++)
         if (__sync_bool_compare_and_swap(&commands[n], 0, command) || commands[n] == command) return entries[n];
     return 0;

@@ -13,7 +13,7 @@ import msgspec
 from shadergen._errors import ArgumentError, listed
 from shadergen._files import relative_path, sha256, write_atomically
 from shadergen._workers import Pool
-from shadergen.driver import Found, Journal, Pose, Printed, Problem, Ran, Settings, environment, saved_folder
+from shadergen.driver import Blocked, Found, Journal, Pose, Printed, Problem, Ran, Settings, environment, saved_folder
 from shadergen.generate import DebugBuild, debug_builds, own_place
 from shadergen.manifest import Scalar
 from shadergen.verify._findings import locate, merged
@@ -73,6 +73,8 @@ def run_program(
     if status and not problems:
         ending = f"was killed: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
         problems.append(f"the program {ending}")
+    if not problems and sum(entry.change for entry in entries if isinstance(entry, Blocked)):
+        problems.append("the program ended with work that never ran, as it still waited for a semaphore or an event")
     if not ran and not any(isinstance(entry, Problem) and entry.is_fatal for entry in entries):
         problems.append("nothing was dispatched, so nothing was checked")
     outcome = ProgramRun(
