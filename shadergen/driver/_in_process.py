@@ -27,8 +27,8 @@ class _Collector:
         self._warned: set[tuple[object, ...]] = set()
 
     def note(self, entry: Ran | Printed | Blocked) -> None:
-        for line in entry.lines if isinstance(entry, Printed) else ():
-            print(f"{entry.pipeline}: {line}")
+        if isinstance(entry, Printed):
+            print("\n".join(f"{entry.pipeline}: {line}" for line in entry.lines))
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
         fault = found.fault

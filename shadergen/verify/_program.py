@@ -73,7 +73,8 @@ def run_program(
     if status and not problems:
         ending = f"was killed: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
         problems.append(f"the program {ending}")
-    if not problems and sum(entry.change for entry in entries if isinstance(entry, Blocked)):
+    blocked = sum(entry.change for entry in entries if isinstance(entry, Blocked))
+    if blocked and not problems:
         problems.append("the program ended with work that never ran, as it still waited for a semaphore or an event")
     if not ran and not any(isinstance(entry, Problem) and entry.is_fatal for entry in entries):
         problems.append("nothing was dispatched, so nothing was checked")

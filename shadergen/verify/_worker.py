@@ -49,7 +49,8 @@ class CaseSource(NamedTuple):
         return self.manifest.variants[0]
 
     def cases(self, *functions: str) -> Iterator[Case]:
-        written = read_cases(self.path, self.variant, self.seed, *functions) if self.path.is_file() else ()
+        only_saved = self.saved and not self.path.is_file()
+        written = () if only_saved else read_cases(self.path, self.variant, self.seed, *functions)
         replayed = (replayed_case(path, self.manifest) for path in self.saved if functions == ("cases",))
         for case in itertools.chain(replayed, written):
             if not self.only or str(case.name) == self.only or fnmatchcase(str(case.name), self.only):
