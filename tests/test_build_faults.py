@@ -110,6 +110,7 @@ def test_the_optimiser_failing_says_how_to_switch_it_off(project):
     project.run("build", "--glslc", wrapper)
 
 
+@pytest.mark.slow
 def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
     """Forks of one warm process, killed at a random one of the build's calls on the file system."""
     ran = python("""

@@ -41,6 +41,7 @@ def test_a_toolchain_of_the_users_own_fetches_nothing(scale, tmp_path):
     assert not (tmp_path / "home/shadergen").exists()
 
 
+@pytest.mark.slow
 def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bundled_build, monkeypatch):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True

@@ -134,6 +134,7 @@ def test_a_case_too_large_to_emulate_is_counted(project):
     project.run("verify", "--emulate", "--max-steps", "200", "--strict", status=1)
 
 
+@pytest.mark.slow
 def test_a_crash_or_an_endless_loop_fails_one_variant_and_the_rest_run(project):
     nested = "".join(f"for (uint n{d} = 0u; n{d} < 60000u + uint(src[0]); ++n{d}) " for d in range(3))
     kernel(project, nested + "dst[i] += src[n1 & 63u];", name="endless")

@@ -26,6 +26,7 @@ def without_ties(cases):
 
 
 @pytest.mark.parametrize("kernel", FILES)
+@pytest.mark.slow
 def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
     out = bundled_build(kernel)
     built = manifest.read(out / "manifest.json")

@@ -84,6 +84,7 @@ class Writer:
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.slow
 def test_the_emulator_agrees_with_the_driver(driver, seed):
     text = Writer(seed).program()
     arrays = [np.random.default_rng(seed).integers(0, 2**32, (192, 4), np.uint32)]
