@@ -109,12 +109,13 @@ def test_emitted_files_never_go_stale(hosted):
 def test_the_depfile_is_understood(project, runner):
     include = project / "templates/a dir/$x #1 ü.glsl"
     project.kernel(glsl=shader(declarations='#include "a dir/$x #1 ü.glsl"'), suffix="comp")
-    project.write({include: "// one"})
+    # A new file in the root could be a project file, so the count and Ninja's log must not create one there.
+    project.write({include: "// one", "runs": "", "logs/.keep": ""})
     command = f"{' '.join(COMMAND)} build --depfile && touch build/manifest.json && echo ran >> runs"
     project.write(
         {
             "Makefile": f"build/manifest.json:\n\t{command}\n-include build/manifest.d\n",
-            "build.ninja": f"rule gen\n  command = {command}\n  depfile = build/manifest.d\nbuild build/manifest.json: gen\n",
+            "build.ninja": f"builddir = logs\nrule gen\n  command = {command}\n  depfile = build/manifest.d\nbuild build/manifest.json: gen\n",
         }
     )
 

@@ -47,7 +47,9 @@ def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bun
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True
     )
     (wheel,) = tmp_path.glob("*.whl")
-    assert {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake"} <= set(zipfile.ZipFile(wheel).namelist())
+    data = {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake", "shadergen/driver/shim.c"}
+    assert data <= set(zipfile.ZipFile(wheel).namelist())
+    assert wheel.name.endswith("-py3-none-any.whl")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     interpreter = tmp_path / "env/bin/python"
     subprocess.run(
