@@ -132,9 +132,8 @@ class Driver:
     def get(self, handle: Any) -> Any:
         """None for the null handle."""
         if (number := int(ffi.cast("uintptr_t", handle))) and number not in self._objects:
-            raise DeviceError(
-                f"the program used a Vk{_HANDLE.sub(_type_name, ffi.typeof(handle).cname)} that does not exist"
-            )
+            type = _HANDLE.sub(r"Vk\1", ffi.typeof(handle).cname)
+            raise DeviceError(f"the program used a {type} that does not exist")
         return self._objects.get(number)
 
     def forget(self, object: Any) -> None:
@@ -180,10 +179,6 @@ class Driver:
             return None if is_void else result or 0
 
         return ffi.callback(type, call)
-
-
-def _type_name(found: re.Match[str]) -> str:
-    return found[1]
 
 
 @cache

@@ -29,10 +29,7 @@ class _Writer:
         self._journal.append(entry)
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
-        f = found.fault
-        if (
-            key := (found.pipeline, found.width, f.kind, f.severity, f.site, f.other_site, f.names, f.cause)
-        ) in self._seen:
+        if (key := (found.pipeline, found.width, found.fault.identity)) in self._seen:
             return
         self._seen.add(key)
         write_atomically(self._journal.module_path(found.module), spirv)

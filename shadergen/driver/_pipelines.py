@@ -1,7 +1,7 @@
 """Shader modules and compute pipelines, and whether they fit the device."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,10 @@ from shadergen.driver._journal import Found
 from shadergen.driver._pose import FLOAT_CONTROL
 from shadergen.emulator import EmulatorOptions, Fault, Robust
 from shadergen.manifest import FORMAT, Interface, Manifest, Scalar, Toolchain, Variant
-from shadergen.spirv import Module, Reflection, reflect
+from shadergen.spirv import Module, reflect_alone
 from shadergen.targets import unmet_requirements
 
 _CACHE_HEADER = 32  # bytes
-
-
-@lru_cache(maxsize=64)
-def _reflected(spirv: bytes) -> Reflection:
-    return reflect(spirv, spirv)
 
 
 class Pipeline:
@@ -32,7 +27,7 @@ class Pipeline:
         stage, self._driver = info.stage, d
         inline = extension(stage, "ShaderModuleCreateInfo")
         self.spirv = bytes(d.get(stage.module) if stage.module else _module(d, device, inline))
-        self.digest, reflection = sha256(self.spirv), _reflected(self.spirv)
+        self.digest, reflection = sha256(self.spirv), reflect_alone(self.spirv)
         if (entry := ffi.string(stage.pName).decode()) != reflection.interface.entry:
             raise unsupported(f"a choice among a module's entry points ({entry})")
         self.constants = _constants(reflection.interface, stage.pSpecializationInfo)

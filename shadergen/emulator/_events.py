@@ -47,6 +47,11 @@ class Fault(Struct, frozen=True):
     other_role: str = ""  # what happens at the other site
     cause: str = ""  # tells apart the faults of one kind at one site
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for every example of one fault in one module."""
+        return self.kind, self.site, self.other_site, self.severity, self.names, self.cause
+
 
 class Faults:
     """Keeps the first example of each fault."""
@@ -56,8 +61,7 @@ class Faults:
 
     def add(self, fault: Fault) -> None:
         if len(self.found) < _MOST_FAULTS or (fault.severity == "error" and len(self.found) < 2 * _MOST_FAULTS):
-            key = fault.kind, fault.site, fault.other_site, fault.severity, fault.names, fault.cause
-            self.found.setdefault(key, fault)
+            self.found.setdefault(fault.identity, fault)
 
 
 class Origin(NamedTuple):

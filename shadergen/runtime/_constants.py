@@ -1,8 +1,7 @@
 """The specialization constants that the host sets, and the sizes that follow from them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,9 +10,6 @@ from shadergen._built import only_variant
 from shadergen._errors import ArgumentError, suggest
 from shadergen._values import pack_scalar
 from shadergen.manifest import Manifest, Scalar, Variant
-
-if TYPE_CHECKING:
-    from shadergen.spirv import Reflection
 
 Key = str | int  # a constant's name or id
 
@@ -66,7 +62,9 @@ def specialize(
     # A manifest from before `depends_on_host` vouches only for the constants that its kernel file declares.
     if not shaping and chosen.keys() <= values.keys():
         return Specialization(manifest, resolved, values | chosen)
-    sizes = _reflected(spirv()).specialize(values | chosen)
+    from shadergen.spirv import reflect_alone  # most programs never need the grammar
+
+    sizes = reflect_alone(spirv()).specialize(values | chosen)
     if sizes.problem:
         raise ArgumentError(f"{variant.name}: with these constants, {sizes.problem}")
     follows = "tile" in variant.depends_on_host or (not shaping and variant.tile == variant.local_size)
@@ -76,10 +74,3 @@ def specialize(
     return Specialization(
         replace(only_variant(manifest, resolved), needs={variant.needs: needs}), resolved, values | chosen
     )
-
-
-@lru_cache(maxsize=64)
-def _reflected(spirv: bytes) -> "Reflection":
-    from shadergen.spirv import reflect  # most programs never need the grammar
-
-    return reflect(spirv, spirv)

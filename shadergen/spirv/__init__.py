@@ -2,7 +2,7 @@
 
 from shadergen.spirv._grammar import ENABLERS, enum_name, flag_operands, op_name
 from shadergen.spirv._module import Instruction, Module, SpirvError, string
-from shadergen.spirv._reflect import Reflection, Specialized, reflect
+from shadergen.spirv._reflect import Reflection, Specialized, reflect, reflect_alone
 from shadergen.spirv._types import Type
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "flag_operands",
     "op_name",
     "reflect",
+    "reflect_alone",
     "string",
 ]

@@ -1,6 +1,7 @@
 """Reflection: all that the manifest says about a module, before and after specialization."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -96,6 +97,12 @@ def reflect(unoptimized: bytes, shipped: bytes, features: Iterable[str] = ()) ->
         return _reflect(named, named if shipped == unoptimized else Module(shipped), features)
     except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         raise SpirvError(f"malformed SPIR-V: {type(error).__name__}: {error}") from None
+
+
+@lru_cache(maxsize=64)
+def reflect_alone(spirv: bytes) -> Reflection:
+    """For a module with no unoptimised twin. It has only the names that it holds itself."""
+    return reflect(spirv, spirv)
 
 
 def _reflect(named: Module, shipped: Module, features: Iterable[str]) -> Reflection:

@@ -21,7 +21,7 @@ from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_supp
 from shadergen.generate import Cache
 from shadergen.manifest import Manifest, Variant
 from shadergen.runtime import DeviceChoice, specialize
-from shadergen.spirv import reflect
+from shadergen.spirv import reflect_alone
 from shadergen.verify._agreement import Output, Sample
 from shadergen.verify._case import Case
 from shadergen.verify._cases_file import files_read, read_cases
@@ -168,9 +168,8 @@ class _Runner:
         run.printed += [f"case {name!r}, {line}" for line in verdict.printed]
         work.ran.add(work.drawn)
         work.has_reference |= bool(plan.case.expected)
-        for f in verdict.faults:
-            key = f.kind, f.site, f.other_site, f.severity, f.names, f.cause, width
-            work.sightings.setdefault(key, Sighting(f, name, width))
+        for fault in verdict.faults:
+            work.sightings.setdefault((fault.identity, width), Sighting(fault, name, width))
         if verdict.problem and run.status != "failed":
             run.status, run.case, run.reason = "failed", name, f"case {name!r}: {verdict.problem}"
             run.error, run.picture, run.mismatch = verdict.error, verdict.picture, bool(verdict.picture)
@@ -245,7 +244,7 @@ class _Runner:
 def _as_used_by(manifest: Manifest, spirv: bytes) -> Manifest:
     """A manifest of one variant, whose bindings count as used if this module uses them."""
     ((key, interface),) = manifest.interfaces.items()
-    used = {(b.set, b.binding) for b in reflect(spirv, spirv).interface.bindings if b.used}
+    used = {(b.set, b.binding) for b in reflect_alone(spirv).interface.bindings if b.used}
     bindings = tuple(msgspec.structs.replace(b, used=(b.set, b.binding) in used) for b in interface.bindings)
     return msgspec.structs.replace(manifest, interfaces={key: msgspec.structs.replace(interface, bindings=bindings)})
 
