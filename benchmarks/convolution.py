@@ -1,13 +1,15 @@
-"""Times ops.conv2d beside ggml's Vulkan figures for the H100, and checks every result.
+"""Times ops.conv2d beside ggml's Vulkan figures and cuDNN, and checks every result.
 
     python benchmarks/convolution.py [BUILD_FOLDER]
 
+ggml's figures are for one model of card each, and are shown only on that one.
 Where PyTorch has CUDA, it is timed in the same run, and whole outputs are compared with its float64 ones.
 Elsewhere NumPy checks a sample of each output.
 """
 
 import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,10 +33,11 @@ class Shape(NamedTuple):
     out_channels: int
     channels: int
     batch: int
-    ggml: tuple[float, float] | None = None  # µs on an H100 80 GB at d99724f2: f32, and its best matrix run
+    ggml: tuple[float, float] | None = None  # µs at d99724f2: f32, and its best matrix run
     padding: int = 0
     stride: int = 1
     transposed: bool = False
+    card: str = "H100"  # that ggml's figures are from
 
     def __str__(self) -> str:
         words = [f"pad {self.padding}"] * bool(self.padding) + [f"stride {self.stride}"] * (self.stride > 1)
@@ -48,7 +51,7 @@ class Shape(NamedTuple):
 
 
 PICTURE = Shape(1536, 3, 64, 32, 1, (3216, 1426))
-SHAPES = [
+GGML_BENCHMARK = [
     Shape(19, 4, 4096, 256, 16, (4106, 963)),
     Shape(19, 4, 128, 8, 16, (8.19, 5.13)),
     Shape(19, 4, 130, 8, 16, (11.77, 7.06)),
@@ -60,12 +63,88 @@ SHAPES = [
     Shape(58, 3, 64, 32, 8, (45.09, 18.88)),
     Shape(16, 3, 512, 128, 8, (81.85, 35.55)),
     PICTURE,
-    Shape(56, 3, 128, 128, 16, padding=1),
-    Shape(14, 3, 256, 256, 1, padding=1),
-    Shape(224, 7, 64, 3, 8, padding=3, stride=2),
-    Shape(32, 4, 128, 256, 8, stride=2, transposed=True),
-    Shape(64, 3, 3, 64, 4, stride=2, transposed=True),
 ]
+
+
+def layer(
+    side: int, kernel: int, rows: int, channels: int, batch: int, ggml: tuple[float, float], stride: int = 1
+) -> Shape:
+    return Shape(side, kernel, rows, channels, batch, ggml, kernel // 2, stride, card="H200")
+
+
+MODEL_LAYERS = [
+    layer(7, 1, 2048, 512, 8, (44.2, 22.0)),
+    layer(14, 3, 256, 256, 8, (112, 52.5)),
+    layer(8, 3, 1280, 1280, 2, (482, 326)),
+    layer(64, 3, 320, 320, 2, (559, 247)),
+    layer(512, 3, 128, 128, 1, (2433, 740)),
+    layer(512, 3, 3, 128, 1, (629, 508)),
+]
+MORE_LAYERS = [  # of ResNet-50 and Stable Diffusion; the schedule's figures were fitted to these and to those above
+    layer(56, 1, 256, 64, 8, (80.2, 28.2)),
+    layer(56, 1, 64, 256, 8, (36.0, 15.6)),
+    layer(56, 3, 64, 64, 8, (81.8, 38.4)),
+    layer(28, 1, 512, 128, 8, (33.7, 15.6)),
+    layer(28, 1, 128, 512, 8, (33.4, 14.3)),
+    layer(28, 3, 128, 128, 8, (71.7, 37.2)),
+    layer(14, 1, 1024, 256, 8, (38.3, 15.2)),
+    layer(14, 1, 256, 1024, 8, (48.5, 20.8)),
+    layer(7, 1, 512, 2048, 8, (63.9, 40.8)),
+    layer(7, 3, 512, 512, 8, (154.8, 108.2)),
+    layer(224, 7, 64, 3, 8, (91.5, 44.4), stride=2),
+    layer(28, 1, 1024, 512, 8, (73.9, 29.9), stride=2),
+    layer(56, 3, 128, 128, 8, (75.2, 38.8), stride=2),
+    layer(56, 3, 64, 64, 1, (20.1, 15.9)),
+    layer(14, 3, 256, 256, 1, (77.6, 61.6)),
+    layer(7, 1, 2048, 512, 1, (19.1, 13.5)),
+    layer(7, 3, 512, 512, 1, (151.6, 120.6)),
+    layer(32, 3, 640, 640, 2, (563.5, 260.4)),
+    layer(16, 3, 1280, 1280, 2, (690.9, 366.3)),
+    layer(64, 1, 320, 320, 2, (60.0, 25.6)),
+    layer(16, 1, 1280, 1280, 2, (74.2, 30.9)),
+    layer(64, 3, 320, 320, 2, (177.8, 89.9), stride=2),
+    layer(64, 3, 4, 320, 2, (127.6, 80.6)),
+    layer(64, 3, 320, 4, 2, (24.0, 14.4)),
+    layer(64, 3, 512, 512, 1, (706.2, 327.3)),
+    layer(256, 3, 256, 256, 1, (2314.5, 708.2)),
+    layer(256, 1, 256, 512, 1, (584.0, 155.4)),
+]
+UNSEEN_LAYERS = [  # of the same models, and no part of that fit
+    Shape(side, kernel, rows, channels, batch, None, kernel // 2, stride)
+    for side, kernel, rows, channels, batch, stride in (
+        (56, 1, 128, 256, 8, 1),
+        (28, 1, 256, 512, 8, 1),
+        (28, 3, 256, 256, 8, 2),
+        (14, 1, 2048, 1024, 8, 2),
+        (28, 3, 128, 128, 32, 1),
+        (64, 3, 320, 640, 2, 1),
+        (32, 3, 640, 320, 2, 1),
+        (32, 1, 640, 640, 2, 1),
+        (16, 3, 1280, 2560, 2, 1),
+        (32, 3, 640, 640, 2, 2),
+        (128, 3, 512, 512, 1, 1),
+        (512, 3, 128, 256, 1, 1),
+    )
+]
+TRANSPOSED = [
+    Shape(*sizes, stride=2, transposed=True)
+    for sizes in (
+        (32, 4, 128, 256, 8),
+        (64, 2, 128, 256, 8),
+        (8, 4, 256, 512, 8),
+        (128, 4, 3, 64, 1),
+        (32, 3, 64, 128, 4),
+        (16, 3, 256, 512, 4),
+        (64, 3, 3, 64, 4),
+    )
+]
+TABLES = {
+    "ggml's benchmark": GGML_BENCHMARK,
+    "six model layers": MODEL_LAYERS,
+    "more layers": MORE_LAYERS,
+    "unseen layers": UNSEEN_LAYERS,
+    "transposed": TRANSPOSED,
+}
 
 
 def ours(lib: Library, shape: Shape, x: Any, w: Any, precision: str) -> Any:
@@ -113,21 +192,37 @@ def check(shape: Shape, x: Array, w: Array, y: Array, precision: str) -> float:
     return error
 
 
-def compare(lib: Library, shape: Shape) -> list[float]:
-    """Prints the shape's line, and returns ggml's times over ours."""
+def compare(lib: Library, shape: Shape) -> dict[str, float]:
+    """Prints the shape's line, and returns each peer's time over ours."""
     x, w = shape.operands()
     x_buffer, w_buffer = lib.device.array(x), lib.device.array(w)
-    line, ratios = f"{shape!s:36}", []
+    line, ratios = f"{shape!s:36}", {}
     for index, precision in enumerate(BOUNDS):
         with lib.device.record() as sequence:
             y = ours(lib, shape, x_buffer, w_buffer, precision)
         microseconds = measure(lib.device, sequence)[0] * 1e6
-        ratios += [shape.ggml[index] / microseconds] if shape.ggml else []
-        line += f" | {microseconds:8.2f} {f'{ratios[-1]:.2f}' if ratios else '':>6}"
-        line += f" {cudnn_microseconds(pytorch(shape, x, w, torch.float32), bool(index)):8.1f}" if torch else " " * 9
-        line += f" {check(shape, x, w, y.numpy(), precision):7.0e}"
+        peers = {
+            "ggml": shape.ggml[index] if shape.ggml and shape.card in lib.device.name else None,
+            "cuDNN": torch and cudnn_microseconds(pytorch(shape, x, w, torch.float32), bool(index)),
+        }
+        ratios |= {f"{precision} beside {peer}": time / microseconds for peer, time in peers.items() if time}
+        times = "".join(f" {time:8.1f}" if time else " " * 9 for time in peers.values())
+        line += f" | {microseconds:8.2f}{times} {check(shape, x, w, y.numpy(), precision):7.0e}"
     print(line)
     return ratios
+
+
+def run_table(lib: Library, title: str, shapes: list[Shape]) -> None:
+    print(f"\n{title:36} |      f32     ggml    cuDNN   error |      f16     ggml     tf32   error")
+    columns = defaultdict(list)
+    for shape in shapes:
+        try:
+            for name, ratio in compare(lib, shape).items():
+                columns[name].append(ratio)
+        except ArgumentError as error:
+            print(f"{shape!s:36} | {error.message}")
+    for name, ratios in columns.items():
+        print(f"{name}: {statistics.geometric_mean(ratios):.2f} times as fast, least {min(ratios):.2f}")
 
 
 def check_fold(lib: Library) -> None:
@@ -145,16 +240,9 @@ def check_fold(lib: Library) -> None:
 def main() -> None:
     with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
         print(f"{lib.device.name}; checked against {'PyTorch' if torch else 'NumPy'}; times in µs")
-        print(f"{'side,kernel,Cout,Cin,N':36} |      f32  ggml/    cuDNN   error |      f16  ggml/     tf32   error")
-        ratios = []
-        for shape in SHAPES:
-            try:
-                ratios.append(compare(lib, shape))
-            except ArgumentError as error:
-                print(f"{shape!s:36} | {error.message}")
-        for precision, column in zip(BOUNDS, zip(*filter(None, ratios), strict=True), strict=True):
-            mean = statistics.geometric_mean(column)
-            print(f"{precision}: {mean:.2f} times ggml's H100 speed on {len(column)} shapes, least {min(column):.2f}")
+        print("shapes are side,kernel,Cout,Cin,N")
+        for title, shapes in TABLES.items():
+            run_table(lib, title, shapes)
         try:
             check_fold(lib)
         except ArgumentError as error:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,32 +46,61 @@ def scatter(x: Array, w: Array, stride: Pair) -> Array:
     return out
 
 
-def operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:
+def _is_packed(variant: Variant) -> bool:
+    return bool(variant.axes["tile"]["path"] == "packed")
+
+
+def _operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:
     """Where the variant may round to f16 they are rounded already, so one tight bound serves every variant."""
-    operand_type = _DTYPES[variant.axes["precision"]]
+    operand_type = _DTYPES[variant.axes.get("precision", "f16")]
     x = rng.uniform(-1, 1, plan.x_shape).astype(operand_type).astype(np.float32)
-    return x, rng.uniform(-1, 1, plan.w_shape).astype(operand_type).astype(_DTYPES[variant.axes["dtype"]])
+    return x, rng.uniform(-1, 1, plan.w_shape).astype(operand_type).astype(_DTYPES[variant.axes.get("dtype", "f16")])
 
 
-def assign_layers(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tuple[Layer, list[Layer]]:
-    """This variant's layer for the edges of its tile, and its part of the grid's layers.
+def pack(operand: Array, channel_axis: int) -> Array:
+    """As conv_pack lays it out."""
+    eights = operand.astype(np.float16).reshape(-1, 8, math.prod(operand.shape[channel_axis + 1 :]))
+    return eights.transpose(0, 2, 1).copy().view(np.uint32)
+
+
+def _slot(variant: Variant) -> int:
+    return int(
+        4 * (variant.axes["precision"] == "f16")
+        + 2 * (variant.axes["dtype"] == "f16")
+        + (variant.constants["SKEW"] == 0)
+    )
+
+
+def _is_duplicate(variant: Variant) -> bool:
+    """Off the matrix path both precisions have one module."""
+    return bool(variant.axes["precision"] == "f16" and variant.axes["tile"]["path"] != "matrix")
+
+
+def assign_layers(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer]) -> tuple[list[Layer], list[Layer]]:
+    """This variant's layers for the edges of its tile, and its part of the grid's layers.
 
     Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile split
     the four `edges` among them, and those of the direct path, the quickest to compile, split the whole `grid`.
+    A packed tile has one variant, which takes every edge.
     """
-    rounds_to_f16 = variant.axes["precision"] == "f16"
-    slot = 4 * rounds_to_f16 + 2 * (variant.axes["dtype"] == "f16") + (variant.constants["SKEW"] == 0)
-    path, edge = variant.axes["tile"]["path"], edges[slot % 4]
-    # Off the matrix path both precisions have one module, so the edge layers need only one of them.
-    duplicate = rounds_to_f16 and path != "matrix"
-    if path == "direct":
-        assigned = list(grid[slot::8])
-        return assigned[0] if duplicate else edge, assigned
-    if not duplicate:
-        return edge, []
+    if _is_packed(variant):
+        return [layer._replace(channels=-(-layer.channels // 8) * 8) for layer in edges], []
+    edge = edges[_slot(variant) % 4]
+    if variant.axes["tile"]["path"] == "direct":
+        assigned = list(grid[_slot(variant) :: 8])
+        return [assigned[0] if _is_duplicate(variant) else edge], assigned
+    if not _is_duplicate(variant):
+        return [edge], []
     shallow = [layer for layer in grid if layer.channels * math.prod(layer.kernel) <= _SHALLOW]
     chosen = shallow[zlib.crc32(variant.name.encode()) % len(shallow)]
-    return chosen, [chosen]
+    return [chosen], [chosen]
+
+
+def split_layers(variant: Variant, layers: Sequence[Layer]) -> list[Layer]:
+    """This variant's part of `layers`, with so many channels that a split in two falls between their halves."""
+    if not _is_packed(variant):
+        layers = [] if _is_duplicate(variant) else layers[_slot(variant) % 4 :: 4]
+    return [layer._replace(channels=2 * variant.axes["tile"]["depth"]) for layer in layers]
 
 
 def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
@@ -90,6 +119,7 @@ def _name(plan: Plan) -> str:
     for name, usual in (("STRIDE", 1), ("PADDING", 0), ("DILATION", 1)):
         pair = tuple(plan.constants.get(f"{name}_{axis}", usual) for axis in "HW")
         parts |= {name.lower(): pair} if pair != (usual, usual) else {}
+    parts |= {"splits": (plan.splits,)} if plan.splits > 1 else {}
     return ",".join(f"{name}={'x'.join(map(str, value))}" for name, value in parts.items())
 
 
@@ -97,9 +127,19 @@ def _grid(variant: Variant, plan: Plan) -> Pair:
     return plan.row_blocks(variant.tile[0]) * variant.tile[0], plan.pixels
 
 
-def verify_case(variant: Variant, plan: Plan, x: Array, w: Array, expected: Array) -> Case:
+def verify_case(
+    variant: Variant, plan: Plan, reference: Callable[[Array, Array], Array], rng: np.random.Generator
+) -> Case:
+    x, w = _operands(variant, plan, rng)
+    name, channel_axis = _name(plan), 1 if plan.kernel == "conv2d" else 0
+    parts = zip(np.split(x, plan.splits, 1), np.split(w, plan.splits, channel_axis), strict=True)
+    expected = np.concatenate([reference(*part) for part in parts])
+    if _is_packed(variant):
+        plan, x, w = plan.packed(), pack(x, 1), pack(w, channel_axis)
+    elif plan.splits > 1:
+        plan = plan.with_promises()
     return Case(
-        _name(plan),
+        name,
         _grid(variant, plan),
         {"src": x, "weights": w, "first_block": 0, **plan.sizes},
         {"dst": expected},
@@ -108,17 +148,24 @@ def verify_case(variant: Variant, plan: Plan, x: Array, w: Array, expected: Arra
     )
 
 
-def benchmark_case(variant: Variant, plan: Plan) -> Case:
-    return Case(
-        _name(plan),
-        _grid(variant, plan),
-        {"first_block": 0, **plan.sizes},
-        constants=plan.constants,
-        scratch={
-            "src": (plan.x_shape, np.float32),
-            "weights": (plan.w_shape, _DTYPES[variant.axes["dtype"]]),
-            "dst": (plan.out_shape, np.float32),
-        },
-        shape_class=plan.shape_class,
-        flops=2 * plan.rows * plan.depth * plan.pixels * plan.phases,
-    )
+def benchmark_cases(variant: Variant, plans: Iterable[Plan]) -> Iterator[Case]:
+    """Each plan as `ops` would dispatch it, if that is with this kernel."""
+    packed = _is_packed(variant)
+    for whole in plans:
+        schedule = whole.schedule(matrices=variant.axes.get("precision") != "f32", can_pack=packed, can_split=True)
+        if schedule.packed != packed:
+            continue
+        plan = (whole.packed() if packed else whole.with_promises()).split(schedule.splits)
+        yield Case(
+            _name(whole),
+            _grid(variant, plan),
+            {"first_block": 0, **plan.sizes},
+            constants=plan.constants,
+            scratch={
+                "src": (plan.x_shape, np.float16 if packed else np.float32),
+                "weights": (plan.w_shape, _DTYPES[variant.axes.get("dtype", "f16")]),
+                "dst": ((plan.splits, *plan.out_shape), np.float32),
+            },
+            shape_class=schedule.shape_class,
+            flops=2 * plan.rows * plan.depth * plan.pixels * plan.phases,
+        )

@@ -1,13 +1,14 @@
-"""The cases and the benchmark shapes of conv2d."""
+"""The cases and the benchmark shapes of conv2d and conv2d_packed."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, correlate, edge_sizes, operands, verify_case
+from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, correlate, edge_sizes, split_layers, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops import Pair, Shape, forward
+from shadergen.ops import Pair, Plan, forward
 from shadergen.verify import Case
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
@@ -17,6 +18,7 @@ EDGES = [
     Layer(22, (3, 2), stride=(2, 1), padding=(0, 1), dilation=(1, 2)),
     Layer(131, (1, 1), stride=(1, 2)),
 ]
+SPLIT = [Layer(0, (3, 3), padding=(1, 1)), Layer(0, (1, 1))]
 # The geometries of ggml's test grid. Each kernel size meets 25 channels once, and one channel otherwise.
 GRID = [
     Layer(25 if (row + column) % 4 == index else 1, (TAPS[row], TAPS[column]), (5, stride_w), (padding_h, 5), (4, 2))
@@ -35,19 +37,27 @@ def input_for(layer: Layer, out: Pair) -> Pair:
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    edge, assigned = assign_layers(variant, EDGES, GRID)
-    sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Iterator[Case]:
+        geometry = {"stride": layer.stride, "padding": layer.padding, "dilation": layer.dilation}
+        plan = forward((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), **geometry)
+        if min(plan.out_shape) > 0:
+            yield verify_case(variant, plan.split(splits), functools.partial(correlate, **geometry), rng)
+
+    edges, assigned = assign_layers(variant, EDGES, GRID)
+    sizes = [(edge, n, rows, input_for(edge, (h, w))) for edge in edges for n, rows, h, w in edge_sizes(variant)]
     sizes += itertools.product(assigned, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
     sizes += [(layer, 2, 12, (133, 141)) for layer in assigned if variant.axes["tile"]["path"] == "direct"]
-    for layer, batch, rows, extent in dict.fromkeys(sizes):
-        x_shape: Shape = (batch, layer.channels, *extent)
-        plan = forward(x_shape, (rows, layer.channels, *layer.kernel), layer.stride, layer.padding, layer.dilation)
-        if min(plan.out_shape) > 0:
-            x, w = operands(variant, plan, rng)
-            yield verify_case(variant, plan, x, w, correlate(x, w, layer.stride, layer.padding, layer.dilation))
+    for size in dict.fromkeys(sizes):
+        yield from case(*size)
+    for layer in split_layers(variant, SPLIT):
+        yield from case(layer, 3, 3 if variant.axes["tile"]["path"] == "direct" else variant.tile[0] + 1, (6, 10), 2)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    return benchmark_cases(variant, _benchmark_plans())
+
+
+def _benchmark_plans() -> Iterator[Plan]:
     for batch, channels, side, rows, taps, pad in (
         (1, 3, 224, 8, 3, 0),
         (8, 1, 224, 8, 2, 0),
@@ -58,8 +68,8 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         (8, 32, 128, 32, 3, 1),
         (8, 32, 58, 64, 3, 0),
         (16, 128, 56, 128, 3, 1),
+        (2, 320, 32, 320, 3, 1),
         (1, 32, 1536, 64, 3, 0),
         (16, 256, 19, 4096, 4, 0),
     ):
-        plan = forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))
-        yield benchmark_case(variant, plan)
+        yield forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))

@@ -1,13 +1,14 @@
-"""The cases and the benchmark shapes of conv_transpose2d."""
+"""The cases and the benchmark shapes of conv_transpose2d and conv_transpose2d_packed."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, assign_layers, benchmark_case, edge_sizes, operands, scatter, verify_case
+from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, edge_sizes, scatter, split_layers, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops import Pair, transposed
+from shadergen.ops import Pair, Plan, transposed
 from shadergen.verify import Case
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.
@@ -17,6 +18,7 @@ EDGES = [
     Layer(67, (2, 3), (3, 2)),
     Layer(15, (3, 3), (1, 1)),
 ]
+SPLIT = [Layer(0, (3, 3), (2, 2)), Layer(0, (2, 2), (2, 2))]
 # Each kernel size of ggml's test grid, with its strides and channel counts in turn.
 GRID = [
     Layer(25 if (row + column) % 4 < 2 else 1, (TAPS[row], TAPS[column]), (5, 3 if (row + column) % 2 else 1))
@@ -34,17 +36,25 @@ def input_for(layer: Layer, pixels: Pair) -> Pair:
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    edge, assigned = assign_layers(variant, EDGES, GRID)
-    sizes = [(edge, batch, rows, input_for(edge, (h, w))) for batch, rows, h, w in edge_sizes(variant)]
+    def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Case:
+        plan = transposed((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
+        return verify_case(variant, plan.split(splits), functools.partial(scatter, stride=layer.stride), rng)
+
+    edges, assigned = assign_layers(variant, EDGES, GRID)
+    sizes = [(edge, n, rows, input_for(edge, (h, w))) for edge in edges for n, rows, h, w in edge_sizes(variant)]
     # The outputs are up to 15 times the inputs, so these are smaller than conv2d's.
     sizes += itertools.product(assigned, [2], (1, 12), [(2, 2), (13, 21)])
-    for layer, batch, rows, extent in dict.fromkeys(sizes):
-        plan = transposed((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
-        x, w = operands(variant, plan, rng)
-        yield verify_case(variant, plan, x, w, scatter(x, w, layer.stride))
+    for size in dict.fromkeys(sizes):
+        yield case(*size)
+    for layer in split_layers(variant, SPLIT):
+        yield case(layer, 2, 3, (5, 6), 2)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    return benchmark_cases(variant, _benchmark_plans())
+
+
+def _benchmark_plans() -> Iterator[Plan]:
     for batch, channels, side, rows, taps in (
         (1, 64, 128, 3, 4),
         (1, 256, 8, 128, 4),
@@ -54,4 +64,4 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
         (8, 256, 64, 128, 2),
         (16, 512, 32, 256, 4),
     ):
-        yield benchmark_case(variant, transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2)))
+        yield transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2))

@@ -21,14 +21,18 @@ def _launch(
     planes, band, run = math.prod(shape[:-2]), variant.axes["patch"]["band"], variant.axes["patch"]["run"]
     out_height, out_width = map(pooled_length, shape[-2:], kernel, stride, padding)
     max_offset = run - math.gcd(out_width, run)
-    runs_per_row = math.ceil((max_offset + out_width) / run)
+    unpadded = (
+        {"UNPADDED_HEIGHT": shape[-2], "UNPADDED_WIDTH": shape[-1]} if (*padding, *stride) == (0, 0, 1, 1) else {}
+    )
+    runs_per_row = math.ceil((max_offset * (2 if unpadded and band > 1 else 1) + out_width) / run)
     sizes = {"in_height": shape[-2], "in_width": shape[-1], "out_height": out_height, "out_width": out_width}
     margins = {"padding_h": padding[0], "padding_w": padding[1]}
     return {
         "name": "{} k={} s={} p={}".format(*("x".join(map(str, n)) for n in (shape, kernel, stride, padding))),
         "grid": planes * math.ceil(out_height / band) * runs_per_row,
         "args": {"planes": planes, "runs_per_row": runs_per_row, **sizes, **margins, **src},
-        "constants": {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]},
+        "constants": {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
+        | unpadded,
     }
 
 
@@ -42,6 +46,7 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     yield case(random_input(variant, rng, (1, 1, 1)), (1, 1), (1, 1), (0, 0))
     yield case(random_input(variant, rng, (3, 37, 45)), (3, 3), (2, 2), (1, 1))  # rows at every alignment
     yield case(random_input(variant, rng, (3, 21, 64)), (3, 3), (1, 1), (1, 1))  # whole runs only
+    yield case(random_input(variant, rng, (3, 21, 33)), (3, 3), (1, 1), (0, 0))  # each row at another alignment
     yield case(random_input(variant, rng, (2, 5, 7)), (3, 3), (2, 2), (5, 4))  # windows wholly in padding
     yield case(random_input(variant, rng, (2, 15, 101)), (11, 90), (2, 5), (1, 3))  # too large for registers
     yield case(random_input(variant, rng, (3, 9, 19)) * 1000 - 60_000, (3, 3), (1, 1), (1, 1))  # sums overflow f16

@@ -29,6 +29,7 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     yield case(random_input(variant, rng, (3, 21, 64)), (1, 1))
     yield case(random_input(variant, rng, (17, 3, 9)), (1, 1))  # runs that cross rows and planes at every place
     yield case(random_input(variant, rng, (9, 7, 11)), (2, 3))
+    yield case(random_input(variant, rng, (3, 19, 20)), (8, 8))  # columns from two invocations away
     yield case(random_input(variant, rng, (5, 3, 13)), (0, 1))
     yield case(random_input(variant, rng, (5, 2, 3)), (3, 4))  # a plane smaller than the window
     yield case(random_input(variant, rng, (2, 23, 19)), (9, 0))  # too tall for registers

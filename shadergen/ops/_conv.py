@@ -1,13 +1,15 @@
 """conv2d and conv_transpose2d."""
 
+import math
 from typing import cast
 
 import numpy as np
 
 from shadergen.ops import _conv_plan
 from shadergen.ops._conv_plan import Pair, Plan, Shape
+from shadergen.ops._library import can_run, can_set
 from shadergen.ops._operands import FLOATS, Call, Operand
-from shadergen.runtime import Library, target_of
+from shadergen.runtime import Buffer, Kernel, Library, target_of
 
 _MAX_PADDED_SIDE = 2**32  # the shaders hold positions in the padded input as uint
 
@@ -70,14 +72,44 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
     if precision not in ("f32", "f16"):
         raise call.error(f'precision must be "f32" or "f16", not {precision!r}')
     dst = call.empty("the output", plan.out_shape, np.float32)
-    if dst.size:
-        kernel = lib.kernel(
-            plan.kernel, shape_class=plan.shape_class, dtype=FLOATS[w.dtype], precision=precision, **plan.constants
-        )
-        arguments = {"src": call.put(x), "weights": call.put(w), "dst": dst, **plan.sizes}
-        # Only y can fold into z, so more blocks than x holds take several dispatches.
-        tile_rows, max_groups = kernel.variant.tile[0], target_of(lib.device).limits.maxComputeWorkGroupCount[0]
-        blocks = plan.row_blocks(tile_rows)
-        for first in range(0, blocks, max_groups):
-            kernel((min(max_groups, blocks - first) * tile_rows, plan.pixels), first_block=first, **arguments)
+    if not dst.size:
+        return call.result(dst)
+    # Padding is read from the first element of src, so there must be one.
+    src, weights = call.put(x if x.size else np.zeros(1, np.float32)), call.put(w)
+    is_current = can_set(lib, plan.kernel, "SPLITS")
+    matrices = precision == "f16" and bool(target_of(lib.device).matrices)
+    shape_class, splits, packed = plan.schedule(
+        matrices=matrices,
+        can_pack=matrices and bool(x.size) and can_run(lib, f"{plan.kernel}_packed") and can_run(lib, "conv_pack"),
+        can_split=is_current and can_set(lib, "conv_sum", "SPLITS"),
+    )
+    axes = {"dtype": FLOATS[w.dtype], "precision": precision}
+    if packed:
+        channel_axis = 1 if plan.kernel == "conv2d" else 0
+        src, weights = _pack(lib, src, 1), _pack(lib, weights, channel_axis)
+        plan, axes = plan.packed(), {}
+    elif is_current:
+        plan = plan.with_promises()
+    sums = dst
+    if splits > 1:
+        plan, sums = plan.split(splits), lib.device.empty((splits, dst.size), np.float32)
+    kernel = lib.kernel(plan.kernel, shape_class=shape_class, **axes, **plan.constants)
+    _multiply(lib, kernel, plan, src=src, weights=weights, dst=sums)
+    if splits > 1:
+        lib.kernel("conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
     return call.result(dst)
+
+
+def _pack(lib: Library, operand: Buffer, channel_axis: int) -> Buffer:
+    packed = lib.device.empty((operand.size // 8, 4), np.uint32)
+    sizes = {"size": operand.size // 8, "inner": math.prod(operand.shape[channel_axis + 1 :])}
+    lib.kernel("conv_pack", dtype=FLOATS[operand.dtype])(sizes["size"], src=operand, dst=packed, **sizes)
+    return packed
+
+
+def _multiply(lib: Library, kernel: Kernel, plan: Plan, **buffers: Buffer) -> None:
+    """Only y can fold into z, so more blocks than x holds take several dispatches."""
+    tile_rows, max_groups = kernel.variant.tile[0], target_of(lib.device).limits.maxComputeWorkGroupCount[0]
+    blocks = plan.row_blocks(tile_rows)
+    for first in range(0, blocks, max_groups):
+        kernel((min(max_groups, blocks - first) * tile_rows, plan.pixels), first_block=first, **buffers, **plan.sizes)

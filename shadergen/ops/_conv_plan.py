@@ -1,6 +1,9 @@
-"""From the shapes of a convolution to its kernel's constants, arguments, grid and shape class."""
+"""From the shapes of a convolution to its kernel's constants, arguments and grid."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+
+from shadergen.ops._conv_schedule import Product, Schedule, quickest
 
 Pair = tuple[int, int]
 Shape = tuple[int, int, int, int]
@@ -18,10 +21,17 @@ class Plan:
     extent: Pair  # one image's pixels in the product, as (h, w)
     depth: int
     phases: int = 1
+    splits: int = 1  # the workgroups that share the depth of one tile
 
     @property
     def rows(self) -> int:
         return self.out_shape[1]
+
+    @property
+    def product_rows(self) -> int:
+        """Phases that have the same taps are rows of one product."""
+        same_taps = all(self.constants[f"KERNEL_{axis}"] % self.constants[f"STRIDE_{axis}"] == 0 for axis in "HW")
+        return self.rows * self.phases if same_taps else self.rows
 
     @property
     def pixels(self) -> int:
@@ -41,23 +51,35 @@ class Plan:
 
     def row_blocks(self, tile_rows: int) -> int:
         """The number of workgroups along x."""
-        return -(-self.rows // tile_rows) * self.phases
+        return -(-self.rows // tile_rows) * self.phases * self.splits
+
+    def schedule(self, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False) -> Schedule:
+        operand_bytes = 4 * (math.prod(self.x_shape) + math.prod(self.w_shape))
+        count = self.rows * self.phases // self.product_rows
+        product = Product(self.product_rows, self.depth, self.pixels, count, operand_bytes, self.kernel != "conv2d")
+        return quickest(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
 
     @property
     def shape_class(self) -> str:
-        """Larger tiles reuse more, but there must be enough of them to fill a GPU."""
-        outputs = self.rows * self.pixels * self.phases
-        if self.rows <= 8 or self.rows * self.depth <= 1024 or self.depth <= 8:
-            return "thin"
-        if self.rows <= 32:
-            return "tiny" if outputs < 2**18 else "narrow"
-        if outputs < 2**17:
-            return "tiny"
-        if outputs < 2**20:
-            return "small"
-        if outputs < 2**21:
-            return "medium"
-        return "huge" if outputs >= 2**23 and self.rows >= 256 and self.depth >= 512 else "large"
+        """That of one dispatch in f32."""
+        return self.schedule().shape_class
+
+    def split(self, parts: int) -> "Plan":
+        """The kernel then writes `parts` outputs, one after another, for conv_sum to add."""
+        return replace(self, splits=parts, constants={**self.constants, "SPLITS": parts})
+
+    def packed(self) -> "Plan":
+        """The same product of operands that conv_pack has prepared. The channels must be a multiple of eight."""
+        constants = {**self.constants, "CHANNELS": self.x_shape[1] // 8}
+        return replace(self, kernel=f"{self.kernel}_packed", constants=constants)
+
+    def with_promises(self) -> "Plan":
+        """Tells an unpacked kernel what else holds of this call, so that it can do less."""
+        promises = {"MAX_ROWS": self.product_rows} if self.product_rows <= 4 else {}
+        neutral = _constants(self.depth, STRIDE=(1, 1), PADDING=(0, 0))
+        if neutral.items() <= self.constants.items() and self.extent[0] * self.extent[1] % 4 == 0:
+            promises["POINTWISE_QUADS"] = True
+        return replace(self, constants=self.constants | promises)
 
 
 def forward(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Plan:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from shadergen._errors import SelectionError
-from shadergen.runtime import Device, Kernel, Library, load
+from shadergen.runtime import Device, Kernel, Library, load, target_of
+from shadergen.targets import unmet_requirements
 
 
 def library(device: Device | None = None) -> Library:
@@ -23,3 +24,14 @@ def kernel_with_infinities(lib: Library, name: str, /, **keywords: Any) -> Kerne
         return lib.kernel(name, infinities=True, **keywords)
     except SelectionError:
         return lib.kernel(name, **keywords)
+
+
+def can_set(lib: Library, kernel: str, constant: str) -> bool:
+    """False for a build that leaves the kernel out, or that an older release made before it had this constant."""
+    rules = lib.manifest.kernels.get(kernel)
+    return rules is not None and constant in rules.settable
+
+
+def can_run(lib: Library, kernel: str) -> bool:
+    manifest, target = lib.manifest, target_of(lib.device)
+    return any(v.kernel == kernel and not unmet_requirements(manifest, v, target) for v in manifest.variants)

@@ -2,12 +2,13 @@
 
 import math
 
-from shadergen.ops._library import kernel_with_infinities
+from shadergen.ops._library import can_set, kernel_with_infinities
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
 _Pair = tuple[int, int]
 _SMALL_SIDE = 12  # below this, most of a tall patch or a long run would hang over the plane's edge
+_SMALL_PLANE_BYTES = 128  # up to this, one invocation a plane keeps up with memory
 
 
 def pool1d(lib: Library, x: Operand, mode: str, kernel: int, stride: int = 1, padding: int = 0) -> Operand:
@@ -41,8 +42,7 @@ def pool2d(
         return call.result(y)
     src = call.put(x)
     if kernel == plane and padding == (0, 0):
-        area = math.prod(plane)
-        _pool_rows(lib, src.view(shape=(y.size, area)), y.view(shape=(y.size, 1)), mode, area, area, 0)
+        _pool_whole(lib, src, y, mode, math.prod(plane))
     elif stride == (1, 1) and y.shape == x.shape and min(plane) >= _SMALL_SIDE:
         _pool_same(lib, src, y, mode, padding)
     else:
@@ -73,6 +73,15 @@ def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, s
     pool(dst.size, src=src, dst=dst, rows=rows, in_length=src.shape[-1], out_length=dst.shape[-1], padding=padding)
 
 
+def _pool_whole(lib: Library, src: Buffer, dst: Buffer, mode: str, area: int) -> None:
+    if area * src.dtype.itemsize <= _SMALL_PLANE_BYTES or not can_set(lib, "pool2d_whole", "AREA"):
+        _pool_rows(lib, src.view(shape=(dst.size, area)), dst.view(shape=(dst.size, 1)), mode, area, area, 0)
+        return
+    team = min(max(1 << (area // 16).bit_length(), 8), 128)  # up to 16 elements an invocation
+    pool = kernel_with_infinities(lib, "pool2d_whole", dtype=FLOATS[src.dtype], mode=mode, AREA=area, TEAM=team)
+    pool(dst.size * team, src=src, dst=dst, planes=dst.size)
+
+
 def _pool_same(lib: Library, src: Buffer, dst: Buffer, mode: str, radius: _Pair) -> None:
     constants = {"RADIUS_H": radius[0], "RADIUS_W": radius[1], "HEIGHT": src.shape[-2], "WIDTH": src.shape[-1]}
     pool = kernel_with_infinities(
@@ -87,12 +96,15 @@ def _pool_planes(
     *batch, out_height, out_width = dst.shape
     shape_class = "small" if out_height < _SMALL_SIDE else f"stride{stride[0]}" if stride[0] < 4 else "sparse"
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
+    unpadded = padding == (0, 0) and stride == (1, 1) and can_set(lib, "pool2d", "UNPADDED_WIDTH")
+    if unpadded:
+        constants |= {"UNPADDED_HEIGHT": src.shape[-2], "UNPADDED_WIDTH": src.shape[-1]}
     pool = kernel_with_infinities(
         lib, "pool2d", dtype=FLOATS[src.dtype], mode=mode, shape_class=shape_class, **constants
     )
     planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
     max_offset = run - math.gcd(out_width, run)  # how far into its first run a row can begin
-    runs_per_row = -(-(max_offset + out_width) // run)
+    runs_per_row = -(-(max_offset * (2 if unpadded and band > 1 else 1) + out_width) // run)
     pool(
         planes * -(-out_height // band) * runs_per_row,
         src=src,

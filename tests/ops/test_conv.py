@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from shadergen import ArgumentError, ops
-from shadergen.ops import _conv_plan
-from shadergen.runtime import Buffer, target_of
+from shadergen.ops import _conv_plan, _conv_schedule
+from shadergen.runtime import Buffer, load, target_of
 from shadergen.spec._layout import builtin_layout
 from shadergen.targets._select import select
 
@@ -17,7 +17,7 @@ NEUTRAL = (1, 1), (0, 0), (1, 1)
 
 @pytest.fixture(scope="module")
 def lib(bundled):
-    with bundled("conv2d", "conv_transpose2d") as lib:
+    with bundled("conv*") as lib:
         yield lib
 
 
@@ -76,6 +76,51 @@ def test_conv_transpose2d_matches_float64(lib, x_shape, w_shape, stride, dtype):
     x, w = random(x_shape, w_shape)
     w = w.astype(dtype)
     assert error(ops.conv_transpose2d(lib, x, w, stride), scatter(x, w, stride)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "precision", "packs"),
+    [
+        ((1, 96, 5, 6), (40, 96, 3, 3), "f32", False),
+        ((2, 400, 2, 6), (40, 400, 1, 1), "f32", False),
+        ((1, 64, 7, 7), (3, 64, 3, 3), "f32", False),
+        ((1, 48, 5, 6), (40, 48, 3, 3), "f16", True),
+        ((1, 44, 5, 6), (40, 44, 3, 3), "f16", False),  # the channels are no multiple of eight
+    ],
+)
+def test_a_small_deep_layer_is_split_and_its_parts_are_added(lib, monkeypatch, x_shape, w_shape, precision, packs):
+    monkeypatch.setattr(_conv_schedule, "_MATRIX", (_conv_schedule._MATRIX[0]._replace(tile_ns=1000),))
+    monkeypatch.setattr(_conv_plan, "quickest", _conv_schedule.quickest.__wrapped__)  # so that packing pays here
+    asked, kernel = [], lib.kernel
+    monkeypatch.setattr(lib, "kernel", lambda name, **keywords: asked.append(name) or kernel(name, **keywords))
+    x, w = (array.astype(np.float16).astype(np.float32) for array in random(x_shape, w_shape))
+    assert error(ops.conv2d(lib, x, w, precision=precision), correlate(x, w, *NEUTRAL)) < 1e-6
+    if precision == "f32" or target_of(lib.device).matrices:
+        assert asked == ["conv_pack", "conv_pack", "conv2d_packed"] * packs + ["conv2d"] * (not packs) + ["conv_sum"]
+    w = w.swapaxes(0, 1).astype(np.float16)
+    assert error(ops.conv_transpose2d(lib, x, w, 2, precision=precision), scatter(x, w, (2, 2))) < 1e-6
+
+
+def test_layers_of_real_models_are_scheduled_to_fill_a_gpu():
+    def schedule(side, taps, rows, channels, batch):
+        plan = _conv_plan.forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (1, 1), (1, 1))
+        return plan.schedule(matrices=True, can_pack=True, can_split=True)
+
+    assert schedule(8, 3, 1280, 1280, 2).splits >= 8  # 20 tiles
+    assert schedule(512, 3, 128, 128, 1) == ("huge", 1, True)
+    assert schedule(58, 3, 64, 32, 1) == ("small", 1, False)  # too quick to repay another dispatch
+
+
+def test_a_build_without_the_helper_kernels_still_convolves(project, device):
+    project.run("build", "--builtin", "--out", "only", "conv2d_f32_in_f32_tiled64x32_skew1")
+    x, w = random((1, 96, 5, 6), (40, 96, 3, 3))
+    with load("only", device) as lib:
+        assert error(ops.conv2d(lib, x, w), correlate(x, w, *NEUTRAL)) < 1e-6
+
+
+def test_a_picture_with_no_pixels_is_all_padding(lib):
+    x, w = random((1, 40, 0, 3), (40, 40, 1, 1))
+    np.testing.assert_array_equal(ops.conv2d(lib, x, w, padding=1), np.zeros((1, 40, 2, 5)))
 
 
 def test_precision_f16_stays_within_f16_rounding(lib):

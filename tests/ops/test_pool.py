@@ -14,7 +14,7 @@ MAX_GROUPS = 65_535  # what lavapipe allows on an axis, and all that Vulkan prom
 
 @pytest.fixture(scope="module")
 def lib(bundled):
-    with bundled("pool1d", "pool2d", "pool2d_same") as lib:
+    with bundled("pool*") as lib:
         yield lib
 
 

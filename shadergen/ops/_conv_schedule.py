@@ -1,0 +1,96 @@
+"""Chooses how to run a convolution: its shape class, how far to split its depth, and whether to pack its operands.
+
+Larger tiles reuse more, but there must be enough of them to fill a GPU. Splitting the depth makes more, and packing
+makes each quicker, but both add a dispatch. So each way gets an estimate of its time, and the least wins.
+The figures are fitted to layers of ResNet-50 and Stable Diffusion on an H200. Only their ratios matter.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+_CORES = 132
+_DISPATCH_NS, _TILE_NS = 2400, 300
+_PACK_BYTES_A_NS, _SUM_BYTES_A_NS = 2900, 2000
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
+_MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 96, 2**24
+
+
+class Schedule(NamedTuple):
+    shape_class: str
+    splits: int = 1
+    packed: bool = False
+
+
+class _Tile(NamedTuple):
+    """A shape class's default tile. A core runs `resident` of them at once, in rounds."""
+
+    shape_class: str
+    rows: int
+    pixels: int
+    resident: int
+    tile_ns: float  # for each tile and unit of depth
+    round_ns: float  # for each round and unit of depth
+    packed: bool = False
+
+
+_THIN = _Tile("thin", 8, 128, 8, 5, 20)
+_TINY = _Tile("tiny", 32, 16, 4, 4, 6)
+_NARROW = _Tile("narrow", 32, 128, 3, 24, 20)
+_TILED = (_Tile("small", 64, 32, 3, 13, 11.5), _Tile("large", 64, 128, 3, 45, 22))
+_MATRIX = (
+    _Tile("small", 64, 32, 3, 3.4, 8.1),
+    _Tile("large", 64, 128, 2, 7.5, 15.5),
+    _Tile("huge", 128, 128, 2, 11, 30),
+)
+_PACKED = (_Tile("large", 64, 128, 3, 3, 20, packed=True), _Tile("huge", 128, 128, 2, 10, 9.6, packed=True))
+
+
+class Product(NamedTuple):
+    rows: int
+    depth: int
+    pixels: int
+    count: int  # of such products
+    operand_bytes: int
+    scattered_weights: bool
+
+    @property
+    def outputs(self) -> int:
+        return self.rows * self.pixels * self.count
+
+
+@lru_cache(maxsize=1024)
+def quickest(product: Product, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
+    most = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1)) if can_split else 1
+    ways = [
+        (tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in _SPLITS if splits <= max(most, 1)
+    ]
+    tile, splits = min(ways, key=lambda way: _nanoseconds(product, *way))
+    return Schedule(tile.shape_class, splits, tile.packed)
+
+
+def _tiles(product: Product, matrices: bool, can_pack: bool) -> tuple[_Tile, ...]:
+    rows, depth = product.rows, product.depth
+    if rows <= 8 or rows * depth <= 1024 or depth <= 8:
+        return (_THIN,)
+    if rows <= 32:
+        return (_TINY if product.outputs < 2**18 else _NARROW,)
+    if product.outputs < 2**17 and depth < 256:
+        return (_TINY,)
+    if not matrices:
+        return _TILED
+    return (_MATRIX[:2] if product.scattered_weights else _MATRIX) + (_PACKED if can_pack else ())
+
+
+def _nanoseconds(product: Product, tile: _Tile, splits: int) -> float:
+    tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.count * splits
+    each_core = math.ceil(tiles / _CORES)
+    each_depth = each_core * tile.tile_ns + math.ceil(each_core / tile.resident) * tile.round_ns
+    if product.scattered_weights and not tile.packed:
+        each_depth *= 1 + 16 / tile.pixels  # they load one by one, which only a wide tile repays
+    total = product.depth / splits * each_depth + each_core * _TILE_NS
+    if splits > 1:
+        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / _SUM_BYTES_A_NS
+    if tile.packed:
+        total += _DISPATCH_NS + product.operand_bytes / _PACK_BYTES_A_NS
+    return total

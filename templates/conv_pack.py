@@ -1,0 +1,26 @@
+"""The cases and benchmark shapes of conv_pack."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from _conv_cases import pack
+
+from shadergen.manifest import Variant
+from shadergen.verify import Case
+
+DTYPES = {"f32": np.float32, "f16": np.float16}
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    for lines, inner in ((1, 1), (300, 1), (29, 9), (3, 257)):
+        # They are f16 already, as Vulkan may round in either direction.
+        x = rng.uniform(0.5, 9, (lines, 8, inner)).astype(np.float16).astype(DTYPES[variant.axes["dtype"]])
+        args = {"src": x, "size": lines * inner, "inner": inner}
+        yield Case(f"lines={lines} inner={inner}", lines * inner, args, {"dst": pack(x, 1)})
+
+
+def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    for lines, inner in ((16, 512 * 512), (1280 * 160, 9)):
+        size = lines * inner
+        scratch = {"src": (8 * size, DTYPES[variant.axes["dtype"]]), "dst": (4 * size, np.uint32)}
+        yield Case(f"lines={lines} inner={inner}", size, {"size": size, "inner": inner}, scratch=scratch)

@@ -1,0 +1,5 @@
+"""The cases and the benchmark shapes are those of conv_transpose2d."""
+
+from conv_transpose2d import benchmarks, cases
+
+__all__ = ["benchmarks", "cases"]
