@@ -1,6 +1,10 @@
 """Times builds of generated projects, beside one glslc process a variant with as many workers.
 
 python benchmarks/build_speed.py [small] [large] [unrolled] [imported] [linear] [watch]
+python benchmarks/build_speed.py PROJECT_FOLDER
+
+The second form takes a project of your own. It gives the share of a cold build's CPU time that is spent outside the
+compiler's libraries, the gain from more workers, and the time of a build with nothing to do.
 """
 
 import os
@@ -11,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import unittest.mock
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +24,7 @@ from shadergen import manifest, toolchain
 from shadergen._workers import cpu_count
 
 SHADERGEN = [sys.executable, "-m", "shadergen"]
+BARE = "import argparse, json, pathlib"
 SMALL = """#version 450
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer Data { float data[]; };
@@ -84,8 +90,12 @@ def write_project(text: str, rows: int, columns: int) -> None:
 
 
 def seconds(*arguments: str) -> float:
+    return elapsed([*SHADERGEN, *arguments])
+
+
+def elapsed(command: list[str]) -> float:
     started = time.perf_counter()
-    subprocess.run([*SHADERGEN, *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - started
 
 
@@ -155,6 +165,55 @@ def linear() -> None:
         print(f"{rows * 100} small variants, cold: {cold_build()}; with nothing to do: {idle()}")
 
 
+# Every process of the build loads this. It logs the CPU time inside the libraries, less that of their calls back to us.
+TIMER = """
+import os, sys, time
+from shadergen.generate import _includes, _native
+
+def logged(function, sign):
+    def call(*arguments):
+        started = time.thread_time()
+        result = function(*arguments)
+        os.write(log, b"%f\\n" % (sign * (time.thread_time() - started)))
+        return result
+    return call
+
+def load(libraries, load=_native.load):
+    shaderc, tools, optimizer = load(libraries)
+    shaderc.compile_into_spv, optimizer.Run = logged(shaderc.compile_into_spv, 1), logged(optimizer.Run, 1)
+    tools.ValidateWithOptions = logged(tools.ValidateWithOptions, 1)
+    _includes.Includes.resolve = logged(_includes.Includes.resolve, -1)
+    return shaderc, tools, optimizer
+
+log = os.open(os.path.join(os.path.dirname(__file__), "log"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+_native.load = load
+"""
+
+
+def own_project(scratch: Path) -> None:
+    def cold(workers: int, name: str) -> float:
+        os.environ["SHADERGEN_CACHE"] = str(scratch / name / "cache")
+        return seconds("build", "--out", str(scratch / name / "out"), "-j", str(workers))
+
+    def cpu_seconds() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    few, many = min(4, cpu_count()), cpu_count()
+    (scratch / "sitecustomize.py").write_text(TIMER)
+    with unittest.mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join([str(scratch), *sys.path[1:]])):
+        before, wall, after = cpu_seconds(), cold(few, "few"), cpu_seconds()
+    native = sum(map(float, (scratch / "log").read_text().split()))
+    print(f"{few} workers: {wall:.2f} s; of {after - before:.1f} s of CPU, {1 - native / (after - before):.1%} is ours")
+    if many > few:
+        quicker = cold(many, "many")
+        print(f"{many} workers: {quicker:.2f} s, {wall / quicker:.2f} times as fast")
+    os.environ["SHADERGEN_CACHE"] = str(scratch / "few" / "cache")
+    commands = [*SHADERGEN, "build", "--out", str(scratch / "few" / "out")], [sys.executable, "-c", BARE]
+    rounds = [[elapsed(command) for command in commands] for _ in range(15)]
+    ours, bare = map(statistics.median, zip(*rounds, strict=True))
+    print(f"with nothing to do: {ours * 1000:.0f} ms, {ours / bare:.1f} times python -c {BARE!r}")
+
+
 def watch() -> None:
     write_project(SMALL, 10, 1)
     template, delays = Path("templates/k.comp.j2"), []
@@ -187,6 +246,6 @@ if __name__ == "__main__":
     print(f"{cpu_count()} workers")
     for name in sys.argv[1:] or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+            os.chdir(folder if name in BENCHMARKS else name)
             os.environ["SHADERGEN_CACHE"] = "cache"
-            BENCHMARKS[name]()
+            BENCHMARKS.get(name, lambda: own_project(Path(folder)))()

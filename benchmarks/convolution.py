@@ -196,7 +196,7 @@ def compare(lib: Library, shape: Shape) -> dict[str, float]:
     """Prints the shape's line, and returns each peer's time over ours."""
     x, w = shape.operands()
     x_buffer, w_buffer = lib.device.array(x), lib.device.array(w)
-    line, ratios = f"{shape!s:36}", {}
+    line, ratios = f"{shape!s:36}", dict[str, float]()
     for index, precision in enumerate(BOUNDS):
         with lib.device.record() as sequence:
             y = ours(lib, shape, x_buffer, w_buffer, precision)

@@ -1,5 +1,5 @@
 import sys
 
-from shadergen.cli._main import main
+from shadergen.cli._main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -35,14 +35,17 @@ def read_text(path: Path, error: type[ShadergenError]) -> str:
         raise error("the file is not UTF-8", path=path, line=line, hint="save it as UTF-8") from None
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+def write_atomically(path: str | Path, data: bytes) -> None:
+    folder, name = os.path.split(path)
+    temporary = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
+    if folder and not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
     try:
-        temporary.write_bytes(data)
-        temporary.replace(path)
+        with open(temporary, "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
         raise
 
 
@@ -50,6 +53,11 @@ def user_cache() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("shadergen", appauthor=False)
+
+
+def shared_folder() -> Path:
+    """That of the compile cache."""
+    return Path(os.environ.get("SHADERGEN_CACHE") or user_cache() / "cache").absolute()
 
 
 def write_new(files: Mapping[Path, bytes], hint: str) -> None:

@@ -1,10 +1,8 @@
 """The commands `build` and `verify`, for Python programs. The command line calls this too."""
 
 import contextlib
-import logging
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -200,6 +198,8 @@ class Project:
 
     def _replay(self, options: "VerifyOptions", name: str, run: "Run") -> str:
         """The command that gives this run's failure again, in the folder `root`."""
+        import shlex
+
         defaults = type(options)()
         words = [
             "shadergen",
@@ -228,6 +228,8 @@ class Project:
         yield lambda done, total: None
 
     def _warn(self, warning: ShadergenError) -> None:
+        import logging
+
         logging.getLogger("shadergen").warning("%s", formatted(warning, "warning"))
 
 

@@ -1,10 +1,8 @@
 """Finds or fetches the pinned compiler and the pinned CPU driver."""
 
-import hashlib
 import os
 import shutil
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +51,8 @@ class Packages:
         return self.prefix
 
     def _fetch(self, channel: str, again: bool) -> None:
+        import tempfile
+
         from shadergen._workers import Pool
 
         print(f"shadergen: fetching the {self.name} ({self}) from {channel}", file=sys.stderr)
@@ -104,13 +104,6 @@ class CompilerLibraries:
     def paths(self) -> tuple[Path, ...]:
         """Each comes after those that it links to."""
         return tuple(filter(None, (self.spirv_tools, self.optimizer, self.glslang, self.shaderc)))
-
-    def identity(self) -> str:
-        """By content: swapping one library changes results and no version string."""
-        digest = hashlib.sha256()
-        for path in self.paths:
-            digest.update(path.read_bytes())
-        return digest.hexdigest()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The cases and the benchmark shapes of conv2d and conv2d_packed."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 
@@ -38,10 +37,10 @@ def input_for(layer: Layer, out: Pair) -> Pair:
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Iterator[Case]:
-        geometry = {"stride": layer.stride, "padding": layer.padding, "dilation": layer.dilation}
-        plan = forward((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), **geometry)
+        geometry = layer.stride, layer.padding, layer.dilation
+        plan = forward((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), *geometry)
         if min(plan.out_shape) > 0:
-            yield verify_case(variant, plan.split(splits), functools.partial(correlate, **geometry), rng)
+            yield verify_case(variant, plan.split(splits), lambda x, w: correlate(x, w, *geometry), rng)
 
     edges, assigned = assign_layers(variant, EDGES, GRID)
     sizes = [(edge, n, rows, input_for(edge, (h, w))) for edge in edges for n, rows, h, w in edge_sizes(variant)]

@@ -10,8 +10,8 @@ import numpy as np
 from shadergen._formats import as_bytes
 from shadergen.emulator import Dispatch as EmulatedDispatch, EmulatorOptions, Resource, Storage, emulate
 from shadergen.generate import _worker
-from shadergen.generate._build import find_compiler
 from shadergen.generate._cache import Cache
+from shadergen.generate._compiler import find_compiler
 from shadergen.generate._job import Source
 from shadergen.runtime import DeviceChoice, target_of
 from shadergen.runtime._dispatch import Launcher, Step

@@ -10,8 +10,8 @@ import pytest
 from projects import COMMAND, ROOT, glslc, shader, tool, wait_for
 
 from shadergen import manifest, toolchain
-from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import Renderer
+from shadergen.generate._snapshot import Snapshot
 from shadergen.spec._layout import builtin_layout
 from shadergen.spec._plan import plan
 

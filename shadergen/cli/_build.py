@@ -54,11 +54,11 @@ def build_once(args: argparse.Namespace, project: CommandProject, **options: Any
     result = project.update(**{flag: getattr(args, flag) for flag in flags}, **options)
     manifest = project.layout.out / "manifest.json"
     summary = {
-        "variants": len(result.variants),
-        "modules": len({variant.sha256 for variant in result.variants}),
+        "variants": result.totals.variants,
+        "modules": result.totals.modules,
         "compiled": result.compiled,
         "optimized": result.optimized,
-        "skipped": len(result.manifest.skipped),
+        "skipped": result.totals.skipped,
     }
     if args.json:
         print_json({**summary, "manifest": str(manifest), "reasons": result.reasons})

@@ -3,8 +3,9 @@
 import argparse
 
 from shadergen._errors import counted
+from shadergen._files import shared_folder
 from shadergen.cli._common import print_json
-from shadergen.generate import Cache, parse_size, shared_folder, size_cap
+from shadergen.generate import Cache, parse_size, size_cap
 
 
 def _size(text: str) -> int:

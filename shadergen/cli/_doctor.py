@@ -7,10 +7,11 @@ from typing import Any
 
 from shadergen import toolchain
 from shadergen._errors import ShadergenError
+from shadergen._files import shared_folder
 from shadergen._workers import Pool, WorkerLost
 from shadergen.cli._common import add_toolchain, print_json
 from shadergen.driver import missing_parts
-from shadergen.generate import check_compiler, shared_folder
+from shadergen.generate import check_compiler
 from shadergen.runtime import DeviceChoice, inspect_device, system_devices
 from shadergen.tuning import radv_driver
 

@@ -1,11 +1,11 @@
 """Dispatches to a command, and turns errors into messages and exit codes."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
 import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -68,6 +68,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def program() -> int:
+    """`main` for a process that ends with it. Python's last collection would take a tenth of a quick command's time."""
+    status = main()
+    gc.freeze()
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -93,6 +100,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
     except Exception:
+        import traceback
+
         traceback.print_exc()
         print("This is a bug in shadergen, not in your files. Please report it.", file=sys.stderr)
         return _INTERNAL_ERROR

@@ -51,7 +51,7 @@ class Pipeline:
     @cached_property
     def samples(self) -> bool:
         """Whether a sampler's settings matter. They do not to `texelFetch`."""
-        return bool(Module(self.spirv).body_by_op["OpImageSampleExplicitLod"])
+        return bool(Module(self.spirv).functions["OpImageSampleExplicitLod"])
 
     def unmet_requirements(self) -> Iterator[str]:
         target, (local_size, shared_bytes, needs, _) = self._driver.pose.target, self.sizes

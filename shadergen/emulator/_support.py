@@ -23,7 +23,7 @@ def _instructions(program: Program) -> list[str]:
     ops = [i.op for block in program.blocks.values() for i in block.body]
     ops += [op_name(i.args[0]) for i in module.by_op["OpSpecConstantOp"]]
     # Declarations come first: NVIDIA's tensor layouts are best known by their type.
-    lacking = [op for op in module.by_op if op.startswith("OpType") and op.endswith(("NV", "ARM")) and module.by_op[op]]
+    lacking = [op for op in module.by_op.ops() if op.startswith("OpType") and op.endswith(("NV", "ARM"))]
     lacking += [op for op in ops if op not in LOWERERS and op not in TERMINATORS]
     of_nvidia = (name for name in module.capabilities if name.startswith("CooperativeMatrix") and name.endswith("NV"))
     lacking += [name for name in of_nvidia if "PerElement" not in name]

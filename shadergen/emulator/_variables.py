@@ -22,7 +22,7 @@ class Variables:
         self._low, self._track_unwritten = low, track_unwritten
         module, written = low.module, low.program.written
         low.names = dict(zip(module.nameable_variables(), dispatch.variable_names, strict=False))
-        low.names = {id: name for id, name in (module.names | low.names).items() if name}
+        low.names = {id: name for id, name in {**module.names, **low.names}.items() if name}
         self._used = [i for i in module.by_op["OpVariable"] if i.result in module.variable_users]
         self.memories: dict[Storage, Memory] = {}
         self.allocations: list[Allocation] = []

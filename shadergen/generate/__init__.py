@@ -6,11 +6,11 @@ from shadergen._faces import on_first_use
 
 if TYPE_CHECKING:
     from shadergen.generate._build import BuildOptions, BuildResult, build, warm_up
-    from shadergen.generate._cache import Cache, parse_size, shared_folder, size_cap
+    from shadergen.generate._cache import Cache, parse_size, size_cap
     from shadergen.generate._debug import DebugBuild, SourceLine, debug_builds, own_place
     from shadergen.generate._depfile import write_depfile
-    from shadergen.generate._emit import LANGUAGES
     from shadergen.generate._inspect import check_compiler, disassemble, rendered_source
+    from shadergen.generate._output import LANGUAGES
 else:
     __getattr__ = on_first_use(__name__)
 
@@ -28,7 +28,6 @@ __all__ = [
     "own_place",
     "parse_size",
     "rendered_source",
-    "shared_folder",
     "size_cap",
     "warm_up",
     "write_depfile",

@@ -4,37 +4,29 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from shadergen import manifest as manifests, toolchain
+from shadergen import manifest as manifests, spec, targets
 from shadergen._built import encode_manifest
 from shadergen._errors import BuildError, ShadergenError
-from shadergen._files import relative_path, sha256
-from shadergen.generate._includes import Snapshot
-from shadergen.generate._job import Compiler
-from shadergen.generate._output import MANIFEST, Output, State
+from shadergen._files import relative_path, sha256, shared_folder
+from shadergen.generate._compiler import find_compiler
+from shadergen.generate._output import MANIFEST, Output, State, Totals
+from shadergen.generate._snapshot import Snapshot
 from shadergen.generate._stale import FAILED, LastBuild, generator_identity
+from shadergen.generate._stamps import Stamps
 from shadergen.manifest import Manifest, Variant
-from shadergen.spec import (
-    MissingShader,
-    Named,
-    Planned,
-    ProjectLayout,
-    candidates,
-    check_globs,
-    check_unique,
-    expand_kernels,
-    matches,
-    shader_candidates,
-)
-from shadergen.targets import TUNING_FILE, Target, request_of, require_coverage, unmet_requirements
+from shadergen.spec import ProjectLayout
 
-if TYPE_CHECKING:  # a build with nothing to do loads neither Jinja nor the process pool
+if TYPE_CHECKING:  # a build with nothing to do loads little, and reaches the rest through `spec.` and `targets.`
     from shadergen._workers import Pool
     from shadergen.generate._compile import Compilation
+    from shadergen.spec import Planned
+    from shadergen.targets import Target
 
 
 @dataclass(frozen=True)
@@ -44,8 +36,8 @@ class BuildOptions:
     cache: bool = True
     glslc: Path | None = None
     toolchain: Path | None = None
-    profiles: Sequence[Target] = ()  # if any, keep only what one of them can run
-    required: Sequence[Target] = ()  # fail unless each can run every kernel
+    profiles: Sequence["Target"] = ()  # if any, keep only what one of them can run
+    required: Sequence["Target"] = ()  # fail unless each can run every kernel
     emit: Mapping[str, int] = field(
         default_factory=dict
     )  # a language or a template's path, and how many files; 0 for "by size"
@@ -58,22 +50,33 @@ class BuildOptions:
 
 @dataclass
 class BuildResult:
-    manifest: Manifest
-    variants: list[Variant]  # those that the globs match
+    """A build with nothing to do reads its manifest only if that is asked for."""
+
+    read_manifest: Callable[[], Manifest]
+    globs: Sequence[str]
+    whole: Totals
     inputs: dict[str, bool]  # every path that was looked at, and whether a file was there
     compiled: int = 0
     optimized: int = 0
     reasons: dict[str, str] = field(default_factory=dict)  # by the first variant of each compiled module
     warnings: list[ShadergenError] = field(default_factory=list)
 
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.read_manifest()
 
-def find_compiler(glslc: Path | None, prefix: Path | None = None) -> Compiler:
-    if glslc:
-        from shadergen.generate._glslc import glslc_compiler
+    @cached_property
+    def variants(self) -> list[Variant]:
+        """Those that the globs match."""
+        return [v for v in self.manifest.variants if spec.matches(self.globs, v.kernel, v.name)]
 
-        return glslc_compiler(glslc)
-    libraries = toolchain.compiler(prefix)
-    return Compiler(libraries.name, libraries.identity(), libraries.paths)
+    @property
+    def totals(self) -> Totals:
+        return _totals(self.variants, self.manifest) if self.globs else self.whole
+
+
+def _totals(variants: Sequence[Variant], manifest: Manifest) -> Totals:
+    return Totals(len(variants), len({variant.sha256 for variant in variants}), len(manifest.skipped))
 
 
 def warm_up(pool: "Pool", options: BuildOptions) -> None:
@@ -92,8 +95,9 @@ class _Build:
     def __init__(self, project: ProjectLayout, options: BuildOptions) -> None:
         self.project, self.options = project, options
         self.files = project.kernel_files()
-        self.compiler = find_compiler(options.glslc, options.toolchain)
-        self.output = Output(project.out)
+        stamps = Stamps(project.out if options.cache else None)
+        self.compiler = find_compiler(options.glslc, options.toolchain, stamps)
+        self.output = Output(project.out, stamps)
         folders = [relative_path(path, project.source) for path in (project.root, *project.include_dirs)]
         self.fingerprint = {
             "compiler": self.compiler.identity,
@@ -107,10 +111,14 @@ class _Build:
 
     def run(self) -> BuildResult:
         self._survey()
-        if self.last.manifest and not self.stale and self._nothing_else_to_do():
-            check_globs(self.options.globs, self.last.variants)
-            self._require_profiles(self.last.manifest)
-            return self._result(self.last.manifest, {**self.last.inputs, "": self.output.state.emitted_from})
+        if not self.stale and self._nothing_else_to_do():
+            state, read = self.output.state, partial(manifests.read, self.project.out / MANIFEST)
+            result = self._result(read, state.totals, {**self.last.inputs, "": state.emitted_from})
+            if self.options.globs:
+                spec.check_globs(self.options.globs, self.last.variants)
+            for target in self.options.required:
+                targets.require_coverage(result.manifest, target)
+            return result
         with self.output.locked():
             self._survey()
             return self._rebuild()
@@ -120,7 +128,9 @@ class _Build:
         self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
         # A glob must not cost the build a kernel, so those that cannot be kept are built too.
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
-        wanted = sorted({*candidates(self.files, self.options.globs), *self.lost})
+        wanted = sorted(
+            {*(spec.candidates(self.files, self.options.globs) if self.options.globs else self.files), *self.lost}
+        )
         self.stale = {name: why for name in wanted if (why := self.last.changes(name, self.files[name]))}
         # A new choice of languages replaces the old; with none, emitted files whose templates remain are kept current.
         state, asked = self.output.state, self.options.emit
@@ -135,17 +145,13 @@ class _Build:
     def _emit_key(self, name: str) -> str:
         return self.last.relative(name) if os.path.isabs(name) else name
 
-    def _require_profiles(self, manifest: Manifest) -> None:
-        for target in self.options.required:
-            require_coverage(manifest, target)
-
     def _nothing_else_to_do(self) -> bool:
         state = self.output.state
         return (
             (self.emit, self.prefix) == (state.emit, state.prefix)
             and all(self.snapshot.hash(self.last.path(path)) == digest for path, digest in state.emitted_from.items())
             and self.last.inputs.keys() <= self.files.keys()
-            and all(self.output.holds(name, digest) for name, digest in state.files.items())
+            and self.last.has_every_file
         )
 
     def _rebuild(self) -> BuildResult:
@@ -155,24 +161,26 @@ class _Build:
         # Hashed before they are parsed, so that an edit in between makes the next build run.
         own = {name: {str(self.files[name]): self.snapshot.hash(str(self.files[name]))} for name in self.stale}
         try:
-            expanded = expand_kernels(self.project, (self.files[name] for name in self.stale))
-        except MissingShader as error:
+            expanded = spec.expand_kernels(self.project, (self.files[name] for name in self.stale))
+        except spec.MissingShader as error:
             self.options.looked_at.update(map(str, error.places))
             raise
-        planned = {k: vs for k, vs in expanded.items() if k in self.lost or any(matches(globs, k, v.name) for v in vs)}
+        planned = {
+            k: vs for k, vs in expanded.items() if k in self.lost or any(spec.matches(globs, k, v.name) for v in vs)
+        }
         kept = {k: last.variants[k] for k in self.files if k not in planned and last.is_whole(k)}
-        named: dict[str, Sequence[Named]] = {**kept, **planned}
-        check_unique(self.files, named)
-        check_globs(globs, {**kept, **expanded})
+        named: dict[str, Sequence[spec.Named]] = {**kept, **planned}
+        spec.check_unique(self.files, named)
+        spec.check_globs(globs, {**kept, **expanded})
 
         identity = manifests.Toolchain(self.compiler.name, self.compiler.identity)
         tables = last.manifest or Manifest(manifests.FORMAT, identity, {}, {}, {}, [])
-        compilation = self._compile(planned)
-        built, skipped = compilation.collect(tables, self.options.keep_going)
+        compilation = self._compile(planned, tables)
+        built, skipped = compilation.collect(self.options.keep_going)
         inputs = {name: last.inputs[name] for name in kept}
         for name, variants in planned.items():
             if not variants[0].kernel.spec.template:  # a new NAME.comp.j2 would replace NAME.comp
-                places = shader_candidates(self.files[name])
+                places = spec.shader_candidates(self.files[name])
                 own[name] |= {
                     str(p): self.snapshot.hash(str(p)) for p in places[: places.index(variants[0].kernel.shader)]
                 }
@@ -180,23 +188,25 @@ class _Build:
             inputs[name] = dict(sorted(read.items())) | ({FAILED: None} if name in compilation.failed_kernels else {})
         skipped += [entry for entry in tables.skipped if entry.kernel in kept]
         manifest = self._assemble(tables, identity, kept | built, skipped)
-        self._require_profiles(manifest)
+        for target in self.options.required:
+            targets.require_coverage(manifest, target)
 
         files = {variant.spirv: variant.sha256 for variant in manifest.variants} | self._stage_outputs(manifest, built)
         emitter = Emitter(manifest, self.output.read, self.prefix, self.snapshot)
         for key, count in ({self._emit_key(name): 0 for name in self.project.emit} | self.emit).items():
             for name, data in emitter.files(self.last.path(key) if "." in key else key, count):
-                if name in files or name in (MANIFEST, TUNING_FILE):
+                if name in files or name in (MANIFEST, targets.TUNING_FILE):
                     raise BuildError(f"{name} would be written twice", hint="rename the template that emits it")
                 files[name] = self.output.stage(name, data)
         files[MANIFEST] = self.output.stage(MANIFEST, encode_manifest(manifest))
         templates = {last.relative(path): digest for path, digest in emitter.inputs.items()}
+        totals = _totals(manifest.variants, manifest)
         self.output.commit(
-            State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit, self.prefix, templates)
+            State(self.fingerprint, dict(sorted(inputs.items())), files, self.emit, self.prefix, templates, totals)
         )
         if compilation.failure:
             raise compilation.failure
-        return self._account(self._result(manifest, {**inputs, "": templates}), compilation)
+        return self._account(self._result(lambda: manifest, totals, {**inputs, "": templates}), compilation)
 
     def _stage_outputs(self, manifest: Manifest, built: Collection[str]) -> dict[str, str]:
         """The copies of modules that kernel files name, with their hashes."""
@@ -208,23 +218,22 @@ class _Build:
                 message = f"{owner.name} and {v.name} have the output {v.output!r}, but different modules"
                 raise BuildError(message, path=self.files[v.kernel])
             if v.output and v.kernel in built:
-                files[v.output] = self.output.stage(
-                    v.output, formatted_module(self.output.read(v.spirv), v.output_format), v.name
-                )
+                data, known = self.output.read(v.spirv), v.sha256 if v.output_format == "bin" else ""
+                files[v.output] = self.output.stage(v.output, formatted_module(data, v.output_format), v.name, known)
             elif v.output:
                 files[v.output] = self.output.state.files[v.output]
         return files
 
-    def _compile(self, planned: Mapping[str, Sequence[Planned]]) -> "Compilation":
+    def _compile(self, planned: Mapping[str, Sequence["Planned"]], tables: Manifest) -> "Compilation":
         from shadergen._workers import Pool
-        from shadergen.generate._cache import Cache, shared_folder
+        from shadergen.generate._cache import Cache
         from shadergen.generate._compile import Compilation
 
         options, is_shared = self.options, self.options.cache and not self.compiler.is_script
         # Without the shared cache, one that lasts for this build still spares repeated optimising.
         folder = shared_folder() if is_shared else self.output.scratch / "cache"
         cache = Cache(folder, self.compiler.identity + generator_identity())
-        compilation = Compilation(planned, self.snapshot, self.output, cache)
+        compilation = Compilation(planned, self.snapshot, self.output, cache, tables)
         with contextlib.nullcontext(options.pool) if options.pool else Pool(options.jobs) as pool:
             compilation.run(self.compiler, pool, options.progress)
         options.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
@@ -241,11 +250,13 @@ class _Build:
     ) -> Manifest:
         variants = []
         for variant in (variant for name in sorted(by_kernel) for variant in by_kernel[name]):
-            reasons = [(target.name, unmet_requirements(tables, variant, target)) for target in self.options.profiles]
+            reasons = [
+                (target.name, targets.unmet_requirements(tables, variant, target)) for target in self.options.profiles
+            ]
             if reasons and all(why for _, why in reasons):
                 reason, request = (
                     f"{reasons[0][0]}: {reasons[0][1][0]}",
-                    request_of(tables.kernels[variant.kernel], variant),
+                    targets.request_of(tables.kernels[variant.kernel], variant),
                 )
                 skipped.append(manifests.Skipped(variant.name, variant.kernel, reason, request))
             else:
@@ -260,10 +271,13 @@ class _Build:
             sorted(skipped, key=lambda entry: entry.name),
         )
 
-    def _result(self, manifest: Manifest, inputs: Mapping[str, Mapping[str, str | None]]) -> BuildResult:
-        chosen = [v for v in manifest.variants if matches(self.options.globs, v.kernel, v.name)]
+    def _result(
+        self, read_manifest: Callable[[], Manifest], totals: Totals, inputs: Mapping[str, Mapping[str, str | None]]
+    ) -> BuildResult:
         read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items() if path != FAILED}
-        return BuildResult(manifest, chosen, {self.last.path(path): there for path, there in read.items()})
+        return BuildResult(
+            read_manifest, self.options.globs, totals, {self.last.path(path): there for path, there in read.items()}
+        )
 
     def _account(self, result: BuildResult, compilation: "Compilation") -> BuildResult:
         units = [unit for unit in compilation.units.values() if unit.compiled and unit.digest]

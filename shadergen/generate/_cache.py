@@ -17,9 +17,10 @@ from typing import TypeVar
 import msgspec
 
 from shadergen._errors import BuildError
-from shadergen._files import sha256, user_cache, write_atomically
-from shadergen.generate._includes import Includes, Snapshot
+from shadergen._files import sha256, write_atomically
+from shadergen.generate._includes import Includes
 from shadergen.generate._job import Built, Outcome, Source, Trace
+from shadergen.generate._snapshot import Snapshot
 
 T = TypeVar("T")
 _TRACES_KEPT = 8
@@ -36,10 +37,6 @@ def size_cap() -> int:
         return parse_size(os.environ.get("SHADERGEN_CACHE_SIZE") or "2G")
     except ValueError as error:
         raise BuildError(f"SHADERGEN_CACHE_SIZE: {error}") from None
-
-
-def shared_folder() -> Path:
-    return Path(os.environ.get("SHADERGEN_CACHE") or user_cache() / "cache").absolute()
 
 
 @dataclass(frozen=True)
@@ -79,13 +76,14 @@ class Cache:
         write_atomically(self._path(key), _checksum(key, data) + data)
         return len(data)
 
-    def _path(self, key: str) -> Path:
-        return self.folder.joinpath("entries", key[:2], key)
+    def _path(self, key: str) -> str:
+        return os.path.join(self.folder, "entries", key[:2], key)
 
     def read(self, key: str, type: type[T]) -> T | None:
         path = self._path(key)
         try:
-            data = path.read_bytes()
+            with open(path, "rb") as file:
+                data = file.read()
         except OSError:
             return None
         with contextlib.suppress(OSError):  # a read-only cache still serves

@@ -12,12 +12,13 @@ from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
 from shadergen.generate import _worker
 from shadergen.generate._cache import Cache
+from shadergen.generate._compiler import Compiler
 from shadergen.generate._describe import check_constants_exist, check_same_arguments, describe, module_path
-from shadergen.generate._includes import Snapshot
-from shadergen.generate._job import Compiler, Diagnostic, Outcome, Source
+from shadergen.generate._job import Diagnostic, Outcome, Source
 from shadergen.generate._output import Output
 from shadergen.generate._problems import Problems, missing_extension
 from shadergen.generate._render import Renderer, RenderingLimit
+from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Skipped, Variant
 from shadergen.spec import Planned
 from shadergen.spirv import Reflection
@@ -38,8 +39,15 @@ class Unit:
 
 class Compilation:
     def __init__(
-        self, planned: Mapping[str, Sequence[Planned]], snapshot: Snapshot, output: Output, cache: Cache
+        self,
+        planned: Mapping[str, Sequence[Planned]],
+        snapshot: Snapshot,
+        output: Output,
+        cache: Cache,
+        tables: Manifest,
     ) -> None:
+        """`tables` gains the interfaces, needs and rules of what is compiled."""
+        self._tables, self._entries = tables, dict[str, Variant | BuildError]()
         self._planned, self._snapshot, self._output, self._cache = planned, snapshot, output, cache
         self._problems = Problems(planned, snapshot)
         self._done = 0
@@ -59,6 +67,7 @@ class Compilation:
             progress(self._done, total)
 
     def _jobs(self, compiler: Compiler) -> Iterator[_worker.Job]:
+        build = os.urandom(8).hex()
         for name, variants in self._planned.items():
             renderer = Renderer(variants[0].kernel, self._snapshot)
             sharing = defaultdict(list)
@@ -80,7 +89,7 @@ class Compilation:
                     if cached := self._cache.lookup(key, source, self._snapshot):
                         self._finish(unit, cached)
                     else:
-                        yield _worker.Job(compiler, self._cache, key, source)
+                        yield _worker.Job(compiler, self._cache, key, source, build)
             self.inputs[name].update(renderer.inputs)
 
     def _finish(self, unit: Unit, outcome: Outcome) -> None:
@@ -88,14 +97,24 @@ class Compilation:
         unit.outcome = outcome._replace(built=None)
         if built := outcome.built:
             unit.reflection, unit.digest = built.reflection, sha256(built.spirv)
-            self._output.stage(module_path(unit.digest), built.spirv, unit.variants[0].name)
+            self._output.stage(module_path(unit.digest), built.spirv, unit.variants[0].name, unit.digest)
+            self._describe(unit)  # now, while the workers are busy
             self.bytes_cached += unit.compiled * (len(built.spirv) + 4096)
 
-    def collect(self, manifest: Manifest, keep_going: bool) -> tuple[dict[str, list[Variant]], list[Skipped]]:
+    def _describe(self, unit: Unit) -> None:
+        for variant in unit.variants:
+            if unit.reflection and variant.name not in self._entries:
+                try:
+                    self._entries[variant.name] = describe(variant, unit.reflection, unit.digest, self._tables)
+                except BuildError as error:
+                    self._entries[variant.name] = error
+
+    def collect(self, keep_going: bool) -> tuple[dict[str, list[Variant]], list[Skipped]]:
         """Each kernel's entries in declared order. Raises every error, or with `keep_going` keeps it in `failure`."""
         entries: dict[str, Variant] = {}
-        skipped = []
+        manifest, skipped = self._tables, []
         for unit in self.units.values():
+            self._describe(unit)
             by_kernel = defaultdict(list)
             lacking = None if unit.reflection else missing_extension(unit.outcome.diagnostics)
             for variant in unit.variants:
@@ -105,11 +124,10 @@ class Compilation:
                     self._problems.add_hidden_error(unit.outcome.diagnostics, unit.outcome.files, variant)
                     continue
                 by_kernel[variant.kernel.name].append(variant)
-                try:
-                    if unit.reflection:
-                        entries[variant.name] = describe(variant, unit.reflection, unit.digest, manifest)
-                except BuildError as error:
-                    self._problems.add(error, [variant])
+                if isinstance(entry := self._entries.get(variant.name), BuildError):
+                    self._problems.add(entry, [variant])
+                elif entry:
+                    entries[variant.name] = entry
             for variants in by_kernel.values():
                 outcome = unit.outcome
                 self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)

@@ -10,14 +10,16 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
+from shadergen._files import shared_folder
 from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
 from shadergen.generate import _worker
-from shadergen.generate._build import BuildOptions, find_compiler
-from shadergen.generate._cache import Cache, shared_folder
-from shadergen.generate._includes import Snapshot
+from shadergen.generate._build import BuildOptions
+from shadergen.generate._cache import Cache
+from shadergen.generate._compiler import find_compiler
 from shadergen.generate._line_map import LineMap
 from shadergen.generate._render import Renderer, source_line
+from shadergen.generate._snapshot import Snapshot
 from shadergen.generate._stale import generator_identity
 from shadergen.manifest import Variant
 from shadergen.spec import Planned, ProjectLayout, expand_kernels

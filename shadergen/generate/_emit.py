@@ -13,10 +13,10 @@ from typing import Any
 from shadergen._errors import BuildError
 from shadergen._files import read_text
 from shadergen._values import label, pack_scalar
-from shadergen.generate._includes import Snapshot
+from shadergen.generate._output import LANGUAGES
+from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Member, Variant
 
-LANGUAGES = ("c", "rust")
 C_FILE_BYTES = 4 << 20
 _TEXT_PER_WORD = 12
 _DEFAULT_PREFIX = "shadergen"

@@ -12,8 +12,9 @@ from pathlib import Path
 from shadergen._errors import ToolchainError
 from shadergen._files import sha256
 from shadergen._limits import COMPILE_SECONDS
+from shadergen.generate._compiler import Compiler
 from shadergen.generate._includes import Includes
-from shadergen.generate._job import MAIN, Compiler, Rejected, Source
+from shadergen.generate._job import MAIN, Rejected, Source
 from shadergen.generate._shaderc import BLOCK_LAYOUTS, environment_name, too_deep
 from shadergen.spirv import Module
 from shadergen.toolchain import find_library

@@ -6,9 +6,9 @@ from shadergen import toolchain
 from shadergen._errors import BuildError
 from shadergen._limits import COMPILE_SECONDS
 from shadergen._workers import Pool, WorkerLost
-from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import Renderer
 from shadergen.generate._shaderc import Shaderc
+from shadergen.generate._snapshot import Snapshot
 from shadergen.spec import Planned
 
 

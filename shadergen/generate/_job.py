@@ -1,6 +1,6 @@
 """What passes between a build and its compile workers."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -53,6 +53,14 @@ class Built(msgspec.Struct, frozen=True):
     spirv: bytes
     reflection: Reflection
 
+    def __reduce__(self) -> tuple[Callable[[bytes], "Built"], tuple[bytes]]:
+        """Between processes, this is several times quicker than pickling each part."""
+        return _decode_built, (msgspec.msgpack.encode(self),)
+
+
+def _decode_built(data: bytes) -> Built:
+    return msgspec.msgpack.decode(data, type=Built)
+
 
 class Trace(msgspec.Struct, frozen=True):
     """What compiling one text read and gave."""
@@ -72,13 +80,3 @@ class Outcome(NamedTuple):
 
 class Rejected(Exception):
     """The optimiser or the validator refused a module."""
-
-
-class Compiler(NamedTuple):
-    """Which compiler to use: libraries in load order, or one executable."""
-
-    name: str
-    identity: str
-    libraries: tuple[Path, ...] = ()
-    glslc: Path | None = None
-    is_script: bool = False  # what lies behind it can change unseen, so its modules stay out of the shared cache

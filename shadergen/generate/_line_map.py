@@ -9,8 +9,8 @@ import re
 from jinja2 import nodes
 
 from shadergen._errors import BuildError
-from shadergen.generate._includes import Snapshot
 from shadergen.generate._render import MACROS, Templates
+from shadergen.generate._snapshot import Snapshot
 from shadergen.spec import Planned
 
 _MARKER = re.compile("\x01([0-9]+)\x02([0-9]+)\x03")

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,11 +10,19 @@ import msgspec
 
 from shadergen import manifest as manifests
 from shadergen._errors import BuildError, ManifestError, shown
-from shadergen._files import file_sha256, sha256, stays_inside
+from shadergen._files import sha256, stays_inside
+from shadergen.generate._stamps import Stamps
 
 MANIFEST = "manifest.json"
+LANGUAGES = ("c", "rust")  # in which modules can be emitted
 _SPIRV = b"\x03\x02\x23\x07", b"0x07230203", b"{0x07230203"  # how a module starts, in each output format
 _SIGNATURE = b"Written by shadergen"
+
+
+class Totals(msgspec.Struct, frozen=True):
+    variants: int = 0
+    modules: int = 0
+    skipped: int = 0
 
 
 class State(msgspec.Struct, frozen=True):
@@ -27,6 +34,7 @@ class State(msgspec.Struct, frozen=True):
     emit: dict[str, int] = {}  # as the last command that named any asked
     prefix: str = ""
     emitted_from: dict[str, str | None] = {}  # the project's own templates for emitted files
+    totals: Totals = Totals()  # so that a build with nothing to do need not read the manifest
 
 
 def _is_manifest(data: bytes) -> bool:
@@ -41,10 +49,11 @@ def _is_manifest(data: bytes) -> bool:
 class Output:
     """New files wait in a staging folder until `commit`, so a failed build leaves the old one whole."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, stamps: Stamps) -> None:
+        self.folder, self._stamps = folder, stamps
         self._private = folder / ".shadergen"
-        self._staged: dict[str, Path] = {}
+        self.scratch = self._private / "staging"
+        self._staged: dict[str, str] = {}
         self._hashes: dict[str, str | None] = {}
         self.state = self._read_state()
 
@@ -63,12 +72,14 @@ class Output:
 
     def holds(self, name: str, digest: str) -> bool:
         if name not in self._hashes:
-            self._hashes[name] = file_sha256(os.path.join(self.folder, name))
+            self._hashes[name] = self._stamps.file_sha256(f"{self.folder}/{name}")
         return self._hashes[name] == digest
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Wait for other builds into this folder, then look at it afresh."""
+        import shutil
+
         from filelock import FileLock
 
         self._private.mkdir(parents=True, exist_ok=True)
@@ -81,36 +92,34 @@ class Output:
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
 
-    @property
-    def scratch(self) -> Path:
-        return self._private / "staging"
-
     def _refuse_foreign(self, name: str) -> None:
         """A file that is not on our list may still be ours, or a module that a former build system wrote."""
-        path = self.folder / name
-        if name not in self.state.files and not name.startswith("modules/") and path.is_file():
+        if name not in self.state.files and not name.startswith("modules/") and self._hashes[name]:
+            path = self.folder / name
             old = path.read_bytes()
             if not (_is_manifest(old) if name == MANIFEST else old.startswith(_SPIRV) or _SIGNATURE in old[:99]):
                 message = "shadergen did not write this file, and will not replace it"
                 raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
 
-    def stage(self, name: str, data: bytes, owner: str = "") -> str:
-        digest = sha256(data)
+    def stage(self, name: str, data: bytes, owner: str = "", digest: str = "") -> str:
+        digest = digest or sha256(data)
         if name not in self._staged and not self.holds(name, digest):
             self._refuse_foreign(name)
             self._staged[name] = self._write(str(len(self._staged)), data, name, owner)
         return digest
 
     def read(self, name: str) -> bytes:
-        return self._staged.get(name, self.folder / name).read_bytes()
+        with open(self._staged.get(name) or f"{self.folder}/{name}", "rb", buffering=0) as file:
+            return file.read()
 
-    def _write(self, temporary: str, data: bytes, name: str, owner: str = "") -> Path:
+    def _write(self, temporary: str, data: bytes, name: str, owner: str = "") -> str:
         try:
-            (self.scratch / temporary).write_bytes(data)
+            with open(path := f"{self.scratch}/{temporary}", "wb") as file:
+                file.write(data)
         except OSError as error:
             what = shown(self.folder / name) + (f" for {owner}" if owner else "")
             raise BuildError(f"cannot write {what}: {error.strerror}") from None
-        return self.scratch / temporary
+        return path
 
     def commit(self, state: State) -> None:
         """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
@@ -124,18 +133,23 @@ class Output:
             for name, data in (("journal", journal), ("state", msgspec.json.encode(state)))
         ]
         moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)
-        obsolete, folders = written.keys() - state.files.keys(), {f for name in moves for f in Path(name).parents}
+        obsolete, folders = (
+            written.keys() - state.files.keys(),
+            {f for d in set(map(os.path.dirname, moves)) for f in Path(d, "_").parents},
+        )
         for name in obsolete:  # a file that is to become a folder, or the reverse
             if Path(name) in folders or any(folder.as_posix() in state.files for folder in Path(name).parents):
                 self._remove(name, written[name])
         for folder in folders:
             (self.folder / folder).mkdir(parents=True, exist_ok=True)
-        pending[0].replace(self._private / "state.json")
+        os.replace(pending[0], self._private / "state.json")
         for name in moves:
-            self._staged[name].replace(self.folder / name)
+            os.replace(self._staged[name], path := f"{self.folder}/{name}")
+            self._stamps.note(path, state.files[name])
         for name in obsolete:
             self._remove(name, written[name])
-        pending[1].replace(self._private / "state.json")
+        os.replace(pending[1], self._private / "state.json")
+        self._stamps.save(self._private / "state.json")
 
     def _remove(self, name: str, digest: str) -> None:
         """A file that somebody has since replaced is theirs."""

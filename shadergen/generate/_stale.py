@@ -3,14 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from shadergen._errors import listed, shown
 from shadergen._files import relative_path, sha256
-from shadergen.generate._includes import Snapshot
-from shadergen.generate._output import Output
-from shadergen.manifest import Variant
+from shadergen.generate._output import MANIFEST, Output
+from shadergen.generate._snapshot import Snapshot
+from shadergen.manifest import Manifest, Variant
 
 FAILED = ""  # stands among the inputs of a kernel that --keep-going wrote only in part
 
@@ -32,37 +32,49 @@ class LastBuild:
         self._output, self._source, self._snapshot = output, source, snapshot
         state = output.state
         changed = [name for name in settings if state.settings.get(name) != settings[name]]
-        self.manifest = None if changed else output.manifest()
+        self.stands = not changed and output.holds(MANIFEST, state.files.get(MANIFEST, ""))
         self._why_none = "there was no whole earlier build"
         if changed and state.settings:
             self._why_none = f"the {listed(changed)} changed"
-        self.inputs = state.inputs if self.manifest else {}
-        self.variants: dict[str, list[Variant]] = defaultdict(list)
-        for variant in self.manifest.variants if self.manifest else ():
-            self.variants[variant.kernel].append(variant)
+        self.inputs = state.inputs if self.stands else {}
+        self.has_every_file = self.stands and all(output.holds(*entry) for entry in state.files.items())
+        self.path, self.relative = cache(self._path), cache(self._relative)
 
-    def path(self, relative: str) -> str:
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        return self._output.manifest() if self.stands else None
+
+    @cached_property
+    def variants(self) -> dict[str, list[Variant]]:
+        by_kernel = defaultdict(list)
+        for variant in self.manifest.variants if self.manifest else ():
+            by_kernel[variant.kernel].append(variant)
+        return by_kernel
+
+    def _path(self, relative: str) -> str:
         start, _, rest = relative.partition("//")
         return os.path.join(os.path.normpath(os.path.join(self._source, start)), *filter(None, [rest]))
 
-    def relative(self, path: str | Path) -> str:
+    def _relative(self, path: str | Path) -> str:
         """After a linked folder, `..` does not undo the name before it. So from there on, behind `//`, the path is
         kept as written, and the next build follows the links as they are then."""
+        if (text := os.fspath(path)).startswith(inside := f"{self._source}/") and os.path.normpath(text) == text:
+            return text.removeprefix(inside)
         parts = Path(path).parts
         cut = parts.index("..") if ".." in parts else len(parts)
         return "//".join(filter(None, (relative_path(Path(*parts[:cut]), self._source), "/".join(parts[cut:]))))
 
     def is_whole(self, kernel: str) -> bool:
         holds, files = self._output.holds, self._output.state.files
-        return kernel in self.inputs and all(
-            holds(f, files.get(f, "")) for v in self.variants[kernel] for f in files_of(v)
+        return kernel in self.inputs and (
+            self.has_every_file or all(holds(f, files.get(f, "")) for v in self.variants[kernel] for f in files_of(v))
         )
 
     def changes(self, kernel: str, file: Path) -> dict[str | None, str]:
         """Why a kernel must be built again, by the path concerned. Empty if it need not."""
         inputs = self.inputs.get(kernel, {})
         if self.relative(file) not in inputs:
-            return {None: "the kernel is new" if self.manifest else self._why_none}
+            return {None: "the kernel is new" if self.stands else self._why_none}
         if FAILED in inputs:
             return {None: "some of its variants did not compile"}
         found: dict[str | None, str] = {}

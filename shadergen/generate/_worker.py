@@ -1,17 +1,20 @@
 """What a compile worker does with one source: compile, optimise, validate, reflect and cache."""
 
+import gc
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from shadergen._workers import announce, discard_native_output
 from shadergen.generate._cache import Cache
+from shadergen.generate._compiler import Compiler
 from shadergen.generate._glslc import Glslc
-from shadergen.generate._includes import Includes, Snapshot
-from shadergen.generate._job import MAIN, PREAMBLE_LINE, Built, Compiler, Diagnostic, Outcome, Rejected, Source, Trace
+from shadergen.generate._includes import Includes
+from shadergen.generate._job import MAIN, PREAMBLE_LINE, Built, Diagnostic, Outcome, Rejected, Source, Trace
 from shadergen.generate._shaderc import Shaderc
-from shadergen.spirv import Module, SpirvError, reflect
+from shadergen.generate._snapshot import Snapshot
+from shadergen.spirv import Outline, SpirvError, reflect
 
 LOADING, OPTIMIZING = "loading", "optimising"
 OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some variants with no_optimize = "..."'
@@ -19,7 +22,12 @@ OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some va
 _LOG_LINE = re.compile(r"(.*?)(?::(-?\d+))?: (error|warning): (.*)")
 _LOG_NOISE = re.compile(r"'' : compilation terminated|\d+ (error|warning)s?( and \d+ errors?)? generated")
 _HALF_FROM_INTEGER = re.compile(rb"\b(?:float16_t|f16vec[234])\s*\(\s*-?\s*(\d+|0[xX][0-9a-fA-F]+)[uU]?\s*\)")
-_HALF_ARITHMETIC = re.compile(rb"GL_EXT_shader_explicit_arithmetic_types(_float16)?\0|gpu_shader_half_float\0")
+_CONVERTED = re.compile(rb"\x73\0\x04\0(?=.{8}(.{4}))", re.DOTALL)  # the operand of an OpFConvert
+_HALF_ARITHMETIC = {
+    "GL_EXT_shader_explicit_arithmetic_types",
+    "GL_EXT_shader_explicit_arithmetic_types_float16",
+    "GL_AMD_gpu_shader_half_float",
+}
 
 
 class Job(NamedTuple):
@@ -27,6 +35,7 @@ class Job(NamedTuple):
     cache: Cache
     key: str
     source: Source
+    build: str = ""  # the same for all jobs of one build, which then read each include once
 
 
 @cache
@@ -35,6 +44,7 @@ def backend(compiler: Compiler) -> Shaderc | Glslc:
     announce(LOADING)
     tools = Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
     announce("")
+    gc.freeze()  # what is loaded by now lasts, so the collector need not look at it again
     return tools
 
 
@@ -46,18 +56,24 @@ def warm_up(compiler: Compiler) -> None:
         backend(compiler).compile(source, Includes(source, Snapshot()))
 
 
+@lru_cache(maxsize=1)
+def _snapshot(build: str) -> Snapshot:
+    return Snapshot()
+
+
 def run(job: Job) -> Outcome:
     tools, source = backend(job.compiler), job.source
-    includes = Includes(source, Snapshot())
+    includes = Includes(source, _snapshot(job.build) if job.build else Snapshot())
     unoptimized, log = _ready(source) if source.precompiled else tools.compile(source, includes)
     diagnostics = _parse_log(log, includes, failed=unoptimized is None)
     built, fresh = None, False
     if unoptimized is not None:
-        diagnostics += [] if source.precompiled else _half_miscompile(tools, source, includes, unoptimized)
+        module = Outline(unoptimized)
+        diagnostics += [] if source.precompiled else _half_miscompile(tools, source, includes, module)
         key = job.cache.built_key(source, unoptimized)
         try:
             if not (built := job.cache.built(key)):
-                built, fresh = _finish(tools, source, unoptimized), source.optimize != "none"
+                built, fresh = _finish(tools, source, module), source.optimize != "none"
                 job.cache.write(key, built)
             job.cache.add_trace(job.key, Trace(includes.trace, diagnostics, key))
         except _Failed as failure:
@@ -71,7 +87,7 @@ def run(job: Job) -> Outcome:
 
 def _ready(source: Source) -> tuple[bytes | None, str]:
     try:
-        Module(source.text)
+        Outline(source.text)
     except SpirvError as error:
         return None, error.message
     return source.text, ""
@@ -81,13 +97,13 @@ class _Failed(Exception):
     pass
 
 
-def _finish(tools: Shaderc | Glslc, source: Source, unoptimized: bytes) -> Built:
-    spirv = unoptimized
+def _finish(tools: Shaderc | Glslc, source: Source, module: Outline) -> Built:
+    spirv = unoptimized = module.data
     try:
         if source.optimize != "none":
             announce(OPTIMIZING)
             spirv = tools.optimize(source, unoptimized)
-        return Built(spirv, reflect(unoptimized, spirv, tools.validate(source, spirv, unoptimized)))
+        return Built(spirv, reflect(module, spirv, tools.validate(source, spirv, unoptimized)))
     except (Rejected, SpirvError) as error:
         try:
             tools.validate(source, unoptimized, unoptimized)
@@ -119,11 +135,12 @@ def _parse_log(log: str, includes: Includes, *, failed: bool) -> list[Diagnostic
     return diagnostics
 
 
-def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes, spirv: bytes) -> list[Diagnostic]:
+def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes, module: Outline) -> list[Diagnostic]:
     """glslang turns `float16_t(3)` into uninitialised memory when only 16-bit storage is enabled."""
-    if b"GL_EXT_shader_16bit_storage\0" not in spirv or _HALF_ARITHMETIC.search(spirv):
+    extensions = module.source_extensions
+    if "GL_EXT_shader_16bit_storage" not in extensions or not _HALF_ARITHMETIC.isdisjoint(extensions):
         return []
-    if not (converted := _converted_constants(Module(spirv))):  # what glslang makes of it; none if the code is dead
+    if not (converted := _converted_constants(module)):  # what glslang makes of it; none if the code is dead
         return []
     warnings, file, number = [], MAIN, 0
     text = tools.preprocess(source, includes)  # the type often hides behind a macro
@@ -139,13 +156,16 @@ def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes,
     return warnings
 
 
-def _converted_constants(module: Module) -> set[tuple[int, ...]]:
+def _converted_constants(module: Outline) -> set[tuple[int, ...]]:
     """The bits of each constant that the module converts to another float type."""
-    pending, found = [i.args[0] for i in module.body_by_op["OpFConvert"]], set()
+    # A search of the bytes is much quicker than a walk. What is no instruction can only add a candidate.
+    pending, found = [int.from_bytes(id, "little") for id in set(_CONVERTED.findall(module.data))], set()
     while pending:
-        if (i := module.declared.get(pending.pop())) and i.op == "OpConstantComposite":
+        if (id := pending.pop()) not in module.declared:
+            continue
+        if (i := module.declared[id]).op == "OpConstantComposite":
             pending += i.args
-        elif i and i.op == "OpConstant":
+        elif i.op == "OpConstant":
             found.add(i.args)
     return found
 

@@ -55,8 +55,8 @@ class Plan:
 
     def schedule(self, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False) -> Schedule:
         operand_bytes = 4 * (math.prod(self.x_shape) + math.prod(self.w_shape))
-        count = self.rows * self.phases // self.product_rows
-        product = Product(self.product_rows, self.depth, self.pixels, count, operand_bytes, self.kernel != "conv2d")
+        phases = self.rows * self.phases // self.product_rows
+        product = Product(self.product_rows, self.depth, self.pixels, phases, operand_bytes, self.kernel != "conv2d")
         return quickest(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
 
     @property

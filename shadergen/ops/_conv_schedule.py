@@ -50,13 +50,13 @@ class Product(NamedTuple):
     rows: int
     depth: int
     pixels: int
-    count: int  # of such products
+    phases: int  # the number of such products
     operand_bytes: int
     scattered_weights: bool
 
     @property
     def outputs(self) -> int:
-        return self.rows * self.pixels * self.count
+        return self.rows * self.pixels * self.phases
 
 
 @lru_cache(maxsize=1024)
@@ -83,7 +83,7 @@ def _tiles(product: Product, matrices: bool, can_pack: bool) -> tuple[_Tile, ...
 
 
 def _nanoseconds(product: Product, tile: _Tile, splits: int) -> float:
-    tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.count * splits
+    tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.phases * splits
     each_core = math.ceil(tiles / _CORES)
     each_depth = each_core * tile.tile_ns + math.ceil(each_core / tile.resident) * tile.round_ns
     if product.scattered_weights and not tile.packed:

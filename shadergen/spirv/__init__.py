@@ -1,7 +1,9 @@
 """Reads SPIR-V: instructions, types and reflection. Other packages may use the names below."""
 
+from shadergen.spirv._binary import Instruction, SpirvError, string
 from shadergen.spirv._grammar import ENABLERS, enum_name, flag_operands, op_name
-from shadergen.spirv._module import Instruction, Module, SpirvError, string
+from shadergen.spirv._module import Module
+from shadergen.spirv._outline import Outline
 from shadergen.spirv._reflect import Reflection, Specialized, reflect, reflect_alone
 from shadergen.spirv._types import Type
 
@@ -9,6 +11,7 @@ __all__ = [
     "ENABLERS",
     "Instruction",
     "Module",
+    "Outline",
     "Reflection",
     "Specialized",
     "SpirvError",

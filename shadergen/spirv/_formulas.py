@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from shadergen.manifest import Scalar
 from shadergen.spirv._grammar import op_name
-from shadergen.spirv._module import Module
+from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type, constant_value
 
 # (operation, bits, operands). Operands are earlier nodes, except in "value" and "spec".
@@ -94,7 +94,7 @@ def constant_ids(nodes: Sequence[Node], roots: Sequence[int]) -> set[int]:
 class Formulas:
     """Builds the nodes for one module. Each method returns a node's index."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Outline) -> None:
         self._module, self._types = module, module.types
         self._nodes: dict[Node, int] = {}
         self._constants: dict[tuple[int, ...], int] = {}

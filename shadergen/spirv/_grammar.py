@@ -10,11 +10,13 @@ _GRAMMAR = json.loads(Path(__file__).with_name("grammar.json").read_bytes())
 
 # Each opcode's name, and how many of "result type" and "result" lead its operands.
 OPS: dict[int, tuple[str, int]] = {int(code): (name, results) for code, (name, results, _) in _GRAMMAR["Op"].items()}
+OPCODES = {name: code for code, (name, _) in OPS.items()}
 # For each capability and SPIR-V extension, the device features or extensions that each enable it.
 ENABLERS: dict[str, list[str]] = _GRAMMAR["enablers"]
 _OPERANDS: dict[str, str] = {name: kinds for name, _, kinds in _GRAMMAR["Op"].values()}
 
 
+@cache
 def enum_name(kind: str, value: int) -> str:
     """An enumerant's name. One that is newer than our tables goes by its number."""
     return str(_GRAMMAR[kind].get(str(value), f"{kind}{value}"))
@@ -41,6 +43,8 @@ def id_operands(op: str, words: tuple[int, ...]) -> tuple[int, ...]:
     if op == "OpSpecConstantOp":
         return id_operands(op_name(words[0]), words[1:])
     leading, repeated = _kinds(op)
+    if repeated == ["id"] and leading.count("id") == len(leading):  # the commonest, access chains among them
+        return words
     return tuple(_ids(itertools.chain(leading, itertools.cycle(repeated)), iter(words)))
 
 

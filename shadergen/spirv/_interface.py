@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shadergen.manifest import Binding, Constant, Interface, Member
+from shadergen.spirv._binary import Instruction
 from shadergen.spirv._formulas import Formulas, evaluate
 from shadergen.spirv._grammar import enum_name
-from shadergen.spirv._module import Instruction, Module, string
+from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type, constant_value
 
 _STAGES = {
@@ -36,14 +37,14 @@ class _Resource:
     type: Type
 
 
-def read_interface(named: Module, shipped: Module) -> Interface:
+def read_interface(named: Outline, shipped: Outline) -> Interface:
     """`named` is the unoptimised module, which has the names. What counts as used is what `shipped` uses."""
-    reader, live = _Reader(named), shipped.variable_users
+    reader = _Reader(named)
     push = [reader.pointee(variable) for variable in named.variables("PushConstant")]
     members = reader.members(push[0]) if push else ()
     read = _offsets_read(shipped)
-    used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if v.result in live}
-    measured = {_slot(shipped, i.args[0]) for i in shipped.body_by_op["OpArrayLength"]}
+    used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if shipped.is_used(v.result)}
+    measured = {_slot(shipped, i.args[0]) for i in shipped.functions["OpArrayLength"]}
     return Interface(
         stage=_STAGES.get(named.model, named.model),
         entry=named.entry_name,
@@ -56,27 +57,28 @@ def read_interface(named: Module, shipped: Module) -> Interface:
     )
 
 
-def _offsets_read(module: Module) -> set[int]:
+def _offsets_read(module: Outline) -> set[int]:
     """The offsets of the push-constant members that are read."""
     offsets = set()
     for variable in module.variables("PushConstant"):
         block = module.types[module.types[variable.type].pointee]
-        for i in module.variable_users.get(variable.result, ()):
+        for i in module.uses(variable.result):
             index = module.declared.get(i.args[1]) if i.op.endswith("AccessChain") and len(i.args) > 1 else None
             for member in (index.args[:1] or (0,)) if index else range(len(block.parts)):
                 offsets.add(module.member_decorations[block.id, member].get("Offset", (0,))[0])
     return offsets
 
 
-def _slot(module: Module, variable: int) -> tuple[int, int] | None:
+def _slot(module: Outline, variable: int) -> tuple[int, int] | None:
     found = module.decorations[variable]
     return (found.get("DescriptorSet", (0,))[0], found["Binding"][0]) if "Binding" in found else None
 
 
 class _Reader:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Outline) -> None:
         self.module = module
         self.types = module.types
+        self._members: dict[int, tuple[Member, ...]] = {}
 
     def pointee(self, variable: Instruction) -> Type:
         id = self.types[variable.type].pointee
@@ -85,27 +87,29 @@ class _Reader:
     def length(self, array: Type) -> int:
         if not array.length:
             return 0
+        if (length := self.module.declared[array.length]).op == "OpConstant" and len(length.args) == 1:
+            return length.args[0]
         formulas = Formulas(self.module)
         node = formulas.constant(array.length)
         return evaluate(formulas.nodes, {})[node]
 
     def constants(self) -> tuple[Constant, ...]:
         found: dict[int, Constant] = {}
-        # `const uint alias = CONSTANT;` gives the constant's id a second name, after its own.
-        names = {i.args[0]: i.args[1:] for i in reversed(self.module.by_op["OpName"])}
-        for id, instruction in self.module.declared.items():
+        ids = [id for id, decorations in self.module.decorations.items() if "SpecId" in decorations]
+        for id in sorted(ids):
+            instruction, spec = self.module.declared[id], self.module.decorations[id]["SpecId"]
             # `local_size_x_id = N` declares a second constant N, without a name.
-            if (spec := self.module.decorations[id].get("SpecId")) and (
-                spec[0] not in found or not found[spec[0]].name
-            ):
+            if spec[0] not in found or not found[spec[0]].name:
                 type = self.types[instruction.type]
                 default = constant_value(instruction.op, instruction.args, type)
                 default = default if math.isfinite(default) else 0.0  # JSON has no infinity
-                found[spec[0]] = Constant(string(names.get(id, ())), spec[0], type.scalar, default)
+                found[spec[0]] = Constant(self.module.names.get(id, ""), spec[0], type.scalar, default)
         return tuple(found[id] for id in sorted(found))
 
     def members(self, block: Type) -> tuple[Member, ...]:
-        return tuple(self._member(block, index) for index in range(len(block.parts)))
+        if block.id not in self._members:
+            self._members[block.id] = tuple(self._member(block, index) for index in range(len(block.parts)))
+        return self._members[block.id]
 
     def _member(self, block: Type, index: int) -> Member:
         decorations = self.module.member_decorations[block.id, index]

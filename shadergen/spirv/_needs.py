@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from shadergen.manifest import Interface, Needs
 from shadergen.spirv._grammar import ENABLERS
-from shadergen.spirv._module import Module
+from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type
 
 _VULKAN_FOR_SPIRV = {(1, 0): (1, 0), (1, 1): (1, 1), (1, 2): (1, 1), (1, 3): (1, 1), (1, 6): (1, 3)}
@@ -30,10 +30,18 @@ _MESH_LIMITS = {"OutputVertices": "maxMeshOutputVertices", "OutputPrimitivesEXT"
 _ATOMIC_PLACE = {"Workgroup": "Shared", "Image": "Image"}
 _FLOAT_ATOMICS = {"OpAtomicFAddEXT": "AtomicAdd", "OpAtomicFMinEXT": "AtomicMinMax", "OpAtomicFMaxEXT": "AtomicMinMax"}
 _BIT_OPS = ("OpBitCount", "OpBitReverse", "OpBitFieldInsert", "OpBitFieldSExtract", "OpBitFieldUExtract")
+_OPS_WITH_NEEDS = (
+    "OpAtomic",
+    "OpGroupNonUniform",
+    "OpReadClockKHR",
+    "OpFmaKHR",
+    "OpExtInstWithForwardRefsKHR",
+    *_BIT_OPS,
+)
 _DEVICE_SCOPE = 1
 
 
-def read_needs(module: Module, interface: Interface, features: Iterable[str], unknown: Iterable[str]) -> Needs:
+def read_needs(module: Outline, interface: Interface, features: Iterable[str], unknown: Iterable[str]) -> Needs:
     """`features` and `unknown` are needs already found, which no capability declares."""
     vulkan = _VULKAN_FOR_SPIRV.get(module.version, (1, 2))
     features = {*features, *_by_declaration(module, interface), *_by_instruction(module)}
@@ -70,7 +78,7 @@ def read_needs(module: Module, interface: Interface, features: Iterable[str], un
     )
 
 
-def _by_declaration(module: Module, interface: Interface) -> Iterator[str]:
+def _by_declaration(module: Outline, interface: Interface) -> Iterator[str]:
     for mode, operands in module.all_modes:
         if mode in _FLOAT_CONTROLS:
             yield f"shader{mode}Float{operands[0]}"
@@ -90,9 +98,12 @@ def _by_declaration(module: Module, interface: Interface) -> Iterator[str]:
             yield "shaderUniformBufferUnsizedArray"
 
 
-def _by_instruction(module: Module) -> Iterator[str]:
-    has_narrow_or_wide = any(_is_extended(type) for type in module.types.values())
-    for op, instructions in list(module.body_by_op.items()):
+def _by_instruction(module: Outline) -> Iterator[str]:
+    has_narrow_or_wide = any(_is_extended(type) for type in module.types_made_by("OpTypeInt", "OpTypeFloat"))
+    for op in module.functions.ops():
+        if not op.startswith(_OPS_WITH_NEEDS):
+            continue
+        instructions = module.functions[op]
         if op.startswith("OpAtomic"):
             for i in instructions:
                 yield from _atomic_feature(op, module, module.type_of(i.args[0]))
@@ -120,7 +131,7 @@ def _is_extended(type: Type) -> bool:
     return type.kind != "pointer" and type.bits not in (0, 32) and type.scalar != "f64"
 
 
-def _atomic_feature(op: str, module: Module, pointer: Type) -> Iterator[str]:
+def _atomic_feature(op: str, module: Outline, pointer: Type) -> Iterator[str]:
     value, place = module.types[pointer.pointee], _ATOMIC_PLACE.get(pointer.storage, "Buffer")
     if value.kind == "vector":
         yield "shaderFloat16VectorAtomics"

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 
 from shadergen.manifest import Interface, Matrix, MatrixType, Needs, Scalar
+from shadergen.spirv._binary import SpirvError
 from shadergen.spirv._formulas import Formulas, Node, constant_ids, evaluate
 from shadergen.spirv._interface import read_interface
-from shadergen.spirv._module import Module, SpirvError
 from shadergen.spirv._needs import read_needs
+from shadergen.spirv._outline import Outline
 
 _SCOPES = {2: "workgroup", 3: "subgroup"}
 _USES = ("A", "B", "accumulator")
@@ -90,11 +91,11 @@ class Reflection(msgspec.Struct, frozen=True):
         }
 
 
-def reflect(unoptimized: bytes, shipped: bytes, features: Iterable[str] = ()) -> Reflection:
+def reflect(unoptimized: bytes | Outline, shipped: bytes, features: Iterable[str] = ()) -> Reflection:
     """Names come from the unoptimised module, since optimising strips them; the rest from what ships."""
     try:
-        named = Module(unoptimized)
-        return _reflect(named, named if shipped == unoptimized else Module(shipped), features)
+        named = unoptimized if isinstance(unoptimized, Outline) else Outline(unoptimized)
+        return _reflect(named, named if shipped == named.data else Outline(shipped), features)
     except (LookupError, ValueError, TypeError, ArithmeticError, RecursionError) as error:
         raise SpirvError(f"malformed SPIR-V: {type(error).__name__}: {error}") from None
 
@@ -105,23 +106,22 @@ def reflect_alone(spirv: bytes) -> Reflection:
     return reflect(spirv, spirv)
 
 
-def _reflect(named: Module, shipped: Module, features: Iterable[str]) -> Reflection:
+def _reflect(named: Outline, shipped: Outline, features: Iterable[str]) -> Reflection:
     formulas, interface = Formulas(shipped), read_interface(named, shipped)
     local_size, shared_bytes = _local_size(shipped, formulas), _shared_bytes(shipped, formulas)
     products, matrix_types, lengths = _products(shipped, formulas), [], {}
-    for type in shipped.types.values():
-        if type.kind == "cooperative_matrix":
-            matrix_types.append(_Shape(tuple(map(formulas.constant, (*type.shape[1:], type.shape[0]))), (type.scalar,)))
+    for type in shipped.types_made_by("OpTypeCooperativeMatrixKHR"):
+        matrix_types.append(_Shape(tuple(map(formulas.constant, (*type.shape[1:], type.shape[0]))), (type.scalar,)))
     needs = read_needs(shipped, interface, features, formulas.unknown)
-    for type in shipped.types.values():
-        if type.length and (length := shipped.declared[type.length]).op != "OpConstant":
+    for type in shipped.types_made_by("OpTypeArray"):
+        if (length := shipped.declared[type.length]).op != "OpConstant":
             lengths[formulas.constant(type.length)] = shipped.types[length.type].scalar[0] == "i"
     return Reflection(
         interface, needs, formulas.nodes, local_size, shared_bytes, products, matrix_types, list(lengths.items())
     )
 
 
-def _local_size(module: Module, formulas: Formulas) -> tuple[int, ...]:
+def _local_size(module: Outline, formulas: Formulas) -> tuple[int, ...]:
     if "WorkgroupSize" in module.builtins:  # it overrides the execution mode
         return tuple(formulas.constant(module.builtins["WorkgroupSize"], axis) for axis in range(3))
     if "LocalSizeId" in module.modes:
@@ -129,17 +129,17 @@ def _local_size(module: Module, formulas: Formulas) -> tuple[int, ...]:
     return tuple(map(formulas.value, module.modes.get("LocalSize", (1, 1, 1))))
 
 
-def _shared_bytes(module: Module, formulas: Formulas) -> int:
-    used = [variable for variable in module.variables("Workgroup") if variable.result in module.variable_users]
+def _shared_bytes(module: Outline, formulas: Formulas) -> int:
+    used = [variable for variable in module.variables("Workgroup") if module.is_used(variable.result)]
     held = [module.types[module.types[variable.type].pointee] for variable in used]
     if any("Block" in module.decorations[type.id] for type in held):  # shared blocks overlay one another
         return formulas.node("max", formulas.value(0), *(formulas.size(type)[0] for type in held))
     return formulas.packed(held)[0]
 
 
-def _products(module: Module, formulas: Formulas) -> list[_Shape]:
+def _products(module: Outline, formulas: Formulas) -> list[_Shape]:
     products: dict[_Shape, None] = {}
-    for i in module.body_by_op["OpCooperativeMatrixMulAddKHR"]:
+    for i in module.functions["OpCooperativeMatrixMulAddKHR"]:
         a, b, c, result = map(module.type_of, (*i.args[:3], i.result))
         sizes = tuple(map(formulas.constant, (a.shape[1], b.shape[2], a.shape[2], a.shape[0])))
         products[_Shape(sizes, (a.scalar, b.scalar, c.scalar, result.scalar))] = None

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from shadergen.manifest import SCALAR_CODES, Scalar
 from shadergen.spirv._grammar import enum_name
@@ -12,8 +13,7 @@ _FLOAT_ENCODINGS = {0: "bf16", 4214: "f8e4m3", 4215: "f8e5m2"}
 _DIMENSIONS = ("1d", "2d", "3d", "cube", "rect", "buffer", "subpass")
 
 
-@dataclass(frozen=True, eq=False)
-class Type:
+class Type(Struct, frozen=True, eq=False):
     """`kind` is scalar, vector, matrix, array, runtime_array, struct, pointer, cooperative_matrix, image or
     sampled_image. For any other type it is the opcode."""
 
@@ -37,21 +37,9 @@ class Type:
         return self.parts[0]
 
 
-def read_types(declared: Mapping[int, Any], decorations: Mapping[int, Mapping[str, Any]]) -> dict[int, Type]:
-    types: dict[int, Type] = {}
-    for id, i in declared.items():
-        if i.op.startswith("OpType"):
-            types[id] = _read_type(i.op, id, i.args, decorations[id].get("ArrayStride", (0,))[0], types)
-    return types
-
-
-def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict[int, Type]) -> Type:
-    def known(id: int) -> Type:
-        """Only a buffer reference may be used before it is declared."""
-        return types.get(id) or Type(id, "pointer", "u64", 64, storage="PhysicalStorageBuffer")
-
+def read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: Mapping[int, Type]) -> Type:
     def made_of(kind: str, **fields: Any) -> Type:
-        part = known(args[0])
+        part = types[args[0]]
         return Type(id, kind, part.scalar, part.bits, (part,), **fields)
 
     match op:
@@ -71,7 +59,7 @@ def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict
         case "OpTypeCooperativeMatrixKHR":
             return made_of("cooperative_matrix", shape=args[1:])
         case "OpTypeStruct":
-            return Type(id, "struct", "struct", parts=tuple(map(known, args)))
+            return Type(id, "struct", "struct", parts=tuple(types[part] for part in args))
         case "OpTypePointer":
             storage = enum_name("StorageClass", args[0])
             return Type(id, "pointer", "u64", 64, stride=stride, pointee=args[1], storage=storage)
@@ -81,7 +69,7 @@ def _read_type(op: str, id: int, args: tuple[int, ...], stride: int, types: dict
             format = enum_name("ImageFormat", args[6]).lower().replace("snorm", "_snorm") if args[6] else ""
             return made_of("image", dimension=dimension, format=format, is_storage_image=args[5] == 2)
         case "OpTypeSampledImage":
-            return made_of("sampled_image", dimension=known(args[0]).dimension)
+            return made_of("sampled_image", dimension=types[args[0]].dimension)
     return Type(id, op)
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from shadergen import manifest as manifests
 from shadergen._errors import shown
+from shadergen._files import shared_folder
 from shadergen._workers import Pool, WorkerLost
 from shadergen.emulator import Deviation, EmulatorOptions
-from shadergen.generate import Cache, shared_folder
+from shadergen.generate import Cache
 from shadergen.manifest import Variant
 from shadergen.runtime import unrunnable, uses_subgroups
 from shadergen.spec import matches

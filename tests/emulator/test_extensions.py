@@ -387,6 +387,6 @@ def test_the_tests_use_every_instruction(verified):
     modules = [compiled(program(*suite), optimize).spirv for suite in SUITES.values() for optimize in (False, True)]
     programs = [Program(spirv) for spirv in (*modules, *(read_module(folder, v) for v in manifest.variants))]
     used = {i.op for p in programs for block in p.blocks.values() for i in block.body}
-    used |= {op for p in programs for op, found in p.module.by_op.items() if found}
+    used |= {op for p in programs for op in p.module.by_op.ops()}
     # Vulkan does not allow OpInBoundsPtrAccessChain, so no valid module can hold it.
     assert sorted(LOWERERS.keys() - used) == ["OpInBoundsPtrAccessChain"]
