@@ -205,8 +205,10 @@ def own_project(scratch: Path) -> None:
     native = sum(map(float, (scratch / "log").read_text().split()))
     print(f"{few} workers: {wall:.2f} s; of {after - before:.1f} s of CPU, {1 - native / (after - before):.1%} is ours")
     if many > few:
-        quicker = cold(many, "many")
-        print(f"{many} workers: {quicker:.2f} s, {wall / quicker:.2f} times as fast")
+        before, quicker, after = cpu_seconds(), cold(many, "many"), cpu_seconds()
+        print(
+            f"{many} workers: {quicker:.2f} s, {wall / quicker:.2f} times as fast, with {after - before:.1f} s of CPU"
+        )
     os.environ["SHADERGEN_CACHE"] = str(scratch / "few" / "cache")
     commands = [*SHADERGEN, "build", "--out", str(scratch / "few" / "out")], [sys.executable, "-c", BARE]
     rounds = [[elapsed(command) for command in commands] for _ in range(15)]

@@ -47,7 +47,7 @@ def scatter(x: Array, w: Array, stride: Pair) -> Array:
 
 
 def _is_packed(variant: Variant) -> bool:
-    return bool(variant.axes["tile"]["path"] == "packed")
+    return variant.kernel.endswith("_packed")
 
 
 def _operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -13,8 +13,7 @@ DTYPES = {"f32": np.float32, "f16": np.float16}
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     for lines, inner in ((1, 1), (300, 1), (29, 9), (3, 257)):
-        # They are f16 already, as Vulkan may round in either direction.
-        x = rng.uniform(0.5, 9, (lines, 8, inner)).astype(np.float16).astype(DTYPES[variant.axes["dtype"]])
+        x = (rng.uniform(0.5, 9, (lines, 8, inner)) * rng.choice([-1, 1], inner)).astype(DTYPES[variant.axes["dtype"]])
         args = {"src": x, "size": lines * inner, "inner": inner}
         yield Case(f"lines={lines} inner={inner}", lines * inner, args, {"dst": pack(x, 1)})
 

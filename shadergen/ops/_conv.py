@@ -7,7 +7,7 @@ import numpy as np
 
 from shadergen.ops import _conv_plan
 from shadergen.ops._conv_plan import Pair, Plan, Shape
-from shadergen.ops._library import can_run, can_set
+from shadergen.ops._library import can_set, runs_on_matrices
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Kernel, Library, target_of
 
@@ -77,10 +77,13 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
     # Padding is read from the first element of src, so there must be one.
     src, weights = call.put(x if x.size else np.zeros(1, np.float32)), call.put(w)
     is_current = can_set(lib, plan.kernel, "SPLITS")
-    matrices = precision == "f16" and bool(target_of(lib.device).matrices)
+    matrices = precision == "f16" and runs_on_matrices(lib, plan.kernel)
     shape_class, splits, packed = plan.schedule(
         matrices=matrices,
-        can_pack=matrices and bool(x.size) and can_run(lib, f"{plan.kernel}_packed") and can_run(lib, "conv_pack"),
+        can_pack=matrices
+        and bool(x.size)
+        and "conv_pack" in lib.manifest.kernels
+        and runs_on_matrices(lib, f"{plan.kernel}_packed"),
         can_split=is_current and can_set(lib, "conv_sum", "SPLITS"),
     )
     axes = {"dtype": FLOATS[w.dtype], "precision": precision}

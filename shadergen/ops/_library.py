@@ -32,6 +32,7 @@ def can_set(lib: Library, kernel: str, constant: str) -> bool:
     return rules is not None and constant in rules.settable
 
 
-def can_run(lib: Library, kernel: str) -> bool:
+def runs_on_matrices(lib: Library, kernel: str) -> bool:
     manifest, target = lib.manifest, target_of(lib.device)
-    return any(v.kernel == kernel and not unmet_requirements(manifest, v, target) for v in manifest.variants)
+    variants = (v for v in manifest.variants if v.kernel == kernel and manifest.needs[v.needs].matrices)
+    return any(not unmet_requirements(manifest, variant, target) for variant in variants)
