@@ -25,7 +25,6 @@ Answer = TypeVar("Answer")
 
 # The package's folder goes last on the path, so that it shadows nothing.
 _START = "import sys; sys.path.append(sys.argv[1]); from shadergen._workers import _serve; _serve()"
-_SWITCH_SECONDS = 1e-4
 _to_parent: IO[bytes] | None = None
 
 
@@ -134,16 +133,12 @@ class Pool:
                     error = done.exception()
                     yield running.pop(done), error if isinstance(error, WorkerLost) else done.result()
 
-        # A worker waits for its next task while the caller's thread holds Python's lock, by default for 5 ms at a time.
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(min(usual, _SWITCH_SECONDS))
         try:
             for task in tasks:
                 running[threads.submit(self.call, function, task, timeout)] = task
                 yield from drain(3 * self.size)
             yield from drain(0)
         finally:
-            sys.setswitchinterval(usual)
             threads.shutdown(wait=False, cancel_futures=True)
 
     def __enter__(self) -> Self:
