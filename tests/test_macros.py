@@ -121,3 +121,13 @@ def test_every_macro_takes_a_types_short_name_or_its_glsl_one(project):
 def test_a_misspelt_type_is_named_with_the_right_ones(project):
     project.kernel('[axes]\ntype = ["fp16"]\nwave = [0]', EVERY_MACRO)
     assert "'fp16' is not a type; use one of bf16, f16, f32" in project.run("build", status=1).err
+
+
+def test_a_finding_inside_a_macro_stands_at_the_line_that_calls_it(project):
+    project.kernel(
+        '[axes]\ntype = ["f32"]\nwave = [32]',
+        EVERY_MACRO,
+        'yield Case("short", 64, outputs={"data": np.ones(63, "f4")})',
+    )
+    (variant,) = project.json("verify", "--emulate", status=1)["variants"]
+    assert {(finding["file"], finding["line"]) for finding in variant["findings"]} == {("templates/k.comp.j2", 14)}

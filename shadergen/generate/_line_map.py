@@ -25,6 +25,8 @@ def _marker(path: str, line: int) -> str:
 class _Marked(Templates):
     def _parse(self, source: str, name: str | None, filename: str | None) -> nodes.Template:
         tree = super()._parse(source, name, filename)
+        if (name or "").startswith(str(MACROS)):  # its lines count as the caller's, and its text may be computed with
+            return tree
         # What a {% set %} block captures may be compared or converted, so it stays unmarked.
         captured = {id(o) for block in tree.find_all(nodes.AssignBlock) for o in block.find_all(nodes.Output)}
         for output in list(tree.find_all(nodes.Output)):
@@ -71,7 +73,4 @@ class LineMap:
         token = re.match(r"'(\w+)'", message)
         written = [piece for piece in pieces if piece[0].strip()] or pieces
         chosen = next((p for p in written if token and re.search(rf"\b{token[1]}\b", p[0])), written[0])
-        if chosen[1].startswith(str(MACROS)):  # the fault is in how the library was called
-            earlier = (piece for pieces in reversed(self._lines[:line]) for piece in reversed(pieces))
-            chosen = next((piece for piece in earlier if not piece[1].startswith(str(MACROS))), chosen)
         return chosen[1], chosen[2]

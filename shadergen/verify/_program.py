@@ -34,7 +34,11 @@ class ProgramFinding(Finding):
     saved: str | None = None  # the file that `verify` replays
 
     def __str__(self) -> str:
-        when = "dispatch {} of {}x{}x{} workgroups".format(self.dispatch, *self.groups) if self.groups else "made"
+        when = (
+            "dispatch {} of {}x{}x{} workgroups".format(self.dispatch, *self.groups)
+            if self.groups
+            else "as it was created"
+        )
         constants = listed((f"{name}={value}" for name, value in self.constants.items()), 40)
         lines = [f"  pipeline {self.pipeline}, {when}" + f", with the constants {constants}" * bool(constants)]
         return "\n".join([super().__str__(), *lines, *[f"  saved as {self.saved}"] * bool(self.saved)])
