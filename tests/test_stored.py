@@ -1,19 +1,87 @@
-"""What users have stored keeps opening. The folders of stored/ are never regenerated."""
+"""The two promises to users of a release: their files keep opening, and their programs keep working.
 
+Nothing in stored/ is ever regenerated. stored/f656d4b/ holds a project, and what that release made of it and said of itself.
+"""
+
+import json
+import shutil
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from surface import surface
 
+from shadergen import manifest
 from shadergen.runtime import load
 from shadergen.targets._tuned import fingerprint, read_winners
 
 STORED = Path(__file__).with_name("stored")
+RELEASE = STORED / "f656d4b"
 
 
-def test_format_1(device):
+def test_a_manifest_and_a_tuning_file_of_format_1(device):
     x, y = np.arange(300, dtype=np.float32), np.empty(300, np.float32)
     with load(STORED / "format1", device) as lib:
         lib.kernel("scale")(300, src=x, dst=y, n=300, factor=2.0)
         (winner,) = read_winners(STORED / "format1/tuning.json")
         assert winner.fingerprint == fingerprint(lib.kernel(winner.variant).variant)
     np.testing.assert_array_equal(y, x * 2)
+
+
+def holds(new, old):
+    """Whether `new` is `old`, or that with more keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_a_released_build_opens_whole_and_runs(device):
+    with load(RELEASE / "built", device) as lib:
+        assert holds(
+            json.loads(msgspec.json.encode(lib.manifest)), json.loads((RELEASE / "built/manifest.json").read_text())
+        )
+        sums = np.empty(2, np.float32)
+        lib.kernel("total", dtype="f16", MEAN=True)(2, src=np.ones((2, 90), np.float16), sums=sums, rows=2, columns=90)
+        winners = read_winners(RELEASE / "built/tuning.json")
+        by_name = {variant.name: variant for variant in lib.manifest.variants}
+    np.testing.assert_allclose(sums, 2, rtol=1e-6)
+    assert {winner.fingerprint == fingerprint(by_name[winner.variant]) for winner in winners} == {True}
+
+
+def test_released_kernel_files_give_the_same_variants_and_pass(project):
+    shutil.copytree(RELEASE, project.path, dirs_exist_ok=True)
+    assert "16 passed" in project.run("verify", "--out", "built", "--emulate", "total").out
+    project.run("build", "--out", "built")
+    then, now = manifest.read(RELEASE / "built/manifest.json"), project.manifest("built")
+    kept = "name", "axes", "constants", "sha256", "local_size", "tile", "wave", "fold", "output"
+    for old, new in zip(then.variants, now.variants, strict=True):
+        assert [getattr(new, key) for key in kept] == [getattr(old, key) for key in kept]
+    assert now.kernels == then.kernels
+    assert (project / "built/tuning.json").read_bytes() == (RELEASE / "built/tuning.json").read_bytes()
+
+
+def test_released_names_flags_and_macros_take_the_same_arguments():
+    now = surface()
+    for name, before in json.loads((RELEASE / "surface.json").read_text()).items():
+        assert name in now
+        after = now[name]
+        positional = [p for p in before if p[1].startswith("POSITIONAL")]
+        assert [p[0] for p in after[: len(positional)]] == [p[0] for p in positional], name
+        by_name = {p[0]: p for p in after}
+        for parameter, kind, default in before:  # one that was required may have gained a default
+            assert by_name[parameter][1] == kind and default in (None, by_name[parameter][2]), (name, parameter)
+        added = [p for p in after if p[0] not in {old[0] for old in before}]
+        assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), name
+
+
+def test_released_bundled_variants_keep_their_names(project):
+    names = {variant["name"] for variant in project.json("list-variants", "--builtin")["variants"]}
+    assert set((RELEASE / "bundled.txt").read_text().split()) <= names
+
+
+def test_a_saved_dispatch_of_format_1(project):
+    shutil.copytree(STORED / "saved1", project / "templates")
+    (variant,) = project.json("verify", "--emulate", status=1)["variants"]
+    assert [(f["kind"], f["line"], f["widths"]) for f in variant["findings"]] == [("out_of_bounds", 9, [16])]
