@@ -22,6 +22,8 @@ class Bounds(Listener):
 
     def stray(self, site: int, mask: Mask, verb: str, pointer: Pointer, lanes: Array) -> None:
         allocation = pointer.allocation
+        if allocation.kind == "image":  # `stray_texel` has been told
+            return
         is_robust = self._robust.reads if verb == "reads" else self._robust.writes
         is_excused = is_robust and allocation.kind == "buffer" and allocation.layout
         if not is_excused and self._is_new(site, allocation.name):

@@ -127,7 +127,13 @@ def _write(low: Lowering, i: Instruction) -> Step:
 @lowers("OpImageTexelPointer")
 def _texel_pointer(low: Lowering, i: Instruction) -> Step:
     def step(v: list[Value], m: Machine) -> Pointer:
-        return _texel(m, i.site, "updates", v[i.args[0]], _position(v, m, i, {}))[0]
+        image = v[i.args[0]]
+        pointer, inside = _texel(m, i.site, "updates", image, _position(v, m, i, {}))
+        if inside is m.mask:
+            return pointer
+        # The other lanes point past the end, so that an atomic leaves them out.
+        offsets = np.where(inside.bits if inside else np.False_, pointer.offsets, image.end)
+        return Pointer(image, 0, offsets, suspect=True)
 
     return step
 
