@@ -106,8 +106,10 @@ class Machine:
             return Partial(data, bits, origin)
         return data
 
-    def read_at(self, value: Partial, site: int, what: str = UNWRITTEN_LOCAL, name: str = "") -> Value:
-        """`value`, as an instruction reads it. The first to read what was never written is its origin."""
+    def read_at(self, value: Value, site: int, what: str = UNWRITTEN_LOCAL, name: str = "") -> Value:
+        """A scalar as an instruction reads it. The first to read what was never written is its origin."""
+        if type(value) is not Partial:
+            return value
         if self.partial(value.data, value.bits, value.origin) is value.data:
             return value.data
         if np.count_nonzero(value.origin) == value.origin.size:

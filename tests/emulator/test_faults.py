@@ -7,7 +7,18 @@ import numpy as np
 import pytest
 from single import Dispatch, checked, compiled
 
-from shadergen.emulator import Deviation, OverBudget, Robust, Unsupported
+from shadergen._formats import IMAGE_FORMATS
+from shadergen.emulator import (
+    Deviation,
+    Dispatch as EmulatedDispatch,
+    EmulatorOptions,
+    OverBudget,
+    Resource,
+    Robust,
+    Storage,
+    Unsupported,
+    emulate,
+)
 
 SOURCE = np.arange(256, dtype=np.float32)
 EXTENSIONS = (
@@ -89,7 +100,12 @@ RACES = [
 UNDEFINED = [
     ("dst[i] = max(tile[me], 1.0);", r"reaches dst\[0\] \(256 of 256 .* shared memory .* \(tile\)"),
     ("float own[2]; own[me & 1u] = 1.0; dst[i] = own[~me & 1u];", r"a local variable .* \(own\)"),
-    ("atomicMin(count, me); barrier(); dst[i] = count;", r"shared memory .* \(count\)"),
+    ("atomicMin(count, 1u); barrier(); dst[i] = count;", r"shared memory .* \(count\)"),
+    ("atomicMax(count, 0u); barrier(); dst[i] = count;", r"shared memory .* \(count\)"),
+    ("dst[i] = subgroupAnd(count | 0xffu) & 0x100u;", r"256 of 256 .* \(count\)"),
+    ("dst[i] = subgroupOr(me == 37u ? count : 1u) & 2u;", r"64 of 256 .* \(count\)"),
+    ("dst[i] = subgroupExclusiveXor(me == 30u ? count : 1u);", r"dst\[31\] \(2 of 256"),
+    ("dst[i] = float(subgroupAnd(me != 5u || count > 7u));", r"64 of 256 .* \(count\)"),
     ("if (tile[me] > 0.0) dst[i] = 1.0;", "decides a branch"),
     ("dst[i] = src[uint(tile[me]) & 7u];", "decides an address"),
     ("if (me % 2u == 0u) dst[i] = subgroupShuffleXor(src[i], 1u);", "128 of 256 .* lane that is inactive"),
@@ -154,6 +170,13 @@ def test_robust_access_excuses_only_stray_reads_of_buffers(check):
         ),
         ("float v = tile[me]; dst[i] = i < 999u + uint(src[0]) ? 2.0 : v;", 2),
         ("uint bits = count & 0xff00u | me; dst[i] = float(bits & 0xffu);", SOURCE % 128),
+        ("atomicMin(count, me); barrier(); dst[i] = count + 1u;", 1),
+        ("atomicMax(count, ~me); barrier(); dst[i] = count >> 30;", 3),
+        ("dst[i] = subgroupAnd(count | 0xffu) & 0xffu;", 255),
+        ("dst[i] = subgroupAnd(me % 32u == 9u ? 0u : count);", 0),
+        ("dst[i] = subgroupOr(count << 8 | me) & 31u;", 31),
+        ("dst[i] = subgroupInclusiveXor(count << 8 | 1u) & 0xffu;", 1 - SOURCE % 2),
+        ("dst[i] = float(subgroupOr(me % 32u == 9u || count > 7u));", 1),
         ("uint r = 1u << me; dst[i] = mix(1.0, float(r), me < 2u);", 1 + (SOURCE % 128 == 1)),
         ("vec2 v; v.x = src[i]; dst[i] = (v * 2.0).x;", SOURCE * 2),
         ("flags[i] = i; memoryBarrierBuffer(); barrier(); dst[i] = flags[i ^ 64u];", np.arange(256) ^ 64),
@@ -176,6 +199,29 @@ def test_robust_access_excuses_only_stray_reads_of_buffers(check):
 )
 def test_correct_code_raises_no_alarm(run, body, expected):
     np.testing.assert_array_equal(run(body), expected)
+
+
+@pytest.mark.parametrize(
+    ("update", "is_settled"),
+    [("Min(n, -2147483647 - 1)", True), ("Max(n, 2147483647)", True), ("Min(n, 0)", False), ("Max(n, -1)", False)],
+)
+def test_only_the_end_of_its_range_settles_an_unwritten_signed_integer(check, update, is_settled):
+    report = check(f"atomic{update}; barrier(); dst[i] = n;", "shared int n;")[1]
+    assert [fault.kind for fault in report.faults] == ([] if is_settled else ["undefined"])
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_an_atomic_outside_its_image_changes_no_texel(robust):
+    built = compiled("""#version 450
+        layout(local_size_x = 8) in;
+        layout(binding = 0, r32ui) uniform uimage2D bins;
+        void main() { imageAtomicAdd(bins, ivec2(gl_LocalInvocationIndex, 0), 1u); }""")
+    bins = np.zeros(3, np.uint32)
+    image = Resource("bins", Storage(bins.view(np.uint8)), format=IMAGE_FORMATS["r32ui"], extent=(3, 1))
+    dispatch = EmulatedDispatch(built.spirv, (1, 1, 1), {(0, 0): image})
+    report = emulate(dispatch, EmulatorOptions(8, robust=Robust(images=robust)))
+    assert bins.tolist() == [1, 1, 1]
+    assert [fault.kind for fault in report.faults] == ([] if robust else ["out_of_bounds"])
 
 
 def test_a_butterfly_that_assumes_32_lanes_is_wrong_at_64(run):

@@ -129,8 +129,6 @@ class Place:
         return scalars
 
     def as_read(self, m: Machine, p: Pointer, scalar: Value) -> Value:
-        if type(scalar) is not Partial:
-            return scalar
         return m.read_at(scalar, self.site, _UNWRITTEN[p.allocation.kind], p.allocation.name)
 
     def _scan_for_denormals(self, m: Machine, memory: Memory) -> None:
@@ -148,7 +146,7 @@ class Place:
                 continue
             if isinstance(memory, Memory):
                 if Partial in map(type, values):
-                    values = [m.read_at(x, self.site) if type(x) is Partial else x for x in values]
+                    values = [m.read_at(x, self.site) for x in values]
                 access = self.access(p, base, varying, inside, values)
                 m.announce.store(access)
                 memory.store(inside, access.offsets, self.layout, access.values)

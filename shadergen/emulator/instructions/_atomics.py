@@ -1,6 +1,6 @@
 """Atomics. Lanes that meet at one address take effect in lane order, or in reverse under `Deviation.ORDER`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from shadergen.emulator._machine import Machine, Step
 from shadergen.emulator._memory import Memory
 from shadergen.emulator._pointers import Pointer
 from shadergen.emulator._values import (
+    ALL_BITS,
     UNSIGNED,
     Array,
     Partial,
@@ -43,18 +44,28 @@ class _Update(NamedTuple):
     order_shows: bool = False  # in memory, and not only in the results
 
 
-def _viewed(function: Function, view: Callable[[Array], Array]) -> _Update:
-    return _Update(lambda a, b: function(view(a), view(b)).view(a.dtype))
+def _min_or_max(function: Function, view: Callable[[Array], Array]) -> _Update:
+    """An operand that wins, whatever the undefined bits hold, leaves the result as defined as it is itself."""
+
+    def shadow(data: Sequence[Array], bits: Sequence[Array]) -> Array:
+        ones = ALL_BITS[data[0].itemsize]
+        # With these bits flipped, the winner is always the smaller unsigned number.
+        flip = (~(ones >> 1) if view is signed else 0) ^ (ones if function is np.maximum else 0)
+        a, b = data[0] ^ flip, data[1] ^ flip
+        a_wins, b_wins = (a | bits[0]) <= (b & ~bits[1]), (b | bits[1]) <= (a & ~bits[0])
+        return np.where(a_wins, bits[0], np.where(b_wins, bits[1], ones))
+
+    return _Update(lambda a, b: function(view(a), view(b)).view(a.dtype), shadow)
 
 
 _REPLACE = _Update(lambda old, new: new, lambda data, bits: bits[1], order_shows=True)
 _UPDATES = {
     **dict.fromkeys(("IAdd", "ISub", "IIncrement", "IDecrement"), _Update(np.add, sum_shadow)),
     "FAddEXT": _Update(np.add, order_shows=True),
-    "UMin": _viewed(np.minimum, unsigned),
-    "UMax": _viewed(np.maximum, unsigned),
-    "SMin": _viewed(np.minimum, signed),
-    "SMax": _viewed(np.maximum, signed),
+    "UMin": _min_or_max(np.minimum, unsigned),
+    "UMax": _min_or_max(np.maximum, unsigned),
+    "SMin": _min_or_max(np.minimum, signed),
+    "SMax": _min_or_max(np.maximum, signed),
     "FMinEXT": _Update(np.fmin),
     "FMaxEXT": _Update(np.fmax),
     "And": _Update(np.bitwise_and, and_shadow),
@@ -122,7 +133,7 @@ def _atomic(low: Lowering, i: Instruction) -> Step:
 
     def operand(v: list[Value], m: Machine) -> Value:
         value = v[i.args[4 if compares else 3]] if i.args[3:] else dtype.type(1)
-        value = m.read_at(value, i.site) if type(value) is Partial else value
+        value = m.read_at(value, i.site)
         if name in ("ISub", "IDecrement"):
             return Partial(-value.data, value.bits, value.origin) if type(value) is Partial else -value
         return value

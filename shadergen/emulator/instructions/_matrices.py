@@ -145,7 +145,7 @@ def _multiply_add(low: Lowering, i: Instruction) -> Step:
     compute = with_float_rules(low, i, product)
 
     def origins(m: Machine, sharing: _Sharing, value: Value) -> Array:
-        value = [m.read_at(part, i.site) if type(part) is Partial else part for part in value]
+        value = [m.read_at(part, i.site) for part in value]
         return sharing.assemble(m, [origin_of(part) * (bits_of(part) != 0) for part in value])
 
     def step(v: list[Value], m: Machine) -> Value:

@@ -10,6 +10,7 @@ from shadergen.emulator._lanes import ballot
 from shadergen.emulator._lowering import Lowering, lowers
 from shadergen.emulator._machine import Machine, Step
 from shadergen.emulator._values import (
+    ALL_BITS,
     Array,
     DType,
     Partial,
@@ -98,7 +99,7 @@ def _read_lanes(m: Machine, site: int, value: Value, source: Array) -> Value:
     inactive = np.False_ if m.mask.full else ~_from_lanes(m, m.mask.bits, source)
 
     def read(scalar: Value) -> Value:
-        if type(scalar) is Partial and type(scalar := m.read_at(scalar, site)) is Partial:
+        if type(scalar := m.read_at(scalar, site)) is Partial:
             scalar = m.partial(*(_from_lanes(m, plane, source) for plane in (scalar.data, scalar.bits, scalar.origin)))
         else:
             scalar = _from_lanes(m, scalar, source)
@@ -108,11 +109,16 @@ def _read_lanes(m: Machine, site: int, value: Value, source: Array) -> Value:
     return each(read, value)
 
 
+def _active_origins(m: Machine, scalar: Partial) -> Array:
+    """The origin in each lane that is active and undefined, and 0 in the others."""
+    return scalar.origin * ((scalar.bits != 0) & m.mask.bits)
+
+
 def _across(m: Machine, site: int, result: Value, operand: Value, spread: Callable[[Array], Array]) -> Value:
     """`result`, undefined wherever `spread` takes the origin of an undefined lane of `operand`."""
     for scalar in parts(operand):
-        if type(scalar) is Partial and type(scalar := m.read_at(scalar, site)) is Partial:
-            origin = spread(scalar.origin * ((scalar.bits != 0) & m.mask.bits))
+        if type(scalar := m.read_at(scalar, site)) is Partial:
+            origin = spread(_active_origins(m, scalar))
             result = tainted(m, site, result, [Partial(origin, whole_lanes(origin != 0, 2), origin)])
     return result
 
@@ -185,9 +191,9 @@ def _ballot(low: Lowering, i: Instruction) -> Step:
     def step(v: list[Value], m: Machine) -> Value:
         value = v[i.args[1]]
         data = words(m, data_of(value))
-        if type(value) is not Partial or type(value := m.read_at(value, i.site)) is not Partial:
+        if type(value := m.read_at(value, i.site)) is not Partial:
             return tuple(data)
-        origin = _highest(m)(value.origin * ((value.bits != 0) & m.mask.bits))
+        origin = _highest(m)(_active_origins(m, value))
         return tuple(m.partial(word, bits, origin) for word, bits in zip(data, words(m, value.bits != 0), strict=True))
 
     return step
@@ -258,6 +264,16 @@ def _scan(m: Machine, array: Array, combine: np.ufunc, identity: Array, kind: in
     return combine.accumulate(table, axis=-1, dtype=array.dtype).reshape(*table.shape[:-2], -1)
 
 
+def _bitwise_shadow(m: Machine, name: str, value: Partial, kind: int, span: int) -> Array:
+    """A bit stays apart from its neighbours. One defined 0 settles it in an And, and one defined 1 in an Or."""
+    data, ones = unsigned(value.data), ALL_BITS[value.data.itemsize]
+    bits = _scan(m, value.bits, np.bitwise_or, ~ones, kind, span)
+    if name.endswith(("And", "Or")):
+        unsettled = (data if name.endswith("And") else ~data) | value.bits
+        bits = bits & _scan(m, unsettled, np.bitwise_and, ones, kind, span)
+    return whole_lanes(bits & 1 != 0, 1) if name.startswith("Logical") else bits
+
+
 @lowers(*(_OP + name for name in _ARITHMETIC))
 def _arithmetic(low: Lowering, i: Instruction) -> Step:
     name, kind, site, dtype = i.op.removeprefix(_OP), i.args[1], i.site, low.dtype(i.result)
@@ -269,9 +285,17 @@ def _arithmetic(low: Lowering, i: Instruction) -> Step:
     )
 
     def component(m: Machine, value: Value) -> Value:
+        def spread(origin: Array) -> Array:
+            return _scan(m, origin, np.maximum, np.uint16(0), kind, span)
+
         result = compute(m, data_of(value))
         if asked > span:
             result = m.undefine(result, np.True_, site, _WIDE_CLUSTER)
-        return _across(m, site, result, value, lambda origin: _scan(m, origin, np.maximum, np.uint16(0), kind, span))
+        if not name.startswith(("Bitwise", "Logical")):
+            return _across(m, site, result, value, spread)
+        if type(value := m.read_at(value, site)) is not Partial:
+            return result
+        bits = _bitwise_shadow(m, name, value, kind, span)
+        return with_bits(m, site, result, bits, [Partial(bits, bits, spread(_active_origins(m, value)))])
 
     return lambda v, m: each(lambda value: component(m, value), v[i.args[2]])
