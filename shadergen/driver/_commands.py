@@ -1,15 +1,11 @@
-"""Command buffers, which are lists of work, and the events and queries that they record."""
+"""Command buffers, which are lists of work, and the events that they record."""
 
-import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from shadergen.driver._calls import Driver, command, creates, ffi, ignored, items, unsupported, vk
+from shadergen.driver._calls import Driver, command, creates, ignored, items, vk
 from shadergen.driver._devices import Device
-from shadergen.driver._memory import Buffer, Bytes
-from shadergen.driver._queues import Signal, Wait, Work, advance, wait
+from shadergen.driver._queues import Signal, Wait, Work, advance
 
 if TYPE_CHECKING:
     from shadergen.driver._descriptors import BoundSet
@@ -115,71 +111,3 @@ def _record_reset(d: Driver, commands: CommandBuffer, event: Signal, _: Any) -> 
 @command("CmdWaitEvents", "CmdWaitEvents2")
 def _record_wait(d: Driver, commands: CommandBuffer, count: int, events: Any, *barriers: Any) -> None:
     commands.work += [Wait(d.get(event).has_reached) for event in items(events, count)]
-
-
-class QueryPool:
-    """Timestamps, which tell the emulator's time. One that is not written yet is 0."""
-
-    def __init__(self, count: int) -> None:
-        self.times = np.zeros(count, np.uint64)
-
-    def are_ready(self, first: int, count: int) -> bool:
-        return bool(self.times[first : first + count].all())
-
-    def reset(self, first: int, count: int) -> None:
-        self.times[first : first + count] = 0
-
-    def copy(self, first: int, count: int, into: Bytes, stride: int, flags: int) -> None:
-        dtype = np.uint64 if flags & vk.QUERY_RESULT_64_BIT else np.uint32
-        for n, moment in enumerate(self.times[first : first + count]):
-            words = np.array([moment, bool(moment)], np.uint64).astype(dtype).view(np.uint8).reshape(2, -1)
-            for word in [0] * bool(moment) + [1] * bool(flags & vk.QUERY_RESULT_WITH_AVAILABILITY_BIT):
-                into[n * stride + word * words.shape[1] :][: words.shape[1]] = words[word]
-
-
-@creates("QueryPool")
-def _queries(d: Driver, device: Device, info: Any) -> QueryPool:
-    if info.queryType != vk.QUERY_TYPE_TIMESTAMP:
-        raise unsupported("queries other than timestamps")
-    return QueryPool(info.queryCount)
-
-
-@command("ResetQueryPool")
-def _reset_queries(d: Driver, device: Device, pool: QueryPool, first: int, count: int) -> None:
-    pool.reset(first, count)
-
-
-@command("CmdResetQueryPool")
-def _record_reset_queries(d: Driver, commands: CommandBuffer, pool: QueryPool, first: int, count: int) -> None:
-    commands.work.append(partial(pool.reset, first, count))
-
-
-@command("CmdWriteTimestamp", "CmdWriteTimestamp2")
-def _timestamp(d: Driver, commands: CommandBuffer, stage: int, pool: QueryPool, query: int) -> None:
-    commands.work.append(lambda: pool.times.put(query, time.perf_counter_ns()))
-
-
-@command("GetQueryPoolResults")
-def _results(
-    d: Driver, device: Device, pool: QueryPool, first: int, count: int, size: int, out: Any, stride: int, flags: int
-) -> int:
-    if flags & vk.QUERY_RESULT_WAIT_BIT:
-        wait(d, partial(pool.are_ready, first, count))
-    pool.copy(first, count, np.frombuffer(ffi.buffer(out, size), np.uint8), stride, flags)
-    return vk.SUCCESS if pool.are_ready(first, count) else vk.NOT_READY
-
-
-@command("CmdCopyQueryPoolResults")
-def _record_results(
-    d: Driver, commands: CommandBuffer, pool: QueryPool, first: int, count: int, buffer: Buffer, *layout: int
-) -> None:
-    offset, stride, flags = layout
-
-    def copy() -> None:
-        span = buffer.span(offset)
-        pool.copy(first, count, span.data, stride, flags)
-        if span.defined is not None:
-            span.defined[: (count - 1) * stride + 16] = 0xFF
-
-    commands.work += [Wait(partial(pool.are_ready, first, count))] * bool(flags & vk.QUERY_RESULT_WAIT_BIT)
-    commands.work.append(copy)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from shadergen.driver._calls import Driver, command, creates, ffi, items, unsupported, vk
 from shadergen.driver._commands import CommandBuffer, Pool
 from shadergen.driver._devices import Device
-from shadergen.driver._memory import Buffer, ImageView, Sampler
+from shadergen.driver._images import ImageView, Sampler
+from shadergen.driver._memory import Buffer
 
 Slot = tuple[int, int]  # a binding, and an element of its array
 _DYNAMIC = (vk.DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, vk.DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC)

@@ -11,7 +11,7 @@ from typing import Any
 from shadergen import manifest as manifests
 from shadergen._errors import ShadergenError
 from shadergen._files import write_atomically
-from shadergen.driver import _dispatch, _transfers  # noqa: F401 (with what they import, they register every command)
+from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (importing them registers every command)
 from shadergen.driver._calls import Driver, ffi
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Blocked, Found, Journal, Printed, Problem, Ran

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shadergen._errors import ArgumentError, DeviceError, ShadergenError
-from shadergen.driver import _dispatch, _transfers  # noqa: F401 (with what they import, they register every command)
+from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (importing them registers every command)
 from shadergen.driver._calls import Driver, vk
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Blocked, Found, Printed, Ran

@@ -1,7 +1,6 @@
-"""Device memory, buffers, images and samplers. All memory is the host's."""
+"""Device memory, buffers, and the binding of resources to memory. All memory is the host's."""
 
 import itertools
-import math
 import mmap
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadergen._errors import DeviceError
-from shadergen._formats import IMAGE_FORMATS, ImageFormat
 from shadergen.driver._calls import WHOLE_SIZE, Driver, Refusal, command, creates, extension, ffi, ignored, items, vk
 from shadergen.driver._devices import Device
 from shadergen.driver._pose import HEAP_BYTES
@@ -17,7 +15,6 @@ from shadergen.emulator import ADDRESS_STEP
 
 Bytes = NDArray[np.uint8]
 _ALIGNMENT = 256
-_FORMATS = {format.vulkan: format for format in IMAGE_FORMATS.values()}
 _address_numbers = itertools.count()
 
 
@@ -94,40 +91,12 @@ class Buffer(Bound):
         self._device.addressable.pop(self._number, None)
 
 
-class Image(Bound):
-    """Its texels lie row by row with no gaps, whatever its tiling."""
-
-    def __init__(self, info: Any) -> None:
-        self.format, self.extent = _format(info.format), (info.extent.width, info.extent.height, info.extent.depth)
-        if (info.mipLevels, info.arrayLayers, info.samples) != (1, 1, 1):
-            what = "the emulated device has no images with several mip levels, array layers or samples"
-            raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, what)
-        self.texel_bytes = self.format.channels * self.format.dtype.itemsize
-        super().__init__(math.prod(self.extent) * self.texel_bytes)
-
-
-class ImageView(NamedTuple):
-    image: Image
-    format: ImageFormat
-    is_swizzled: bool
-
-
-class Sampler(NamedTuple):
-    plain_axes: int  # along this many it takes the nearest texel, by normalised coordinates, and clamps to the edge
-
-
-def _format(code: int) -> ImageFormat:
-    if code not in _FORMATS:
-        name = ffi.string(ffi.cast("VkFormat", code))
-        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"the emulated device has no images of the format {name}")
-    return _FORMATS[code]
-
-
 def _memory_types(d: Driver) -> list[tuple[int, int]]:
     """The flags and the heap of each. The first cannot be mapped, which lets unwritten bytes be tracked."""
-    local, shared = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, d.pose.is_integrated
-    mappable = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT | local * shared
-    return [(local, 0), (mappable, not shared), (mappable | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, not shared)]
+    local, mappable = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT
+    mappable |= vk.MEMORY_PROPERTY_HOST_COHERENT_BIT | (local if d.pose.is_integrated else 0)
+    host_heap = 0 if d.pose.is_integrated else 1
+    return [(local, 0), (mappable, host_heap), (mappable | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, host_heap)]
 
 
 @command("GetPhysicalDeviceMemoryProperties")
@@ -168,46 +137,23 @@ def _buffer(d: Driver, device: Device, info: Any) -> Buffer:
     return Buffer(device, info.size)
 
 
-@creates("Image")
-def _image(d: Driver, device: Device, info: Any) -> Image:
-    name = f"maxImageDimension{info.imageType + 1}D"
-    if max((image := Image(info)).extent) > d.pose.limit(name):
-        raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{name} is {d.pose.limit(name)}; needs {max(image.extent)}")
-    return image
-
-
-@creates("ImageView")
-def _view(d: Driver, device: Device, info: Any) -> ImageView:
-    sources = (getattr(info.components, channel) for channel in "rgba")
-    is_swizzled = any(source not in (0, vk.COMPONENT_SWIZZLE_R + n) for n, source in enumerate(sources))
-    return ImageView(d.get(info.image), _format(info.format), is_swizzled)
-
-
-@creates("Sampler")
-def _sampler(d: Driver, device: Device, info: Any) -> Sampler:
-    modes = info.addressModeU, info.addressModeV, info.addressModeW
-    clamped = next((n for n, mode in enumerate(modes) if mode != vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE), 3)
-    is_nearest = info.magFilter == info.minFilter == vk.FILTER_NEAREST
-    return Sampler(clamped if is_nearest and not info.unnormalizedCoordinates else 0)
-
-
 @command("GetBufferMemoryRequirements", "GetImageMemoryRequirements")
 def _requirements(d: Driver, device: Device, resource: Bound, out: Any) -> None:
     out.size, out.alignment = -(-resource.size // 16) * 16, _ALIGNMENT
     out.memoryTypeBits = 2 ** len(_memory_types(d)) - 1
 
 
-@command(
-    "GetBufferMemoryRequirements2",
-    "GetImageMemoryRequirements2",
-    "GetDeviceBufferMemoryRequirements",
-    "GetDeviceImageMemoryRequirements",
-)
+@command("GetBufferMemoryRequirements2", "GetImageMemoryRequirements2")
 def _requirements2(d: Driver, device: Device, info: Any, out: Any) -> None:
-    if planned := getattr(info, "pCreateInfo", None):
-        resource = Bound(planned.size) if hasattr(planned, "size") else Image(planned)
-    else:
-        resource = _named_in(d, info)
+    fill_requirements2(d, device, _named_in(d, info), out)
+
+
+@command("GetDeviceBufferMemoryRequirements")
+def _planned_requirements(d: Driver, device: Device, info: Any, out: Any) -> None:
+    fill_requirements2(d, device, Bound(info.pCreateInfo.size), out)
+
+
+def fill_requirements2(d: Driver, device: Device, resource: Bound, out: Any) -> None:
     _requirements(d, device, resource, out.memoryRequirements)
     if dedicated := extension(out, "MemoryDedicatedRequirements"):
         dedicated.prefersDedicatedAllocation = dedicated.requiresDedicatedAllocation = False
@@ -233,46 +179,3 @@ def _bind2(d: Driver, device: Device, count: int, infos: Any) -> None:
 @command("GetBufferDeviceAddress")
 def _address(d: Driver, device: Device, info: Any) -> int:
     return int(d.get(info.buffer).address)
-
-
-@command("GetImageSubresourceLayout")
-def _layout(d: Driver, device: Device, image: Image, subresource: Any, out: Any) -> None:
-    out.offset, out.size, out.arrayPitch, out.rowPitch = 0, image.size, image.size, image.extent[0] * image.texel_bytes
-    out.depthPitch = out.rowPitch * image.extent[1]
-
-
-def _format_features(format: int) -> int:
-    uses = vk.FORMAT_FEATURE_SAMPLED_IMAGE_BIT | vk.FORMAT_FEATURE_STORAGE_IMAGE_BIT
-    uses |= vk.FORMAT_FEATURE_TRANSFER_SRC_BIT | vk.FORMAT_FEATURE_TRANSFER_DST_BIT
-    has_atomics = format in (vk.FORMAT_R32_UINT, vk.FORMAT_R32_SINT, vk.FORMAT_R32_SFLOAT)
-    return (uses | vk.FORMAT_FEATURE_STORAGE_IMAGE_ATOMIC_BIT * has_atomics) * (format in _FORMATS)
-
-
-@command("GetPhysicalDeviceFormatProperties")
-def _format_properties(d: Driver, physical: Any, format: int, out: Any) -> None:
-    out.linearTilingFeatures = out.optimalTilingFeatures = _format_features(format)
-    out.bufferFeatures = 0
-
-
-@command("GetPhysicalDeviceFormatProperties2")
-def _format_properties2(d: Driver, physical: Any, format: int, out: Any) -> None:
-    _format_properties(d, physical, format, out.formatProperties)
-    if wide := extension(out, "FormatProperties3"):
-        without_format = 0b11 << 31  # VK_FORMAT_FEATURE_2_STORAGE_READ_WITHOUT_FORMAT_BIT, and its twin for writing
-        wide.linearTilingFeatures = wide.optimalTilingFeatures = _format_features(format) | without_format * (
-            format in _FORMATS
-        )
-        wide.bufferFeatures = 0
-
-
-@command("GetPhysicalDeviceImageFormatProperties")
-def _image_limits(d: Driver, physical: Any, format: int, type: int, *others: Any) -> int:
-    out, side = others[-1], d.pose.limit(f"maxImageDimension{type + 1}D")
-    out.maxExtent = [side if axis <= type else 1 for axis in range(3)]
-    out.maxMipLevels, out.maxArrayLayers, out.sampleCounts, out.maxResourceSize = 1, 1, 1, HEAP_BYTES
-    return vk.SUCCESS if format in _FORMATS else vk.ERROR_FORMAT_NOT_SUPPORTED
-
-
-@command("GetPhysicalDeviceImageFormatProperties2")
-def _image_limits2(d: Driver, physical: Any, info: Any, out: Any) -> int:
-    return _image_limits(d, physical, info.format, info.type, out.imageFormatProperties)

@@ -7,7 +7,8 @@ import numpy as np
 
 from shadergen.driver._calls import WHOLE_SIZE, Driver, command, ffi, items
 from shadergen.driver._commands import CommandBuffer
-from shadergen.driver._memory import Bound, Buffer, Bytes, Image
+from shadergen.driver._images import Image
+from shadergen.driver._memory import Bound, Buffer, Bytes
 
 
 class _Box(NamedTuple):
