@@ -32,10 +32,10 @@ class Barriers(Listener):
     def whole_subgroups(self, site: int, mask: Mask, what: str, varies: Array) -> None:
         batch = mask.batch
         if not mask.full and (absent := _left_out(mask, batch.width)).any():
-            who = batch.who(mask.first(np.True_)) if not batch.everyone.any(absent) else None
-            missing = (
-                f"the subgroup of {who} is not full" if who else f"{batch.who(batch.everyone.first(absent))} is absent"
-            )
+            if batch.everyone.any(absent):
+                missing = f"{batch.who(batch.everyone.first(absent))} is absent"
+            else:
+                missing = f"the subgroup of {batch.who(mask.first(np.True_))} is not full"
             self._faults.add(Fault("barrier", f"{what} needs every lane of its subgroup, but {missing}", site))
         if mask.any(varies):
             message = (

@@ -5,9 +5,11 @@ import numpy as np
 from shadergen.emulator._events import Access
 from shadergen.emulator._memory import Memory
 from shadergen.emulator._values import Array
-from shadergen.emulator.checkers._ordering import INVOCATION_BITS, TIME_SHIFT, Ordering
+from shadergen.emulator.checkers._ordering import Ordering
+from shadergen.emulator.checkers._stamps import INVOCATION_BITS, TIME_SHIFT
 
 _MOST_DEFERRED_LANES = 4 << 20
+_ACCESS_OVERHEAD = 256  # keeping an access takes as much memory as this many lanes' offsets
 
 
 class Track:
@@ -29,7 +31,7 @@ class History:
     def __init__(self, memory: Memory, ordering: Ordering) -> None:
         self.memory, self._ordering = memory, ordering
         self.tracks = {kind: Track() for kind in ("write", "read", "atomic write", "atomic read")}
-        self.shift = 4
+        self.shift = 4  # a cell has 1 << shift bytes
 
     def cells(self, access: Access) -> tuple[Array, Array]:
         """Every cell that the access touches, and the invocation that touches it. Each lane's cells are adjacent."""
@@ -50,12 +52,12 @@ class History:
             self.shift = shift
 
     def defer(self, track: Track, now: int, access: Access, horizon: int) -> None:
+        """Keeps the access for `catch_up`. Those from before `horizon` can no longer race, and are dropped."""
         if track.latest < horizon:
             track.deferred, track.deferred_lanes = [], 0
         track.deferred.append((now, access))
-        track.deferred_lanes += (
-            256 + access.mask.bits.size // 8 + (0 if access.varying is None else access.varying.size)
-        )
+        offsets = 0 if access.varying is None else access.varying.size
+        track.deferred_lanes += _ACCESS_OVERHEAD + access.mask.bits.size // 8 + offsets
         track.latest = now
         if track.deferred_lanes > _MOST_DEFERRED_LANES:
             self.catch_up(track)
@@ -86,9 +88,7 @@ class History:
         return final & INVOCATION_BITS if meet else None
 
     def _has_rivals(self, before: Array, final: Array) -> bool:
-        return bool(np.count_nonzero(before)) and bool(
-            np.count_nonzero(self._distance(before, final & INVOCATION_BITS))
-        )
+        return bool(np.count_nonzero(before) and np.count_nonzero(self._distance(before, final & INVOCATION_BITS)))
 
     def _distance(self, stamps: Array, invocations: Array) -> Array:
         """Larger for another workgroup than for another subgroup, and 0 for what is ordered or absent."""
@@ -102,8 +102,6 @@ class History:
         farthest = self._distance(best, invocations)
         for rival in rivals:
             distance = self._distance(rival, invocations)
-            best, farthest = (
-                np.where((distance >= farthest) & (distance != 0), rival, best),
-                np.maximum(distance, farthest),
-            )
+            best = np.where((distance >= farthest) & (distance != 0), rival, best)
+            farthest = np.maximum(distance, farthest)
         track.stamps[1][cells] = best

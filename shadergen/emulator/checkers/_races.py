@@ -10,7 +10,8 @@ from shadergen.emulator._lanes import Batch, Mask
 from shadergen.emulator._memory import Memory
 from shadergen.emulator._values import Array, Partial, bits_of, data_of, largest, unsigned
 from shadergen.emulator.checkers._history import History
-from shadergen.emulator.checkers._ordering import INVOCATION_BITS, STORAGE_BITS, TIME_SHIFT, Ordering
+from shadergen.emulator.checkers._ordering import STORAGE_BITS, Ordering
+from shadergen.emulator.checkers._stamps import INVOCATION_BITS, TIME_SHIFT
 
 _CONFLICTS = {
     "read": ("write", "atomic write"),
@@ -91,10 +92,11 @@ class Races(Listener):
     def atomic(self, atomic: Atomic) -> None:
         access, kind = atomic.access, "atomic write" if atomic.writes else "atomic read"
         self._sites[access.site], self._has_atomics = _Site(Reach.DEVICE, atomic.scope), True
-        self._narrow_atomics |= atomic.scope == SUBGROUP or (
-            atomic.scope == WORKGROUP and access.allocation.kind != "shared"
-        )
-        others = ("atomic write", "atomic read")[: 1 + atomic.writes] if self._narrow_atomics else ()
+        is_shared = access.allocation.kind == "shared"
+        self._narrow_atomics |= atomic.scope == SUBGROUP or (atomic.scope == WORKGROUP and not is_shared)
+        others: tuple[str, ...] = ()
+        if self._narrow_atomics:  # two atomics race if their scope leaves one of them out
+            others = ("atomic write", "atomic read") if atomic.writes else ("atomic write",)
         now = self._access(access, kind, (*_CONFLICTS[kind], *others))
         for ordering in self._orderings.values():
             ordering.atomic(atomic, now)
@@ -104,7 +106,8 @@ class Races(Listener):
         ordering, history = self._orderings[storage], self._histories.get(access.memory)
         if history is None:
             history = self._histories[access.memory] = History(access.memory, ordering)
-            self._shared += [access.memory] * (storage == "shared")
+            if storage == "shared":
+                self._shared.append(access.memory)
         if access.site not in self._sites:
             self._sites[access.site] = _Site(access.reach)
         horizon = ordering.horizon if storage == "shared" else 0
@@ -238,10 +241,8 @@ class Races(Listener):
         later, earlier = int(c.invocations[0]), int(c.stamps[0] & INVOCATION_BITS)
         offset = (int(c.cells[0]) << self._histories[c.access.memory].shift) % c.access.memory.size
         if (later ^ earlier) >> batch.local_bits:
-            other, why = (
-                f"{batch.invocation(earlier)} of {batch.workgroup(earlier)}",
-                why or "no barrier orders workgroups" + _HANDOVER * self._has_atomics,
-            )
+            other = f"{batch.invocation(earlier)} of {batch.workgroup(earlier)}"
+            why = why or "no barrier orders workgroups" + (_HANDOVER if self._has_atomics else "")
         else:
             other, why = batch.invocation(earlier), why or "no barrier lies between them"
         message = (
