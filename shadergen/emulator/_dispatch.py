@@ -37,7 +37,7 @@ class EmulatorOptions:
     deviations: frozenset[Deviation] = frozenset()
     robust: Robust = Robust()  # noqa: RUF009 (it is immutable)
     checks: bool = True
-    work_steps: int = 0  # sets the budget of the whole dispatch, if `steps` is not to
+    work_steps: int = 0  # if not 0, the budget of the whole dispatch follows from this, and not from `steps`
 
     @property
     def work(self) -> int:
@@ -89,7 +89,7 @@ class _Run:
             culprit = self._low.module.definitions.get(self._machine.computing if self._machine else 0)
             self._record.sensitive[Deviation.DENORMALS] = max(culprit.site, 0) if culprit else 0
 
-    def _groups_a_batch(self, group_lanes: int) -> int:
+    def _groups_per_batch(self, group_lanes: int) -> int:
         low, types = self._low, self._low.types
         # A workgroup that waits for an earlier one must find it finished.
         if low.program.may_spin or low.module.body_by_op["OpAtomicCompareExchange"]:
@@ -122,7 +122,7 @@ class _Run:
         """Returns the most steps that a batch took."""
         total, steps, width = math.prod(self._dispatch.groups), self._options.steps, self._options.width
         group_lanes = -(-math.prod(self._local_size) // width) * width
-        size, budget, spent, longest = self._groups_a_batch(group_lanes), self._options.work, 0, 0
+        size, budget, spent, longest = self._groups_per_batch(group_lanes), self._options.work, 0, 0
         too_large = OverBudget(f"{total:,} workgroups of this kernel pass the emulator's budget; --max-steps raises it")
         if total << (group_lanes - 1).bit_length() >= 2**31:  # the race checker numbers invocations in 32 bits
             raise too_large
@@ -135,7 +135,7 @@ class _Run:
                 raise too_large
             self._announce.end_batch()
             spent, longest = spent + (m.steps + m.surcharge) * cost, max(longest, m.steps + m.surcharge)
-            if spent * len(starts) > budget * done and done < len(starts):
+            if spent * len(starts) > budget * done and done < len(starts):  # at this rate it cannot finish
                 raise too_large
         return longest
 

@@ -26,12 +26,13 @@ class Deviation(enum.Enum):
 # For each float type: the bits below the sign, and those of the smallest normal number.
 _MAGNITUDE = {2: 0x7FFF, 4: 0x7FFFFFFF, 8: 0x7FFFFFFFFFFFFFFF}
 _SMALLEST_NORMAL = {"float16": 1 << 10, "bfloat16": 1 << 7, "float32": 1 << 23, "float64": 1 << 52}
+_PIECE = 1 << 16  # elements that fit in the CPU's cache
 
 
 def _below(array: Array, exponent: int) -> Array:
     """Where a number is not zero, and its biased exponent is less than `exponent`."""
     bits = unsigned(array)
-    one = bits.dtype.type(1)
+    one = bits.dtype.type(1)  # subtracting it wraps zero round to the largest number
     return (bits & _MAGNITUDE[array.itemsize]) - one < _SMALLEST_NORMAL[array.dtype.name] * exponent - 1
 
 
@@ -46,9 +47,8 @@ def has_tiny(array: Array) -> bool:
     margin, so the results of its arithmetic are looked at one by one.
     """
     exponent = {2: 1, 4: 25, 8: 54}[array.itemsize]
-    pieces = (
-        np.array_split(array, array.size >> 16) if array.ndim == 1 and array.size >> 17 else [array]
-    )  # for the cache
+    is_long = array.ndim == 1 and array.size >= 2 * _PIECE
+    pieces = np.array_split(array, array.size // _PIECE) if is_long else [array]
     return any(np.count_nonzero(_below(piece, exponent)) for piece in pieces)
 
 
@@ -56,9 +56,9 @@ def flushed(array: Array) -> Array:
     denormal = _below(array, 1)
     if not np.count_nonzero(denormal):
         return array
-    return np.where(
-        denormal, unsigned(array) & ~unsigned(array).dtype.type(_MAGNITUDE[array.itemsize]), unsigned(array)
-    ).view(array.dtype)
+    bits = unsigned(array)
+    sign = bits & ~bits.dtype.type(_MAGNITUDE[array.itemsize])
+    return np.where(denormal, sign, bits).view(array.dtype)
 
 
 def as_half(array: Array) -> Array:
@@ -73,6 +73,7 @@ def toward_zero(exact: Array, dtype: DType) -> Array:
 
 
 def differs(a: Array, b: Array) -> Array:
+    """Two NaNs count as equal."""
     return (a != b) & ((a == a) | (b == b)) if is_float(a.dtype) else a != b
 
 
@@ -89,7 +90,8 @@ def fused(a: Array, b: Array, c: Array) -> Array:
     product = np.multiply(a, b, dtype=np.float64)  # exact
     total = product + c
     # Rounding twice goes wrong only from exactly half way, so step off it towards the true sum.
-    if np.count_nonzero(halfway := unsigned(total).astype(np.uint32) << 3 == 1 << 31):
+    halfway = unsigned(total).astype(np.uint32) << 3 == 1 << 31  # of the 29 bits that f32 drops, only the top is set
+    if np.count_nonzero(halfway):
         error = sum_error(product, c.astype(np.float64), total)
         total = np.where(halfway & (error != 0), np.nextafter(total, error * np.inf), total)
     return total.astype(a.dtype)

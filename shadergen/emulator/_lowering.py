@@ -1,6 +1,7 @@
 """Binds each instruction to its operands and types, once for a module, its constants and a subgroup width.
 
 A lowering function takes an instruction and returns a step, which computes its result from the registers.
+In a step, `v` is the registers, indexed by id, and `m` is the machine.
 To add an instruction, register such a function in the module of `instructions/` where it belongs.
 """
 
@@ -67,21 +68,22 @@ class Lowering:
         self._evaluate_constants(constants)
 
     def _evaluate_constants(self, given: Mapping[int, Scalar]) -> None:
-        folder = Machine(Batch(range(1), (1, 1, 1), (1, 1, 1), 1), self.registers, Record(), Listener(), {})
-        self.constant_origins = folder.record.origins  # of constants that are undefined
+        m = Machine(Batch(range(1), (1, 1, 1), (1, 1, 1), 1), self.registers, Record(), Listener(), {})
+        self.constant_origins = m.record.origins  # of constants that are undefined
         for id, i in self.module.declared.items():
             if i.op in _SCALAR_CONSTANTS:
                 self.registers[id] = value = self._scalar_constant(i, given)
-                self.tiny_constants += [id] * (can_flush(value.dtype) and has_tiny(value))
+                if can_flush(value.dtype) and has_tiny(value):
+                    self.tiny_constants.append(id)
             elif i.op == "OpSpecConstantOp":
                 operation = i._replace(op=op_name(i.args[0]), args=i.args[1:])
-                self.registers[id] = self.step(operation)(self.registers, folder)
-                if any(origin.site < 0 for origin in self.constant_origins):  # it has no line, so take its user's
-                    for origin in [origin for origin in self.constant_origins if origin.site < 0]:
+                self.registers[id] = self.step(operation)(self.registers, m)
+                if unplaced := [origin for origin in self.constant_origins if origin.site < 0]:
+                    for origin in unplaced:  # a declaration has no line, so the fault is put at its first use
                         del self.constant_origins[origin]
-                    self.registers[id] = self.step(operation._replace(site=self._first_use(id)))(self.registers, folder)
+                    self.registers[id] = self.step(operation._replace(site=self._first_use(id)))(self.registers, m)
             elif "Constant" in i.op or i.op == "OpUndef":
-                self.registers[id] = self.step(i)(self.registers, folder)
+                self.registers[id] = self.step(i)(self.registers, m)
 
     def _first_use(self, constant: int) -> int:
         """The first site that uses the constant, or one computed from it."""
@@ -194,7 +196,8 @@ class Lowering:
             rest: Mask | None = m.mask
             for value, target in cases:
                 taken, rest = rest.split(selector == value) if rest else (None, None)
-                exits += [(target, taken)] if taken else []
+                if taken:
+                    exits.append((target, taken))
             return [*exits, (default, rest)] if rest else exits
 
         def unreachable(v: Registers, m: Machine) -> Exits:

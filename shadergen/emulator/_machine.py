@@ -97,6 +97,7 @@ class Machine:
         self.computing = 0  # the id of the result that is being computed
 
     def origin(self, site: int, what: str, name: str = "") -> Array:
+        """The number by which a Partial refers to this origin."""
         origins = self.record.origins
         return np.uint16(origins.setdefault(Origin(site, what, name), min(len(origins) + 1, 0xFFFF)))
 
@@ -149,7 +150,7 @@ class Machine:
             for edge, mask in code.leave(registers, self):
                 if edge is None:
                     result = self.written(registers[code.returned], result) if code.returned else None
-                    self.alive -= mask.count * is_entry
+                    self.alive -= mask.count if is_entry else 0
                     continue
                 brought = tuple([registers[id] for id in edge.phi_values])
                 if earlier := waiting.get(edge.position):

@@ -39,7 +39,9 @@ class Memory:
     def offsets(self, base: int, varying: Array | None) -> Array:
         """Each lane's offset from the start of the first copy."""
         start = self._copy_starts + base if self.copies > 1 else np.intp(base)
-        return start if varying is None else varying + start if self.copies > 1 or base else varying
+        if varying is None:
+            return start
+        return varying + start if self.copies > 1 or base else varying
 
     def summarize(self) -> None:
         """Look again at which bytes are undefined. Barriers call this, as reads tend to follow them."""

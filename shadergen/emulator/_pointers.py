@@ -47,9 +47,8 @@ class Allocation:
                 steps.append((False, offset // layout.stride))
                 offset, layout = offset % layout.stride, layout.element
             else:
-                number = max(
-                    range(len(layout.members)), key=[-1 if at > offset else at for at, _ in layout.members].__getitem__
-                )
+                starts = [at for at, _ in layout.members]
+                number = starts.index(max((at for at in starts if at <= offset), default=starts[0]))
                 steps.append((True, number))
                 offset, layout = offset - layout.members[number][0], layout.members[number][1]
         return self.spell(steps) if self.layout else f"byte {offset} of {self.name}"
@@ -116,16 +115,17 @@ class Pointer:
         return found
 
     def is_coherent(self) -> bool:
-        first = self.trail[0][0][:1] if self.allocation.plain_members and self.trail else ()
-        return self.allocation.coherent and not any(level.number in self.allocation.plain_members for level in first)
+        if not self.allocation.plain_members or not self.trail:
+            return self.allocation.coherent
+        levels, _ = self.trail[0]  # the first of them picks the block's member
+        return not levels or levels[0].number not in self.allocation.plain_members
 
     def stray_indices(self) -> Array:
         """The lanes in which an index lies outside its array, though the pointer may stay inside the allocation."""
         lanes = np.False_
         for level, index in self.indices():
-            if level.length or (
-                level.number is None and index.itemsize == 8
-            ):  # so wide an index could wrap the offset round
+            could_wrap = level.number is None and index.itemsize == 8  # so wide an index could wrap the offset round
+            if level.length or could_wrap:
                 lanes = lanes | (unsigned(index) >= (level.length or 2**40))
         return lanes
 

@@ -44,7 +44,8 @@ def _variables(program: Program) -> list[str]:
             lacking.append(f"the storage class {pointer.storage}")
         elif pointer.storage == "Input":
             name = enum_name("BuiltIn", module.decorations[id]["BuiltIn"][0])
-            lacking += [f"the built-in {name}"] * (name not in BUILTINS)
+            if name not in BUILTINS:
+                lacking.append(f"the built-in {name}")
         elif "Binding" in module.decorations[id] and type.kind.endswith("array"):
             lacking.append("arrays of descriptors")
         elif pointer.storage == "UniformConstant" and image.dimension not in IMAGE_AXES:
@@ -55,8 +56,5 @@ def _variables(program: Program) -> list[str]:
 
 
 def _types(program: Program) -> list[str]:
-    module, lacking = program.module, []
-    for type in module.types.values():
-        if type.kind == "scalar" and type.scalar not in SCALARS:
-            lacking.append(f"the type {type.scalar}")
-    return lacking
+    scalars = (type.scalar for type in program.module.types.values() if type.kind == "scalar")
+    return [f"the type {scalar}" for scalar in scalars if scalar not in SCALARS]

@@ -39,7 +39,7 @@ class Variables:
                 if slot not in dispatch.bindings:
                     raise ArgumentError("nothing is bound to set {}, binding {}".format(*slot))
                 allocation = self._allocation(dispatch.bindings[slot], not written.isdisjoint({i.result, None}))
-                self._describe(allocation, i)
+                self._apply_declaration(allocation, i)
                 self._lasting[i.result] = (
                     allocation if allocation.kind == "image" else Pointer(allocation, allocation.start)
                 )
@@ -54,7 +54,7 @@ class Variables:
         self.allocations.append(Allocation(resource.name, kind, memory, start, start + resource.size, None, resource))
         return self.allocations[-1]
 
-    def _describe(self, allocation: Allocation, variable: Instruction) -> None:
+    def _apply_declaration(self, allocation: Allocation, variable: Instruction) -> None:
         module = self._low.module
         allocation.coherent = _is_coherent(module.decorations[variable.result])
         if allocation.resource and allocation.kind == "buffer":
@@ -74,10 +74,8 @@ class Variables:
         for id, value in self._lasting.items():
             registers[id] = value
         for i in self.of_class("Input"):
-            name, layout = (
-                enum_name("BuiltIn", low.module.decorations[i.result]["BuiltIn"][0]),
-                low.pointee_layout(i.result),
-            )
+            name = enum_name("BuiltIn", low.module.decorations[i.result]["BuiltIn"][0])
+            layout = low.pointee_layout(i.result)
             dtype = dtype_of(low.types[low.types[i.type].pointee])
             memory = PrivateMemory(m.batch, layout, [part.view(dtype) for part in parts(m.batch.builtin(name))])
             registers[i.result] = Pointer(Allocation(f"gl_{name}", "private", memory, 0, layout.extent, layout), 0)

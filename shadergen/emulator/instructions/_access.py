@@ -76,7 +76,7 @@ class Place:
         m.mask = caller
 
     def locate(self, m: Machine, p: Pointer, verb: str) -> tuple[int, Array | None, Mask | None]:
-        """The offset in its two parts, safe in every lane, and the active lanes in which it was safe as it stood."""
+        """The base, the varying offset with strays moved inside, and the active lanes that did not stray."""
         allocation, extent = p.allocation, self.layout.extent
         if not p.suspect and p.base + p.reach + extent <= allocation.end:
             return p.base, p.varying, m.mask
@@ -85,9 +85,9 @@ class Place:
         if m.mask.any(stray := outside | p.stray_indices()):
             m.announce.stray(self.site, m.mask, verb, p, stray)
         inside = m.mask.split(outside)[1]
-        return (
-            (0, np.where(outside, allocation.start, offsets), inside) if offsets.ndim else (int(offsets), None, inside)
-        )
+        if not offsets.ndim:
+            return int(offsets), None, inside
+        return 0, np.where(outside, allocation.start, offsets), inside
 
     def access(self, p: Pointer, base: int, varying: Array | None, mask: Mask, values: Sequence[Value] = ()) -> Access:
         allocation = p.allocation
@@ -153,7 +153,7 @@ class Place:
             elif varying is not None:
                 memory.scatter(inside, varying + base, values)
             elif not memory.holds(values):
-                whole = m.mask.count == m.alive
-                memory.write(
-                    base, values if whole else merge(inside.bits, values, tuple(memory.read(base, len(values))))
-                )
+                if m.mask.count == m.alive:
+                    memory.write(base, values)
+                else:
+                    memory.write(base, merge(inside.bits, values, tuple(memory.read(base, len(values)))))

@@ -39,6 +39,7 @@ from shadergen.emulator.instructions._operations import (
 from shadergen.spirv import Instruction
 
 Arrays = Sequence[Array]
+WIDE_FIELD = "a bit field that passes the end of its integer"
 _ORDER: dict[str, Function] = {
     "LessThan": operator.lt,
     "LessThanEqual": operator.le,
@@ -49,6 +50,7 @@ _ORDERED: dict[str, Function] = {**_ORDER, "Equal": operator.eq, "NotEqual": lam
 
 
 def and_shadow(data: Arrays, bits: Arrays) -> Array:
+    """A defined 0 in either operand defines that bit of the result."""
     return bits[0] & (bits[1] | data[1]) | bits[1] & data[0]
 
 
@@ -63,6 +65,7 @@ def sum_shadow(data: Arrays, bits: Arrays) -> Array:
 
 
 def _product_shadow(data: Arrays, bits: Arrays) -> Array:
+    """As for a sum, but a defined 0 times anything is defined."""
     return sum_shadow(data, bits) * (((data[0] | bits[0]) != 0) & ((data[1] | bits[1]) != 0))
 
 
@@ -126,7 +129,7 @@ def _to_half_precision(a: Array) -> Array:
 
 
 def exact_sum(a: Array, b: Array) -> Array:
-    """`a + b` in f64, moved off any narrower number that the true sum only comes near."""
+    """`a + b` in f64, nudged towards the true sum if it is inexact, so that it then rounds toward zero correctly."""
     error = sum_error(a, b, total := a + b)
     return np.where(np.abs(error) > 0, np.nextafter(total, error * np.inf), total)
 
@@ -144,7 +147,7 @@ def _shift(function: Function, reads: Any = "u") -> Operation:
 _BY_ZERO = (lambda a, b: b == 0, "an integer division by zero")
 _MODULO_ZERO = (lambda a, b: b == 0, "a remainder of a division by zero")
 _OF_NEGATIVE = (lambda a, b: (a | b) < 0, "% with a negative operand")
-_WIDE_FIELD = (_field_too_wide, "a bit field that passes the end of its integer")
+_PAST_THE_END = (_field_too_wide, WIDE_FIELD)
 _MULTIPLY = Operation(operator.mul, exact=operator.mul)
 _AND = Operation(operator.and_, shadow=_logical(and_shadow))
 _OR = Operation(operator.or_, shadow=_logical(or_shadow))
@@ -181,14 +184,14 @@ register(
         "OpShiftLeftLogical": _shift(operator.lshift, ""),
         "OpShiftRightLogical": _shift(operator.rshift),
         "OpShiftRightArithmetic": _shift(operator.rshift, "i"),
-        "OpBitFieldInsert": Operation(_insert, "u", [_WIDE_FIELD], moves=2),
+        "OpBitFieldInsert": Operation(_insert, "u", [_PAST_THE_END], moves=2),
         "OpBitFieldUExtract": Operation(
             lambda base, at, count: (base & _field(base, at, count)) >> at.astype(base.dtype),
             "u",
-            [_WIDE_FIELD],
+            [_PAST_THE_END],
             moves=1,
         ),
-        "OpBitFieldSExtract": Operation(_extract_signed, "u", [_WIDE_FIELD], moves=1),
+        "OpBitFieldSExtract": Operation(_extract_signed, "u", [_PAST_THE_END], moves=1),
         "OpBitReverse": Operation(_reverse, moves=1),
         "OpLogicalAnd": _AND,
         "OpLogicalOr": _OR,

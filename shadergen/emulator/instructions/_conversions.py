@@ -22,6 +22,7 @@ from shadergen.emulator._values import (
     stacked,
     unstacked,
 )
+from shadergen.emulator.instructions._arithmetic import WIDE_FIELD
 from shadergen.emulator.instructions._operations import (
     Compute,
     Function,
@@ -59,7 +60,7 @@ def _rounding(low: Lowering, i: Instruction, dtype: DType) -> tuple[Function, li
     if mode == (_TOWARD_ZERO,) or (not mode and low.asks_for("RoundingModeRTZ", dtype)):
         return truncate, []
     is_open = dtype == np.float16 and not mode and not low.asks_for("RoundingModeRTE", dtype)
-    return lambda a: a.astype(dtype), [(Deviation.HALF_ROUNDING, truncate)] * is_open
+    return lambda a: a.astype(dtype), [(Deviation.HALF_ROUNDING, truncate)] if is_open else []
 
 
 @lowers("OpFConvert", "OpConvertUToF", "OpConvertSToF")
@@ -116,7 +117,7 @@ def _bitcast_extract(low: Lowering, i: Instruction) -> Step:
     def extract(base: Array, offset: Array) -> Array:
         return (base >> offset.astype(base.dtype) & 2**bits - 1).astype(UNSIGNED[dtype.itemsize]).view(dtype)
 
-    too_far = (lambda base, offset: offset > base.itemsize * 8 - bits, "a bit field that passes the end of its integer")
+    too_far = (lambda base, offset: offset > base.itemsize * 8 - bits, WIDE_FIELD)
     return lower_operation(Operation(extract, "u", [too_far], moves=1), low, i)
 
 
@@ -137,7 +138,7 @@ def _bitcast(low: Lowering, i: Instruction) -> Step:
 
 
 def strictly(site: int, compute: Compute) -> Compute:
-    """`compute` for one scalar that may be undefined."""
+    """Lets `compute` take a scalar that may be undefined. One undefined bit makes the whole result so."""
     return lambda m, x: tainted(m, site, compute(m, x.data), [x]) if type(x) is Partial else compute(m, x)
 
 

@@ -42,8 +42,8 @@ def _tanh_by_exp(x: Array) -> Array:
     return np.where(np.isinf(np.exp(2 * np.abs(x))), np.nan, np.tanh(x))
 
 
-def _partial(function: Function, outside: Function | None, what: str, pole: Function | None = None) -> Operation:
-    """A function with a domain. GPUs agree on the limit at a pole so widely that it is only a deviation."""
+def _with_domain(function: Function, outside: Function | None, what: str, pole: Function | None = None) -> Operation:
+    """It is undefined `outside`. At a `pole` nearly all GPUs give the limit, so NaN there is only a deviation."""
 
     def with_pole(*xs: Array) -> Array:
         return np.where(pole(*xs), np.nan, function(*xs)) if pole else None
@@ -53,10 +53,11 @@ def _partial(function: Function, outside: Function | None, what: str, pole: Func
 
 
 def _of_positive(function: Function, name: str) -> Operation:
-    return _partial(function, lambda x: x < 0, f"{name} of a negative number", lambda x: x == 0)
+    return _with_domain(function, lambda x: x < 0, f"{name} of a negative number", lambda x: x == 0)
 
 
 _INVERTED = [(lambda x, low, high: low > high, "a clamp whose lower bound is above its upper")]
+_EDGES_OUT_OF_ORDER = "smoothstep with its edges out of order"
 _FMA = Operation(
     fused, alternatives=[(Deviation.FMA, lambda a, b, c: a * b + c)], exact=lambda a, b, c: exact_sum(a * b, c)
 )
@@ -69,13 +70,13 @@ _FUNCTIONS: dict[str, Operation | Function] = {
     "SSign": Operation(np.sign, "i"),
     "Round": Operation(np.rint, alternatives=[(Deviation.ROUND, _round_other_way)]),
     "Tanh": Operation(np.tanh, alternatives=[(Deviation.TANH, _tanh_by_exp)]),
-    "Asin": _partial(np.arcsin, lambda x: np.abs(x) > 1, "asin of a number outside -1 to 1"),
-    "Acos": _partial(np.arccos, lambda x: np.abs(x) > 1, "acos of a number outside -1 to 1"),
-    "Acosh": _partial(np.arccosh, lambda x: x < 1, "acosh of a number below 1"),
-    "Atanh": _partial(np.arctanh, lambda x: np.abs(x) > 1, "atanh of a number outside -1 to 1", lambda x: abs(x) == 1),
-    "Atan2": _partial(np.arctan2, None, "", lambda y, x: (x == 0) & (y == 0)),
-    "Pow": _partial(np.power, lambda x, y: x < 0, "pow of a negative number", lambda x, y: (x == 0) & (y <= 0)),
-    "Sqrt": _partial(np.sqrt, lambda x: x < 0, "sqrt of a negative number"),
+    "Asin": _with_domain(np.arcsin, lambda x: np.abs(x) > 1, "asin of a number outside -1 to 1"),
+    "Acos": _with_domain(np.arccos, lambda x: np.abs(x) > 1, "acos of a number outside -1 to 1"),
+    "Acosh": _with_domain(np.arccosh, lambda x: x < 1, "acosh of a number below 1"),
+    "Atanh": _with_domain(np.arctanh, lambda x: abs(x) > 1, "atanh of a number outside -1 to 1", lambda x: abs(x) == 1),
+    "Atan2": _with_domain(np.arctan2, None, "", lambda y, x: (x == 0) & (y == 0)),
+    "Pow": _with_domain(np.power, lambda x, y: x < 0, "pow of a negative number", lambda x, y: (x == 0) & (y <= 0)),
+    "Sqrt": _with_domain(np.sqrt, lambda x: x < 0, "sqrt of a negative number"),
     "Log": _of_positive(np.log, "log"),
     "Log2": _of_positive(np.log2, "log2"),
     "InverseSqrt": _of_positive(lambda x: 1 / np.sqrt(x), "inversesqrt"),
@@ -93,7 +94,7 @@ _FUNCTIONS: dict[str, Operation | Function] = {
     "Fract": lambda x: x - np.floor(x),
     "FMix": lambda x, y, a: x * (1 - a) + y * a,
     "Step": lambda edge, x: (x >= edge).astype(x.dtype),
-    "SmoothStep": _partial(_smooth_step, lambda low, high, x: low >= high, "smoothstep with its edges out of order"),
+    "SmoothStep": _with_domain(_smooth_step, lambda low, high, x: low >= high, _EDGES_OUT_OF_ORDER),
     "Ldexp": Operation(lambda x, exponent: np.ldexp(x, exponent.astype(np.int32)), "i"),
     "FindILsb": Operation(lambda a: _highest_bit(a & -a), "u"),
     "FindUMsb": Operation(_highest_bit, "u"),

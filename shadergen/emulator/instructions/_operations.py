@@ -34,7 +34,8 @@ from shadergen.spirv import Instruction
 
 Function = Callable[..., Value]  # of arrays
 Compute = Callable[..., Value]  # of the machine, then the operands
-Shadow = Callable[[Sequence[Array], Sequence[Array]], Array]  # from the operands' data and undefined bits
+# Gives a result's undefined bits, from the operands' data and their undefined bits.
+Shadow = Callable[[Sequence[Array], Sequence[Array]], Array]
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,9 @@ def with_float_rules(low: Lowering, i: Instruction, compute: Compute) -> Compute
             note_tiny(m, i.site, part)
         return result
 
-    return narrow if flushing or halves else probe if (relaxed or gives_half) and not low.deviations else compute
+    if flushing or halves:
+        return narrow
+    return probe if (relaxed or gives_half) and not low.deviations else compute
 
 
 def _with_signedness(function: Function, given: Sequence[DType], kind: str, result: DType | None) -> Function:
