@@ -7,6 +7,8 @@ import pytest
 from projects import python, shader
 
 from shadergen import ShadergenError, ops
+from shadergen.driver._calls import vk
+from shadergen.driver._queries import QueryPool
 from shadergen.runtime import Device, load, target_of
 
 
@@ -59,6 +61,13 @@ def test_unwritten_memory_is_followed_from_call_to_call_and_padding_is_only_a_wa
     assert not caplog.text
     lib.kernel("k")(4, src=b, dst=c)
     assert ("harmless if it is padding" in caplog.text, c.numpy()[:3].tolist()) == (True, [3, 3, 3])
+
+
+def test_copying_query_results_defines_only_the_bytes_that_it_writes():
+    pool, data, defined = QueryPool(2), np.zeros(8, "u4"), np.zeros(8, "u4")
+    pool.times[0] = 7
+    pool.copy(0, 2, data.view("u1"), 16, vk.QUERY_RESULT_WITH_AVAILABILITY_BIT, defined.view("u1"))
+    assert (data[:2].tolist(), np.flatnonzero(defined).tolist()) == ([7, 1], [0, 1, 5])
 
 
 def test_too_much_work_names_the_variable_to_raise(project, monkeypatch):

@@ -125,6 +125,7 @@ class Driver:
     def handle(self, type: str, object: Any) -> Any:
         if id(object) not in self._handles:
             memory = ffi.new("uintptr_t[]", [_LOADER_MAGIC]) if type in _DISPATCHABLE else None
+            # The other handles are odd, so that none is the address of a dispatchable object.
             number = int(ffi.cast("uintptr_t", memory)) if memory else 2 * next(self._numbers) + 1
             self._objects[number], self._handles[id(object)] = object, (number, memory)
         return ffi.cast(f"Vk{type}", self._handles[id(object)][0])
@@ -152,7 +153,7 @@ class Driver:
         """The command as a C function, or NULL. A core command that we lack is there, and fails by name."""
         if name not in self._entries:
             function = _COMMANDS.get(name) or _COMMANDS.get(re.sub("(KHR|EXT)$", "", name))
-            is_core = re.fullmatch(r"vk\w*[a-z\d]", name) and f"PFN_{name}" in _typedefs()
+            is_core = not name[-1:].isupper() and f"PFN_{name}" in _typedefs()  # it has no suffix such as KHR
             self._entries[name] = self._callback(name, function or _lacking(name)) if function or is_core else ffi.NULL
         return self._entries[name]
 
@@ -173,7 +174,7 @@ class Driver:
                     result = refusal.code
                     self.observer.refused(DeviceError(f"{name}: {refusal.message}"))
                 except BaseException as error:  # nothing can pass through the caller's C frames
-                    result = vk.ERROR_DEVICE_LOST * has_code
+                    result = vk.ERROR_DEVICE_LOST if has_code else 0
                     self.observer.failed(error)
                 self._seconds += time.thread_time() - self._clock.started
             return None if is_void else result or 0

@@ -25,12 +25,14 @@ class Catalog:
     def __init__(self, manifest: Manifest | None = None, folder: Path = Path()) -> None:
         self._folder = folder
         self._by_hash: dict[str, list[tuple[Manifest, Variant]]] = defaultdict(list)
-        for variant in manifest.variants if manifest else ():
-            assert manifest
-            self._by_hash[variant.sha256].append((manifest, variant))
-        self._paths = {variant.sha256: variant.spirv for variant in manifest.variants} if manifest else {}
+        self._paths: dict[str, str] = {}
+        if manifest:
+            for variant in manifest.variants:
+                self._by_hash[variant.sha256].append((manifest, variant))
+                self._paths[variant.sha256] = variant.spirv
 
     def expect(self, manifest: Manifest, variant: Variant) -> None:
+        """From now on, the variant's module stands for this variant alone."""
         self._by_hash[variant.sha256] = [(manifest, variant)]
 
     @cached_property
@@ -55,6 +57,7 @@ def _has_constants(manifest: Manifest, variant: Variant, given: Mapping[int, Sca
 
 
 def _body_hash(spirv: bytes) -> str:
+    """The hash of what follows the header and the preamble."""
     at = 20
     while at < len(spirv) and (head := struct.unpack_from("<HH", spirv, at))[0] in _PREAMBLE and head[1]:
         at += 4 * head[1]

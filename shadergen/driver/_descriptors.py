@@ -78,7 +78,7 @@ class DescriptorSet:
     def apply(self, d: Driver, write: Any) -> None:
         infos = write.pBufferInfo if write.descriptorType in _BUFFERS else write.pImageInfo
         first = write.dstBinding, write.dstArrayElement
-        self.write(d, first, write.descriptorCount, write.descriptorType, infos.__add__)
+        self.write(d, first, write.descriptorCount, write.descriptorType, lambda n: infos + n)
 
 
 class BoundSet(NamedTuple):
@@ -132,11 +132,9 @@ def _update(d: Driver, device: Device, write_count: int, writes: Any, copy_count
         d.get(write.dstSet).apply(d, write)
     for c in items(copies, copy_count):
         source, target = d.get(c.srcSet), d.get(c.dstSet)
-        slots = (
-            source.layout.slots(c.srcBinding, c.srcArrayElement),
-            target.layout.slots(c.dstBinding, c.dstArrayElement),
-        )
-        for _, old, new in zip(range(c.descriptorCount), *slots, strict=False):
+        source_slots = source.layout.slots(c.srcBinding, c.srcArrayElement)
+        target_slots = target.layout.slots(c.dstBinding, c.dstArrayElement)
+        for _, old, new in zip(range(c.descriptorCount), source_slots, target_slots, strict=False):
             target.descriptors[new] = source.descriptors.get(old)
 
 

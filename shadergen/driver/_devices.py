@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shadergen._vulkan_types import COMPONENT_TYPES, FEATURES
+from shadergen._vulkan_types import COMPONENT_TYPES, FEATURES, NEWEST_VULKAN
 from shadergen.driver._calls import Driver, Refusal, chain, command, enumerate_into, ffi, items, vk
 from shadergen.driver._queues import Queue
 
@@ -38,7 +38,7 @@ def _destroy(d: Driver, object: Any, allocator: Any) -> None:
 
 @command("EnumerateInstanceVersion")
 def _version(d: Driver, out: Any) -> None:
-    out[0] = 1 << 22 | 3 << 12
+    out[0] = 1 << 22 | NEWEST_VULKAN[1] << 12
 
 
 def _put_extension(out: Any, name: str) -> None:
@@ -57,9 +57,10 @@ def _device_extensions(d: Driver, physical: Any, layer: Any, count: Any, out: An
 
 @command("EnumeratePhysicalDevices")
 def _physical_devices(d: Driver, instance: Instance, count: Any, out: Any) -> int:
-    return enumerate_into(
-        count, out, [d.handle("PhysicalDevice", instance.physical)], lambda at, h: at.__setitem__(0, h)
-    )
+    def put(at: Any, handle: Any) -> None:
+        at[0] = handle
+
+    return enumerate_into(count, out, [d.handle("PhysicalDevice", instance.physical)], put)
 
 
 @command("EnumeratePhysicalDeviceGroups")
@@ -173,7 +174,8 @@ def _matrices(d: Driver, physical: Any, count: Any, out: Any) -> int:
     "GetPhysicalDeviceToolProperties",
     "EnumerateDeviceLayerProperties",
 )
-def _none(d: Driver, *arguments: Any) -> None:
+def _empty_list(d: Driver, *arguments: Any) -> None:
+    """Each of these commands ends with a count and an array."""
     arguments[-2][0] = 0
 
 

@@ -65,7 +65,7 @@ def _undefined(span: Span) -> Any:
     return None if (defined := span.defined) is None or defined.min(initial=0xFF) == 0xFF else ~defined
 
 
-def _is_blank(resource: Resource) -> bool:
+def _is_all_unwritten(resource: Resource) -> bool:
     undefined = resource.storage.undefined
     return undefined is not None and undefined[resource.offset :][: resource.size].min(initial=0xFF) == 0xFF
 
@@ -110,12 +110,12 @@ class _Launch:
         dispatch, storages = self._prepare(groups, bound)
         is_saved = d.observer.wants_dispatches and pipeline.match
         saved = snapshot(dispatch, pipeline.name, pipeline.options) if is_saved else None
-        blank = {r.name for r in (*dispatch.bindings.values(), *dispatch.addressed.values()) if _is_blank(r)}
-        started = time.thread_time()
+        blank = {r.name for r in (*dispatch.bindings.values(), *dispatch.addressed.values()) if _is_all_unwritten(r)}
+        started, where = time.thread_time(), f"{pipeline.name}, in dispatch {d.dispatches}"
         try:
             report = emulate(dispatch, pipeline.options)
         except (OverBudget, Unsupported) as error:
-            raise DeviceError(f"{pipeline.name}, in dispatch {d.dispatches}: {error.message}") from None
+            raise DeviceError(f"{where}: {error.message}") from None
         variants = pipeline.match.variants if pipeline.match else []
         d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.thread_time() - started, d.take_seconds()))
         storages.write_back()
@@ -124,9 +124,7 @@ class _Launch:
         for fault in report.faults:
             pipeline.report(_excuse_padding(fault, blank), groups, saved if _can_replay(fault, dispatch) else None)
         if not report.finished and all(fault.kind != "endless" for fault in report.faults):
-            raise DeviceError(
-                f"{pipeline.name}, in dispatch {d.dispatches}: it passes the emulator's budget; --max-steps raises it"
-            )
+            raise DeviceError(f"{where}: it passes the emulator's budget; --max-steps raises it")
 
     def _prepare(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> tuple[Dispatch, _Storages]:
         """A module that uses addresses may reach any buffer that has one."""
@@ -136,7 +134,7 @@ class _Launch:
         storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
         pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
         names = {address // ADDRESS_STEP: name for name, address in pushed.items()}
-        return Dispatch(
+        dispatch = Dispatch(
             pipeline.spirv,
             groups,
             {(b.set, b.binding): storages.resource(b.name, span, **more) for b, (span, more) in bound.items()},
@@ -145,7 +143,8 @@ class _Launch:
             {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
             interface.variables,
             interface.push_constants,
-        ), storages
+        )
+        return dispatch, storages
 
     def _bound(self, binding: Binding) -> tuple[Span, dict[str, Any]]:
         """Its bytes, and what else the emulator needs to know of it."""
@@ -179,6 +178,7 @@ class _Launch:
                 kind = binding.kind.partition("_")[0].title()
                 if span.size > pose.limit(name := f"max{kind}BufferRange"):
                     yield beyond_limit(f"{name} is {pose.limit(name)}; {binding.name} has {span.size} bytes", name)
+                # A span starts from its memory, in which a buffer is sure to be aligned only to 256 bytes.
                 if span.start % min(pose.limit(name := f"min{kind}BufferOffsetAlignment") or 1, 256):
                     yield beyond_limit(
                         f"{name} is {pose.limit(name)}; the offset of {binding.name} is no multiple of it", name

@@ -60,6 +60,7 @@ class Pipeline:
         for name, need in self._layout.needs.items():
             if need > (limit := self._driver.pose.limit(name)):
                 yield f"{name} is {limit}; its layout needs {need}"
+        # A variant's wave says that its width is required. Without that, the device's own width must divide x.
         if self._is_full and not self._required and local_size[0] % self.width:
             yield f"full subgroups need a local size x that is a multiple of {self.width}, not {local_size[0]}"
         wave = self.width if self._is_full and self._required == self.width else 0
@@ -71,15 +72,14 @@ class Pipeline:
         self, fault: Fault, groups: tuple[int, int, int] | None = None, dispatch: Callable[[], bytes] | None = None
     ) -> None:
         allows = self.match.manifest.kernels[self.match.variant.kernel].allow if self.match else []
-        allowed, number = is_allowed(fault.kind, fault.names, allows, self.interface), self._driver.dispatches
-        found = Found(
-            fault, self.name, self.digest, self.width, self.named_constants, number * bool(groups), groups, allowed
-        )
+        allowed = is_allowed(fault.kind, fault.names, allows, self.interface)
+        number = self._driver.dispatches if groups else 0
+        found = Found(fault, self.name, self.digest, self.width, self.named_constants, number, groups, allowed)
         self._driver.observer.found(found, self.spirv, dispatch)
 
 
 def beyond_limit(message: str, cause: str = "") -> Fault:
-    """It belongs to no instruction."""
+    """A fault at site -1, as it belongs to no instruction."""
     return Fault("limit", message, -1, cause=cause or message)
 
 
@@ -94,7 +94,7 @@ def _constants(interface: Interface, info: Any) -> dict[int, Scalar]:
 
 
 def _robustness(device: Device, info: Any) -> Robust:
-    """A pipeline's wish replaces the device's. Vulkan's codes are 1 for none, 2 for robust, and 3 for robust 2."""
+    """A pipeline's setting replaces the device's. Vulkan's codes are 1 for none, 2 for robust, and 3 for robust 2."""
     buffers = 3 if "robustBufferAccess2" in device.enabled else 2 if "robustBufferAccess" in device.enabled else 1
     images = 1 if device.enabled.isdisjoint(("robustImageAccess", "robustImageAccess2")) else 2
     for struct in (info, info.stage):

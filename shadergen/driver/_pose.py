@@ -74,6 +74,11 @@ _DEFAULTS: dict[str, Any] = {
     "robustStorageBufferAccessSizeAlignment": 4, "robustUniformBufferAccessSizeAlignment": 256,
     "maxComputeWorkgroupSubgroups": 256, "discreteQueuePriorities": 2, "maxSamplerAnisotropy": 1,
 }  # fmt: skip
+# A profile that names a vendor stands for a real GPU, which has more than that.
+_VENDOR_DEFAULTS = {
+    "maxImageDimension1D": 16384, "maxImageDimension2D": 16384, "maxImageDimension3D": 2048,
+    "maxMemoryAllocationCount": 2**20, "maxMemoryAllocationSize": 2**31, "minStorageBufferOffsetAlignment": 64,
+}  # fmt: skip
 
 
 class Pose:
@@ -84,10 +89,8 @@ class Pose:
         # The program may work in another folder.
         is_file = os.path.isfile(profile) or os.path.isfile(profile.rpartition("#")[0])
         self.reference = os.path.abspath(profile) if is_file else profile
-        vulkan, features = (
-            min(real.vulkan, NEWEST_VULKAN),
-            real.features | {"cooperativeMatrix"} if shapes else real.features,
-        )
+        vulkan = min(real.vulkan, NEWEST_VULKAN)
+        features = real.features | {"cooperativeMatrix"} if shapes else real.features
         self.extensions = _extensions(real, features)
         kept = _features(real, features, self.extensions)
         subgroups = _subgroups(real, width)
@@ -100,16 +103,15 @@ class Pose:
         self.is_integrated = "INTEGRATED" in str(stated.get("deviceType")) or real.vendor in _INTEGRATED
         self.properties = self._properties(dict(stated))
         self.hidden = sorted(real.extensions.difference(self.extensions)) + sorted(features - kept - stated.keys())
-        self.hidden += ["Vulkan {}.{}".format(*real.vulkan)] * (real.vulkan > vulkan)
+        if real.vulkan > vulkan:
+            self.hidden.append("Vulkan {}.{}".format(*real.vulkan))
 
     def _properties(self, stated: dict[str, Any]) -> dict[str, Any]:
         """By the names of the members of Vulkan's property structs."""
         target, subgroups, compute = self.target, self.target.subgroups, "VK_SHADER_STAGE_COMPUTE_BIT"
         operations = sum(1 << n for n, name in enumerate(SUBGROUP_OPERATIONS) if name.lower() in subgroups.operations)
         usual: dict[str, Any] = {"driverID": _DRIVER_IDS.get(target.vendor, 0), "deviceID": 1, "driverVersion": 1}
-        usual |= {"minStorageBufferOffsetAlignment": 64, "maxImageDimension3D": 2048} if target.vendor else {}
-        usual |= {"maxImageDimension1D": 16384, "maxImageDimension2D": 16384} if target.vendor else {}
-        usual |= {"maxMemoryAllocationCount": 2**20, "maxMemoryAllocationSize": 2**31} if target.vendor else {}
+        usual |= _VENDOR_DEFAULTS if target.vendor else {}
         usual["maxBufferSize"] = stated.get("maxMemoryAllocationSize") or usual.get("maxMemoryAllocationSize", 2**30)
         for kind in ("StorageBuffers", "UniformBuffers", "SampledImages", "StorageImages", "Samplers"):
             name = f"maxDescriptorSet{kind}"
@@ -144,8 +146,14 @@ class Pose:
     def hidden_in_words(self) -> str:
         """Names what a compute shader could have used, and counts the rest."""
         named = [name for name in self.hidden if FEATURES.get(name, (False,))[0] or name.startswith("Vulkan")]
-        rest = len(self.hidden) - len(named)
-        return listed([*named, *[f"{rest} other extensions and features"] * bool(rest)], 40) or "nothing"
+        if rest := len(self.hidden) - len(named):
+            named.append(f"{rest} other extensions and features")
+        return listed(named, 40) or "nothing"
+
+
+def _is_built_in_gpu(real: Target) -> bool:
+    """Such a profile lists only what shaders need, so it gets all that the driver offers to hosts."""
+    return real.stated is None and bool(real.vendor)
 
 
 def _members(extension: str) -> set[str]:
@@ -161,17 +169,15 @@ def _extensions(real: Target, features: frozenset[str]) -> list[str]:
         if name in real.extensions
         or is_core(name, real.vulkan)
         or _members(name) & features
-        or (name in for_hosts and real.stated is None and real.vendor)
+        or (name in for_hosts and _is_built_in_gpu(real))
     ]
 
 
 def _features(real: Target, features: frozenset[str], extensions: list[str]) -> frozenset[str]:
     known = {*_OTHER_FEATURES.split(), *_HOST_FEATURES}.union(*map(_members, extensions))
     kept = {name for name in features if (name in known or FLOAT_CONTROL.match(name)) and not _LACKING.search(name)}
-    is_typical = real.stated is None and real.vendor
-    return frozenset(
-        kept | {name for name, since in _HOST_FEATURES.items() if is_typical or (since and since <= real.vulkan)}
-    )
+    required = {name for name, since in _HOST_FEATURES.items() if since and since <= real.vulkan}
+    return frozenset(kept.union(_HOST_FEATURES if _is_built_in_gpu(real) else required))
 
 
 def _subgroups(real: Target, width: int) -> Subgroups:
@@ -189,9 +195,10 @@ def _subgroups(real: Target, width: int) -> Subgroups:
 
 def _matrices(vendor: int, features: frozenset[str], given: Sequence[Shape]) -> list[Matrix]:
     """Most vendors take twice the depth in 8-bit integers."""
-    floats = [("f16", "f16"), ("f16", "f32"), *[("bf16", "f32")] * ("shaderBFloat16CooperativeMatrix" in features)]
-    shapes, deeper = given or _SHAPES.get(vendor, [(16, 16, 16)]), 1 if given or vendor not in _SHAPES else 2
+    floats, integers = [("f16", "f16"), ("f16", "f32")], [("i8", "i32"), ("u8", "u32")]
+    if "shaderBFloat16CooperativeMatrix" in features:
+        floats.append(("bf16", "f32"))
+    shapes = given or _SHAPES.get(vendor, [(16, 16, 16)])
+    deeper = 2 if vendor in _SHAPES and not given else 1
     matrices = [Matrix(m, n, k, a, a, c, c) for m, n, k in shapes for a, c in floats]
-    return matrices + [
-        Matrix(m, n, k * deeper, a, a, c, c) for m, n, k in shapes for a, c in (("i8", "i32"), ("u8", "u32"))
-    ]
+    return matrices + [Matrix(m, n, k * deeper, a, a, c, c) for m, n, k in shapes for a, c in integers]

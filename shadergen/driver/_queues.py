@@ -44,7 +44,7 @@ class Signal:
 
 
 @dataclass
-class _Sets:
+class _SetSignal:
     signal: Signal
     value: int
 
@@ -61,10 +61,10 @@ def advance(d: Driver, device: "Device") -> None:
             except BaseException as error:
                 d.observer.failed(error)
                 for queue in device.queues:
-                    queue.pending = deque(w for w in queue.pending if isinstance(w, _Sets))
-    if change := any(queue.pending for queue in device.queues) - device.is_blocked:
-        device.is_blocked = change > 0
-        d.observer.note(Blocked(change))
+                    queue.pending = deque(w for w in queue.pending if isinstance(w, _SetSignal))
+    if (is_blocked := any(queue.pending for queue in device.queues)) != device.is_blocked:
+        device.is_blocked = is_blocked
+        d.observer.note(Blocked(1 if is_blocked else -1))
     d.lock.notify_all()
 
 
@@ -85,15 +85,17 @@ def _enqueue(
 ) -> None:
     for semaphore, value in ((d.get(handle), value) for handle, value in waits):
         queue.pending.append(Wait(partial(semaphore.has_reached, value if semaphore.is_timeline else 1)))
-        queue.pending += [] if semaphore.is_timeline else [_Sets(semaphore, 0)]
+        if not semaphore.is_timeline:  # waiting for a binary semaphore resets it
+            queue.pending.append(_SetSignal(semaphore, 0))
     for handle in buffers:
         queue.pending += d.get(handle).work
     for semaphore, value in ((d.get(handle), value) for handle, value in signals):
-        queue.pending.append(_Sets(semaphore, value if semaphore.is_timeline else 1))
+        queue.pending.append(_SetSignal(semaphore, value if semaphore.is_timeline else 1))
 
 
 def _start(d: Driver, queue: Queue, fence: Signal | None) -> None:
-    queue.pending += [_Sets(fence, 1)] if fence else []
+    if fence:
+        queue.pending.append(_SetSignal(fence, 1))
     advance(d, queue.device)
 
 

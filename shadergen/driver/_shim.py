@@ -60,7 +60,8 @@ def missing_parts() -> list[str]:
     """What `shadergen run` lacks on this machine."""
     if sys.platform != "linux":
         return ["works only on Linux"]
-    return [_NO_COMPILER] * (not _built_path().is_file() and not _compiler()) + [_NO_LIBPYTHON] * (not _libpython())
+    missing = [] if _built_path().is_file() or _compiler() else [_NO_COMPILER]
+    return missing if _libpython() else [*missing, _NO_LIBPYTHON]
 
 
 def _library() -> Path:
