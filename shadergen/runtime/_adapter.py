@@ -104,7 +104,7 @@ class Adapter:
         }
         if self._has("VK_EXT_subgroup_size_control", extensions):
             control = self._query("SubgroupSizeControlProperties")
-            properties |= {name: getattr(control, name) for name in dir(control) if name[0] == "m"}
+            properties |= {name: getattr(control, name) for name in dir(control) if name.startswith(("min", "max"))}
             properties["requiredSubgroupSizeStages"] = self._stages(control.requiredSubgroupSizeStages)
         if self._has("VK_KHR_shader_float_controls", extensions):
             floats = self._query("FloatControlsProperties")

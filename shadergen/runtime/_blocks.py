@@ -16,7 +16,7 @@ Bytes = NDArray[np.uint8]
 
 
 class Field(NamedTuple):
-    """A member that is no struct, with the axes of all the arrays around it. A length of 0 is the caller's."""
+    """A member that is no struct, with the axes of all the arrays around it. A runtime array has length 0."""
 
     path: tuple[str, ...]
     dtype: np.dtype[Any]
@@ -183,9 +183,8 @@ def disagreement(members: Sequence[Member], dtype: np.dtype[Any]) -> str | None:
         members, stride = members[0].members, members[0].strides[-1] if members[0].strides else 0
     ours, theirs = [field.within(dtype.itemsize) for field in fields(members)], list(dtype_fields(dtype))
     size = stride or max(field.end for field in ours)
-    if (dtype.itemsize == stride or (not stride and dtype.itemsize >= size)) and _same_places(
-        ours, theirs, dtype.itemsize
-    ):
+    has_right_size = dtype.itemsize == stride if stride else dtype.itemsize >= size
+    if has_right_size and _same_places(ours, theirs, dtype.itemsize):
         return None
     return (
         f"the shader: {'a stride' if stride else 'a size'} of {size} bytes; {listed(ours, 40)}\n"
@@ -197,8 +196,11 @@ def _same_places(ours: list[Field], theirs: list[Field], size: int) -> bool:
     """Floats must meet floats of their own size. Integers may be cut up otherwise, and bytes serve for anything."""
 
     def code(dtype: np.dtype[Any]) -> int:
+        """What marks a byte of this type: a float's size, `raw` or `integer`."""
         part = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-        return part if dtype.kind in "fc" else raw if part == 1 or dtype.kind == "V" else integer
+        if dtype.kind in "fc":
+            return part
+        return raw if part == 1 or dtype.kind == "V" else integer
 
     raw, integer, marks = 100, 101, np.zeros(size, np.uint8)
     for field in theirs:

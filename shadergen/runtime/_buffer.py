@@ -108,15 +108,15 @@ class Buffer:
         except (ArgumentError, TypeError, ValueError, OverflowError) as error:
             raise ArgumentError(f"cannot fill a buffer of {self.dtype} with {value!r}: {error}") from None
         word, offset = (item * 4)[:4], self._region.offset
-        whole = self.nbytes // 4 * 4 if item * 4 == word * len(item) and offset % 4 == 0 else 0
-        if whole:  # Vulkan fills only with one word, repeated
+        repeats_one_word = item * 4 == word * len(item)  # Vulkan can fill with nothing else
+        whole = self.nbytes // 4 * 4 if repeats_one_word and offset % 4 == 0 else 0
+        if whole:
             self.device._perform(
                 _transfer.fill(Region(self._allocation, offset, whole), int.from_bytes(word, "little"))
             )
         if rest := (self.nbytes - whole) // len(item):
-            Buffer(self.device, rest, self.dtype, self._allocation, offset + whole).write(
-                np.frombuffer(item * rest, self.dtype)
-            )
+            tail = Buffer(self.device, rest, self.dtype, self._allocation, offset + whole)
+            tail.write(np.frombuffer(item * rest, self.dtype))
 
     def __getitem__(self, index: int | slice) -> "Buffer":
         """A row, or a run of rows, of the first axis. It shares this buffer's memory."""

@@ -1,5 +1,6 @@
 """The specialization constants that the host sets, and the sizes that follow from them."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -43,9 +44,8 @@ def specialize(
     for key, value in given.items():
         if key not in by_key and key in known:
             continue
-        if not (constant := by_key.get(key)) or (
-            constant.id in fixed and not np.array_equal(value, values[constant.id])
-        ):
+        constant = by_key.get(key)
+        if not constant or (constant.id in fixed and not np.array_equal(value, values[constant.id])):
             free = [c.name or str(c.id) for c in declared if c.id not in fixed]
             hint = f"the kernel file fixes it at {values[constant.id]}" if constant else suggest(str(key), free)
             raise ArgumentError(f"{variant.kernel} has no constant {key!r} that the caller sets", hint=hint)
@@ -55,7 +55,8 @@ def specialize(
             pack_scalar(constant.type, value)
         except ValueError as error:
             raise ArgumentError(f"{variant.name}: constant {key}: {error}") from None
-        if chosen.setdefault(constant.id, number := np.asarray(value).item()) != number and number == number:
+        number = np.asarray(value).item()
+        if chosen.setdefault(constant.id, number) != number and not math.isnan(number):
             raise ArgumentError(f"{variant.name}: constant {constant.name} is given by name and by id, with two values")
     resolved = replace(variant, depends_on_host={}) if variant.depends_on_host else variant
     shaping = {id for ids in variant.depends_on_host.values() for id in ids}
@@ -67,8 +68,8 @@ def specialize(
     sizes = reflect_alone(spirv()).specialize(values | chosen)
     if sizes.problem:
         raise ArgumentError(f"{variant.name}: with these constants, {sizes.problem}")
-    follows = "tile" in variant.depends_on_host or (not shaping and variant.tile == variant.local_size)
-    tile = sizes.local_size if follows else variant.tile
+    tile_is_local_size = "tile" in variant.depends_on_host or (not shaping and variant.tile == variant.local_size)
+    tile = sizes.local_size if tile_is_local_size else variant.tile
     resolved = replace(resolved, local_size=sizes.local_size, shared_bytes=sizes.shared_bytes, tile=tile)
     needs = replace(manifest.needs[variant.needs], matrices=sizes.needs.matrices, matrix_types=sizes.needs.matrix_types)
     return Specialization(

@@ -20,7 +20,8 @@ _processes: set[int] = set()  # those that opened a device: this one, and any th
 def _skip_exit_handlers_after_fork() -> None:
     """Mesa's exit handler joins the threads of the parent's device. Once a forked child has threads of its own in
     their place, that crashes. So such a child ends as soon as Python has finished."""
-    if _processes - {os.getpid()} and os.getpid() not in _processes and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+    is_forked = bool(_processes) and os.getpid() not in _processes
+    if is_forked and hasattr(libc := ctypes.CDLL(None), "on_exit"):
         libc.on_exit(libc._exit, None)
     _processes.add(os.getpid())
 
@@ -48,13 +49,14 @@ class Context:
         adapter, vk, lib = self.adapter, self.vk, self.vk.lib
         self._keep(adapter.instance.close)
         offered = adapter.extensions()
-        self.target = adapter.target(offered, adapter.features(offered).by_name())
+        available = adapter.features(offered).by_name()
+        self.target = adapter.target(offered, available)
         extensions = to_enable(offered)
         features = adapter.features(extensions)
         features.leave_off_costly(robust=robust and "pipelineRobustness" not in self.target.features)
         self.enabled = {name for name, on in features.by_name().items() if on}
         # What the device has, and a shader still may not use here.
-        self.left_off = {*offered, *adapter.features(offered).by_name()} - {*extensions, *self.enabled}
+        self.left_off = {*offered, *available} - {*extensions, *self.enabled}
         self.max_buffer_bytes = adapter.max_buffer_bytes()
         priority = vk.array("float", [1.0])
         queue_info = vk.new(
@@ -76,11 +78,10 @@ class Context:
         lib.vkGetDeviceQueue(handle, adapter.queue_family, 0, self._queue)
         self.memory = vk.new("PhysicalDeviceMemoryProperties")
         lib.vkGetPhysicalDeviceMemoryProperties(adapter.handle, self.memory)
-        own = Owner(self)
-        self._pool = own.create(
+        self._own = Owner(self)
+        self._pool = self._own.create(
             "CommandPool", flags=vk.COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queueFamilyIndex=adapter.queue_family
         )
-        self._own = own
         self._begin = vk.new("CommandBufferBeginInfo")
         self._submit = vk.new("SubmitInfo", commandBufferCount=1)
         shader, transfer = vk.PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.PIPELINE_STAGE_TRANSFER_BIT

@@ -41,7 +41,7 @@ class Descriptors:
             write.dstSet, write.dstBinding = self._sets[binding.set], binding.binding
             write.descriptorCount, write.pBufferInfo, write.pImageInfo = 1, self._buffers + index, self._images + index
 
-    def point(self, step: Step) -> None:
+    def update(self, step: Step) -> None:
         vk = self._context.vk
         for index, (binding, (memory, offset, size)) in enumerate(
             zip(step.pipeline.bindings, step.regions, strict=False)
@@ -98,7 +98,7 @@ class Launcher:
             if call != self._last:
                 self._last = None
                 context.begin(commands)
-                self._descriptors.point(step)
+                self._descriptors.update(step)
                 self._descriptors.dispatch(commands[0], step)
                 context.end(commands)
                 self._last = call

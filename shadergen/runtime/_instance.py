@@ -130,7 +130,8 @@ class Search:
             if selector.isdecimal() and int(selector) < len(adapters):
                 return adapters[int(selector)]
             named = (adapter for adapter in adapters if selector.lower() in adapter.name.lower())
-            return None if selector.isdecimal() and len(selector) < 3 else next(named, None)
+            is_index = selector.isdecimal() and len(selector) < 3  # whereas 4090 is part of a name
+            return None if is_index else next(named, None)
 
         if not find():
             with contextlib.suppress(ShadergenError):

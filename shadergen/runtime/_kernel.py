@@ -6,53 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import ArgumentError, SelectionError
+from shadergen._errors import ArgumentError
 from shadergen._formats import as_bytes
 from shadergen.manifest import Binding, Manifest, Scalar, Variant
-from shadergen.runtime._arguments import Call, Signature, unrunnable, uses_addresses
+from shadergen.runtime._arguments import Call, Signature
 from shadergen.runtime._blocks import unpack
 from shadergen.runtime._buffer import Buffer
-from shadergen.runtime._context import Context
 from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._dispatch import Launcher, Step
 from shadergen.runtime._image import CannotHold, Image
 from shadergen.runtime._memory import Region
-from shadergen.runtime._pipeline import Pipeline, pinned_width
+from shadergen.runtime._pipeline import create_pipeline
 from shadergen.targets import Limits, checked_groups, workgroups
 
 Groups = tuple[int, int, int]
-
-
-def create_pipeline(
-    context: Context,
-    manifest: Manifest,
-    variant: Variant,
-    spirv: bytes,
-    constants: Mapping[Any, Scalar],
-    flags: int = 0,
-) -> Pipeline:
-    """`constants` go by name or by id."""
-    interface, needs = manifest.interfaces[variant.interface], manifest.needs[variant.needs]
-    if reason := unrunnable(manifest, variant):
-        raise SelectionError(f"the runtime cannot run {variant.name}: {reason}")
-    if left_off := sorted(context.left_off.intersection((*needs.features, *needs.extensions))):
-        raise SelectionError(f"the runtime cannot run {variant.name}: it does not enable {left_off[0]}")
-    if variant.robust and context.enabled.isdisjoint(("pipelineRobustness", "robustBufferAccess")):
-        message = f"{variant.name} needs robust buffer access, which this driver has only for a whole device"
-        raise SelectionError(message, hint="open it with Device(robust=True)")
-    context.vk.describe(manifest, variant)
-    width = pinned_width(variant, needs, context.target.subgroups)
-    return Pipeline(
-        context,
-        spirv,
-        interface,
-        {c.id: constants[key] for c in interface.constants for key in (c.name, c.id) if key in constants},
-        width=width,
-        full=variant.local_size[0] % max(width, 1) == 0,
-        flags=flags,
-        robust=variant.robust,
-        uses_addresses=uses_addresses(needs),
-    )
 
 
 def range_limit(binding: Binding, limits: Limits) -> tuple[str, int]:
@@ -76,17 +43,17 @@ class Kernel:
 
     def __call__(self, grid: int | Sequence[int], /, **arguments: Any) -> None:
         """Run over `grid` work items and wait. Arrays are copied in, and back if the shader may write them."""
-        kernel = self._for(arguments)
+        kernel = self._specialized(arguments)
         groups = workgroups(kernel.variant, grid, self._limits.maxComputeWorkGroupCount)
         launch(kernel, groups, kernel._signature.bind(arguments))
 
     def dispatch(self, groups: int | Sequence[int], /, **arguments: Any) -> None:
         """The same, over this many workgroups."""
-        kernel = self._for(arguments)
+        kernel = self._specialized(arguments)
         counts = checked_groups(kernel.variant, groups, self._limits.maxComputeWorkGroupCount)
         launch(kernel, counts, kernel._signature.bind(arguments))
 
-    def _for(self, arguments: dict[str, Any]) -> "Kernel":
+    def _specialized(self, arguments: dict[str, Any]) -> "Kernel":
         """Takes `constants` out of the arguments, unless the shader has something of that name."""
         signature = self._signature
         if "constants" not in arguments or "constants" in signature.bindings or "constants" in signature.members:
@@ -175,7 +142,8 @@ def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
         if isinstance(value, np.ndarray):
             uploads = uploads or _Uploads(device)
             array, value = value, uploads.put(value, written=value.flags.writeable)
-            read_only += [(name, array, value)] * (not array.flags.writeable)
+            if not array.flags.writeable:
+                read_only.append((name, array, value))
         regions.append(value._region)
         call.push[at : at + 8] = value.address.to_bytes(8, "little")
     step = Step(kernel._pipeline, groups, bytes(call.push), regions)

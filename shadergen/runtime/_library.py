@@ -32,13 +32,11 @@ class Library:
         for variant in self.manifest.variants:
             self._by_kernel[variant.kernel].append(variant)
         self._kernels: dict[str, Kernel] = {}
-        self._answers: dict[str, Kernel] = {}
+        self._by_request: dict[str, Kernel] = {}
         self._open, self._owns_device = True, not isinstance(device, Device)
-        self.device = (
-            device
-            if isinstance(device, Device)
-            else Device(device, robust=any(v.robust for v in self.manifest.variants))
-        )
+        if not isinstance(device, Device):
+            device = Device(device, robust=any(variant.robust for variant in self.manifest.variants))
+        self.device: Device = device
 
     def kernel(self, name: str, /, *, shape_class: str | None = None, **keywords: Any) -> Kernel:
         """The best variant of the kernel `name` for this device. A variant's name gives that variant.
@@ -46,18 +44,18 @@ class Library:
         Keywords pin axes and constants, and set any constant that the kernel file does not fix.
         `constants={0: 64}` sets them by id.
         """
-        return self._answer(name, None, shape_class, keywords)
+        return self._cached_kernel(name, None, shape_class, keywords)
 
-    def _answer(
+    def _cached_kernel(
         self, name: str, among: list[Variant] | None, shape_class: str | None, keywords: dict[str, Any]
     ) -> Kernel:
-        question = repr((name, among is None, shape_class, keywords))
+        request = repr((name, among is None, shape_class, keywords))
         with self.device._context.lock:
             if not self._open:
                 raise DeviceError("the library is closed")
-            if question not in self._answers:
-                self._answers[question] = self._create(self._select(name, among, shape_class, keywords))
-            return self._answers[question]
+            if request not in self._by_request:
+                self._by_request[request] = self._create(self._select(name, among, shape_class, keywords))
+            return self._by_request[request]
 
     def _select(
         self, name: str, among: list[Variant] | None, shape_class: str | None, keywords: dict[str, Any]
@@ -104,9 +102,8 @@ class Library:
             if isinstance(key, str) and key not in fixed and key not in known:
                 hint = suggest(key, sorted(fixed | {name for name in known if isinstance(name, str)}))
                 raise SelectionError(f"{kernel} has no axis or constant {key!r}", hint=hint)
-        return {k: v for k, v in everything.items() if k in fixed}, {
-            k: v for k, v in everything.items() if k not in fixed
-        }
+        pinned = {key: value for key, value in everything.items() if key in fixed}
+        return pinned, {key: value for key, value in everything.items() if key not in fixed}
 
     def _create(self, chosen: Specialization) -> Kernel:
         manifest, variant, constants = chosen
@@ -135,15 +132,14 @@ class Library:
 def _with_constants(
     library: "weakref.ref[Library]", variant: Variant, earlier: Mapping[int, Any], given: Any
 ) -> Kernel:
-    """The same variant with these constants as well. A kernel that held its library would never be freed at once."""
+    """The same variant with these constants as well. The library is held weakly, as a cycle would delay freeing it."""
     if not (lib := library()):
         raise DeviceError("a call with `constants` needs the kernel's library", hint="keep what `load` returned")
     if isinstance(given, Mapping):
         ids = {c.name: c.id for c in lib.manifest.interfaces[variant.interface].constants}
         given = {**earlier, **{ids.get(key, key): value for key, value in given.items()}}
-    return lib._answer(
-        variant.name, [v for v in lib._by_kernel[variant.kernel] if v.name == variant.name], None, {"constants": given}
-    )
+    among = [v for v in lib._by_kernel[variant.kernel] if v.name == variant.name]
+    return lib._cached_kernel(variant.name, among, None, {"constants": given})
 
 
 def load(path: str | os.PathLike[str], device: Device | int | str | None = None) -> Library:

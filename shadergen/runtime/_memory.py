@@ -65,8 +65,10 @@ class Allocation(Memory):
             raise DeviceError(message, hint=_SMALLER)
         self._addressable = not host and "bufferDeviceAddress" in context.enabled
         usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
-        usage |= (vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT) * (not host)
-        usage |= vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT * self._addressable
+        if not host:
+            usage |= vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
+        if self._addressable:
+            usage |= vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
         self.handle = self.owner.create("Buffer", size=size, usage=usage)
         needs = vk.new("MemoryRequirements")
         lib.vkGetBufferMemoryRequirements(device, self.handle, needs)
@@ -78,7 +80,7 @@ class Allocation(Memory):
         context, vk = self.context, self.context.vk
         if not self._addressable:
             raise DeviceError(f"{context.adapter.name} lacks the feature bufferDeviceAddress")
-        name = "vkGetBufferDeviceAddress" + "KHR" * (context.adapter.vulkan < (1, 2))
+        name = "vkGetBufferDeviceAddress" if context.adapter.vulkan >= (1, 2) else "vkGetBufferDeviceAddressKHR"
         with context.lock:
             self.require_open()
             function = vk.extension_function(context.adapter.instance.handle, name)

@@ -1,9 +1,12 @@
 """A compute pipeline, with its layout and its subgroup size."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from shadergen._errors import SelectionError
 from shadergen._values import pack_scalar
-from shadergen.manifest import Interface, Needs, Scalar, Variant
+from shadergen.manifest import Interface, Manifest, Needs, Scalar, Variant
+from shadergen.runtime._arguments import unrunnable, uses_addresses
 from shadergen.runtime._context import Context, Owner
 from shadergen.targets import Subgroups
 
@@ -91,6 +94,38 @@ class Pipeline:
         handle = vk.create("Pipeline", vk.lib.vkCreateComputePipelines, context.handle, vk.NULL, 1, info)
         self.handle = self.owner.adopt("Pipeline", handle)
         temporary.close()
+
+
+def create_pipeline(
+    context: Context,
+    manifest: Manifest,
+    variant: Variant,
+    spirv: bytes,
+    constants: Mapping[Any, Scalar],
+    flags: int = 0,
+) -> Pipeline:
+    """`constants` go by name or by id."""
+    interface, needs = manifest.interfaces[variant.interface], manifest.needs[variant.needs]
+    if reason := unrunnable(manifest, variant):
+        raise SelectionError(f"the runtime cannot run {variant.name}: {reason}")
+    if left_off := sorted(context.left_off.intersection((*needs.features, *needs.extensions))):
+        raise SelectionError(f"the runtime cannot run {variant.name}: it does not enable {left_off[0]}")
+    if variant.robust and context.enabled.isdisjoint(("pipelineRobustness", "robustBufferAccess")):
+        message = f"{variant.name} needs robust buffer access, which this driver has only for a whole device"
+        raise SelectionError(message, hint="open it with Device(robust=True)")
+    context.vk.describe(manifest, variant)
+    width = pinned_width(variant, needs, context.target.subgroups)
+    return Pipeline(
+        context,
+        spirv,
+        interface,
+        {c.id: constants[key] for c in interface.constants for key in (c.name, c.id) if key in constants},
+        width=width,
+        full=variant.local_size[0] % max(width, 1) == 0,
+        flags=flags,
+        robust=variant.robust,
+        uses_addresses=uses_addresses(needs),
+    )
 
 
 def pinned_width(variant: Variant, needs: Needs, subgroups: Subgroups) -> int:

@@ -51,7 +51,7 @@ class Sequence:
         owner = Owner(self._context)
         self._descriptors = descriptors_for(owner, [step.pipeline for step in dispatches])
         for descriptors, step in zip(self._descriptors, dispatches, strict=True):
-            descriptors.point(step)
+            descriptors.update(step)
         has_transfers = len(dispatches) < len(self._steps)
         self._barrier = self._context.after_anything if has_transfers else self._context.after_dispatch
         self._commands = self._context.command_buffer(owner)

@@ -7,8 +7,7 @@ from shadergen.manifest import Manifest, Variant
 from shadergen.runtime._choice import DeviceChoice
 from shadergen.runtime._context import Context
 from shadergen.runtime._device import open_context
-from shadergen.runtime._kernel import create_pipeline
-from shadergen.runtime._pipeline import Pipeline
+from shadergen.runtime._pipeline import Pipeline, create_pipeline
 from shadergen.runtime._vulkan import check
 from shadergen.targets import Target
 
@@ -30,12 +29,12 @@ def compile_only(
 ) -> tuple[dict[str, float], dict[str, str]] | None:
     """Has the driver compile the variant. Returns its statistics and listings, or None if it offers none."""
     context = _context(choice)
-    flags, tells = 0, "pipelineExecutableInfo" in context.enabled
-    if tells:
+    flags, has_statistics = 0, "pipelineExecutableInfo" in context.enabled
+    if has_statistics:
         flags = context.vk.PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
-        flags |= context.vk.PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR * assembly
+        flags |= context.vk.PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR if assembly else 0
     pipeline = create_pipeline(context, manifest, variant, spirv, variant.constants, flags)
-    return (_statistics(pipeline), _listings(pipeline) if assembly else {}) if tells else None
+    return (_statistics(pipeline), _listings(pipeline) if assembly else {}) if has_statistics else None
 
 
 def _query(pipeline: Pipeline, what: str) -> tuple[Any, Any, Any]:
