@@ -76,7 +76,7 @@ class Place:
         m.mask = caller
 
     def locate(self, m: Machine, p: Pointer, verb: str) -> tuple[int, Array | None, Mask | None]:
-        """The offset in its two parts, safe in every lane, and the active lanes in which it was safe as it stood."""
+        """The base, the varying offset with strays moved inside, and the active lanes that did not stray."""
         allocation, extent = p.allocation, self.layout.extent
         if not p.suspect and p.base + p.reach + extent <= allocation.end:
             return p.base, p.varying, m.mask
@@ -85,9 +85,9 @@ class Place:
         if m.mask.any(stray := outside | p.stray_indices()):
             m.announce.stray(self.site, m.mask, verb, p, stray)
         inside = m.mask.split(outside)[1]
-        return (
-            (0, np.where(outside, allocation.start, offsets), inside) if offsets.ndim else (int(offsets), None, inside)
-        )
+        if not offsets.ndim:
+            return int(offsets), None, inside
+        return 0, np.where(outside, allocation.start, offsets), inside
 
     def access(self, p: Pointer, base: int, varying: Array | None, mask: Mask, values: Sequence[Value] = ()) -> Access:
         allocation = p.allocation
@@ -129,8 +129,6 @@ class Place:
         return scalars
 
     def as_read(self, m: Machine, p: Pointer, scalar: Value) -> Value:
-        if type(scalar) is not Partial:
-            return scalar
         return m.read_at(scalar, self.site, _UNWRITTEN[p.allocation.kind], p.allocation.name)
 
     def _scan_for_denormals(self, m: Machine, memory: Memory) -> None:
@@ -148,14 +146,14 @@ class Place:
                 continue
             if isinstance(memory, Memory):
                 if Partial in map(type, values):
-                    values = [m.read_at(x, self.site) if type(x) is Partial else x for x in values]
+                    values = [m.read_at(x, self.site) for x in values]
                 access = self.access(p, base, varying, inside, values)
                 m.announce.store(access)
                 memory.store(inside, access.offsets, self.layout, access.values)
             elif varying is not None:
                 memory.scatter(inside, varying + base, values)
             elif not memory.holds(values):
-                whole = m.mask.count == m.alive
-                memory.write(
-                    base, values if whole else merge(inside.bits, values, tuple(memory.read(base, len(values))))
-                )
+                if m.mask.count == m.alive:
+                    memory.write(base, values)
+                else:
+                    memory.write(base, merge(inside.bits, values, tuple(memory.read(base, len(values)))))
