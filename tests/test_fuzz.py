@@ -63,6 +63,22 @@ def test_the_spirv_reader():
     assert outcomes(lambda data: reflect(data, data).specialize({}), (damaged() for _ in range(1500))) == {True, False}
 
 
+def test_a_module_that_ends_in_a_shortened_instruction():
+    words = np.frombuffer(compiled(ZOO, False).spirv, np.uint32).tolist()
+
+    def shortened():
+        """The first instruction of each opcode, at each length below its own."""
+        at, seen = 5, set()
+        while at < len(words):
+            length, opcode = divmod(words[at], 0x10000)
+            for kept in range(1, length) if opcode not in seen else ():
+                yield np.array([*words[:at], kept << 16 | opcode, *words[at + 1 : at + kept]], np.uint32).tobytes()
+            seen.add(opcode)
+            at += length
+
+    assert False in outcomes(lambda data: reflect(data, data), shortened())
+
+
 def test_the_manifest_reader_and_selection(scale):
     scale.run("build")
     path, target = scale / "build/manifest.json", read_profile("nvidia")

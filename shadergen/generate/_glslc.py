@@ -16,7 +16,7 @@ from shadergen.generate._compiler import Compiler
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Rejected, Source
 from shadergen.generate._shaderc import BLOCK_LAYOUTS, environment_name, too_deep
-from shadergen.spirv import Module
+from shadergen.spirv import Outline
 from shadergen.toolchain import find_library
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)')
@@ -104,7 +104,7 @@ class Glslc:
                 if not (done := subprocess.run([*command, *flags, "-"], input=spirv, capture_output=True)).returncode:
                     return needs
             raise Rejected(" ".join(os.fsdecode(done.stderr).removeprefix("error: ").split()))
-        scalar = "GL_EXT_scalar_block_layout" in Module(unoptimized).source_extensions
+        scalar = "GL_EXT_scalar_block_layout" in Outline(unoptimized).source_extensions
         return ("scalarBlockLayout",) if scalar else ()
 
     def _run(self, source: Source, *extra: str) -> tuple[bytes | None, str]:

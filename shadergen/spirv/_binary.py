@@ -39,18 +39,19 @@ def string(words: tuple[int, ...]) -> str:
 
 
 @cache
-def _args(count: int) -> Callable[[bytes, int], tuple[int, ...]]:
-    return struct.Struct(f"<{max(count, 0)}I").unpack_from
+def _unpacker(count: int) -> Callable[[bytes, int], tuple[int, ...]]:
+    """A function that reads `count` words from a byte offset."""
+    return struct.Struct(f"<{count}I").unpack_from
 
 
-def words_of(data: bytes) -> memoryview:
+def _words_of(data: bytes) -> memoryview:
     if len(data) < 4 * HEADER_WORDS or len(data) % 4 or int.from_bytes(data[:4], "little") != _MAGIC:
         raise SpirvError("not a SPIR-V module")
     return memoryview(data).cast("I")
 
 
 class OnDemand(Mapping[K, V]):
-    """A mapping whose values are read from the instruction at a known word, when first used. It keeps their order."""
+    """Decodes each value on first use, from the instruction at word `starts[key]`. Keys come in the module's order."""
 
     def __init__(self, starts: dict[K, int], read: Callable[[int], V]) -> None:
         self._starts, self._read = starts, read
@@ -72,10 +73,13 @@ class OnDemand(Mapping[K, V]):
 
 
 class Section:
-    """The instructions from word `first` up to the opcode `stop`. `section["OpName"]` lists those of one kind."""
+    """The instructions from word `first` up to the opcode `stop`. `section["OpName"]` lists those of one kind.
+
+    An instruction is known by its start: the index of its first word, which holds its length and opcode.
+    """
 
     def __init__(self, data: bytes, first: int, stop: int | None = None) -> None:
-        self._data, self.words = data, words_of(data)
+        self._data, self.words = data, _words_of(data)
         self._found: dict[str, list[Instruction]] = {}
         words, at, end = self.words, first, len(self.words)
         starts, by_code = [], defaultdict[int, list[int]](list)
@@ -85,7 +89,7 @@ class Section:
                 break
             starts.append(at)
             by_code[code].append(at)
-            at += head >> 16 or end
+            at += head >> 16 or end  # a length of 0 jumps past the end, and so is an error too
         if at > end:
             raise self._wrong_length(starts[-1])
         self.first, self.end, self.starts, self._by_code = first, at, starts, by_code
@@ -94,6 +98,7 @@ class Section:
         return SpirvError(f"malformed SPIR-V: {op_name(self.words[at] & 0xFFFF)} at word {at} has a wrong length")
 
     def ops(self) -> list[str]:
+        """The names of the opcodes that occur."""
         return list(map(op_name, self._by_code))
 
     def starts_of(self, op: str) -> list[int]:
@@ -111,31 +116,35 @@ class Section:
         if count <= results:
             raise self._wrong_length(at)
         type, result = words[at + 1] if results == 2 else 0, words[at + results] if results else 0
-        return tuple.__new__(
-            Instruction, (op, type, result, _args(count - 1 - results)(self._data, 4 * (at + 1 + results)), line, site)
-        )
+        args = _unpacker(count - 1 - results)(self._data, 4 * (at + 1 + results))
+        return tuple.__new__(Instruction, (op, type, result, args, line, site))  # quicker than Instruction(...)
 
     def operands(self, at: int, skip: int) -> tuple[int, ...]:
-        return _args((self.words[at] >> 16) - 1 - skip)(self._data, 4 * (at + 1 + skip))
+        """An instruction's operand words, after the first `skip`."""
+        if (count := (self.words[at] >> 16) - 1 - skip) < 0:
+            raise self._wrong_length(at)
+        return _unpacker(count)(self._data, 4 * (at + 1 + skip))
 
     def text(self, at: int, skip: int) -> str:
+        """The string that follows an instruction's first `skip` operands."""
         text = self._data[4 * (at + 1 + skip) : 4 * (at + (self.words[at] >> 16))]
         return text.partition(b"\0")[0].decode(errors="replace")
 
     def results(self, prefix: str = "Op") -> dict[int, int]:
-        """Where each id is defined, by an opcode whose name starts with `prefix`."""
+        """For each id that an opcode named `prefix`... defines, the start of that instruction."""
         found: dict[int, int] = {}
         for code, starts in self._by_code.items():
             op, results = OPS.get(code, ("", 0))
             if results and op.startswith(prefix):
-                found.update(zip(map(self.words[results:].__getitem__, starts), starts, strict=True))
+                ids = map(self.words[results:].__getitem__, starts)  # `words[at + results]` for each start
+                found.update(zip(ids, starts, strict=True))
         return found
 
     def holding(self, word: int) -> Iterator[Instruction]:
         """The instructions that hold this word anywhere: as a result, as an id, or as a literal that equals it."""
         pattern, at = word.to_bytes(4, "little"), 4 * self.first
         while (at := self._data.find(pattern, at, 4 * self.end)) >= 0:
-            if at % 4:
+            if at % 4:  # the bytes straddle two words
                 at += 1
                 continue
             start = self.starts[bisect.bisect(self.starts, at // 4) - 1]

@@ -12,6 +12,8 @@ Decorations = dict[str, tuple[int, ...]]
 
 
 class Outline:
+    """Construction checks little, so a malformed module may raise on a later look-up. `reflect` catches that."""
+
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.by_op = Section(data, HEADER_WORDS, stop=OPCODES["OpFunction"])  # declarations only
@@ -54,7 +56,7 @@ class Outline:
 
     @cached_property
     def names(self) -> Mapping[int, str]:
-        """`const uint alias = CONSTANT;` gives an id a second name. The first is kept."""
+        """Each id's first name. `const uint alias = CONSTANT;` gives an id a second one."""
         by_op, words = self.by_op, self.by_op.words
         starts = {words[at + 1]: at for at in reversed(by_op.starts_of("OpName"))}
         return OnDemand(starts, lambda at: by_op.text(at, 1))
@@ -85,6 +87,7 @@ class Outline:
         return Section(self.data, self.by_op.end)
 
     def type_of(self, id: int) -> Type:
+        """Searches the functions each time. For many ids, `Module.type_of` is quicker."""
         if id in self.declared:
             return self.types[self.declared[id].type]
         return self.types[next((i.type for i in self.functions.holding(id) if i.result == id), 0)]
