@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 from projects import COMMAND, ROOT, glslc, shader, tool, wait_for
 
 from shadergen import ManifestError, toolchain
+from shadergen._files import file_sha256
+from shadergen.generate import _stamps
 from shadergen.runtime import load
 from shadergen.targets import TUNING_FILE
 
@@ -59,6 +62,46 @@ def test_a_compiler_that_changes_behind_a_wrapper_compiles_again(project, monkey
     project.write({"templates/k.toml": "\n"})
     project.run("build", "--glslc", "./wrapper")
     assert project.modules()["k"] == modules[1]
+
+
+@pytest.fixture
+def stamps(project, tmp_path):
+    """Builds enough outputs for their hashes to be remembered, and gives the file that holds those."""
+    project.kernel(f'name = "k{{{{ n }}}}"\noutput = "copies/{{{{ n }}}}.spv"\n[axes]\nn = {list(range(210))}')
+    project.run("build")
+    (project / "probe").touch()
+    built = (project / "probe").stat().st_ctime_ns
+    wait_for(lambda: (project / "probe").touch() or (project / "probe").stat().st_ctime_ns > built)
+    project.kernel(name="other")  # a later build saves the hashes that were too new for the first
+    project.run("build")
+    [file] = (path for path in tmp_path.glob("cache/entries/??/*") if re.match(rb'\{"\d+ \d+ ', path.read_bytes()))
+    return file
+
+
+def test_an_output_altered_with_its_size_and_mtime_kept_is_written_again(project, stamps, monkeypatch):
+    whole, read = project.tree(), []
+    with monkeypatch.context() as patch:
+        patch.setattr(_stamps, "file_sha256", lambda path: read.append(path) or file_sha256(path))
+        project.run("build")
+    assert not [path for path in read if "copies" in path]
+
+    path = project / "build/copies/7.spv"
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(b"oops")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (path.stat().st_ino, path.stat().st_size) == (before.st_ino, before.st_size)
+    project.run("build")
+    assert project.tree() == whole
+
+
+def test_damaged_stamps_are_harmless(project, stamps):
+    whole, good = project.tree(), stamps.read_bytes()
+    wrong_hashes = re.sub(rb'(\d":")[0-9a-f]{8}', rb"\g<1>00000000", good)
+    for damaged in (b"", good[: len(good) // 2], b'{"\xff": ""}', b"[1]", wrong_hashes):
+        stamps.write_bytes(damaged)
+        assert project.json("build")["compiled"] == 0
+        assert project.tree() == whole
 
 
 def test_keep_going_passes_over_a_kernel_whose_constant_is_missing(project):

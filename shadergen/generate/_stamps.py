@@ -1,7 +1,8 @@
 """Remembers the hashes of a large build's outputs, and of the compiler, so that the next build need not read them.
 
-A hash stands while a file keeps its inode, size and times. One of those is the time of the last change of any kind,
-which no tool can set back. Windows does not report it, so there every file is read. Sources are always read.
+A file's stamp is its inode, size, mtime and ctime, and a hash is trusted while the stamp stays the same. Every write
+moves ctime, and no tool can set it back. Windows does not report it, so there every file is read. Sources are always
+read.
 """
 
 import contextlib
@@ -12,44 +13,65 @@ import msgspec
 
 from shadergen._files import file_sha256, sha256, shared_folder, write_atomically
 
-_FEWEST = 200  # fewer files are as quickly read
+_MIN_FILES = 200  # fewer are as quickly read
+_CHECKSUM = "checksum"  # the key of the hash of the other entries
 
 
 class Stamps:
-    """They lie in the shared cache, as they would make two builds' output folders differ."""
+    """The hashes for the output folder `out`. Without one, nothing is remembered.
+
+    They are an entry of the shared cache. In the output folder they would make two builds of one project differ.
+    """
 
     def __init__(self, out: Path | None = None) -> None:
-        key = sha256(b"stamps " + os.fsencode(out or ""))
-        self._file = shared_folder().joinpath("entries", key[:2], key) if out and os.name == "posix" else None
-        self._known: dict[str, str] = {}
-        self._seen: dict[str, tuple[str, int]] = {}
-        if self._file:
-            with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-                self._known = msgspec.json.decode(self._file.read_bytes(), type=dict[str, str])
-
-    def _stamp(self, path: str | Path) -> tuple[str, int]:
-        s = os.stat(path)
-        return f"{s.st_ino} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}", s.st_ctime_ns
+        self._file: Path | None = None
+        if out and os.name == "posix":
+            key = sha256(b"stamps " + os.fsencode(out))
+            self._file = shared_folder().joinpath("entries", key[:2], key)
+        self._known = _read(self._file) if self._file else {}  # by stamp: the hash that the last build saved
+        self._seen: dict[str, tuple[str, int]] = {}  # by stamp: the hash and ctime that this build found
 
     def note(self, path: str, digest: str) -> None:
-        """For a file that was written just now."""
-        stamp, changed = self._stamp(path)
-        self._seen[stamp] = digest, changed
+        """Records the hash of a file that was written just now."""
+        stamp, ctime = _stamp(path)
+        self._seen[stamp] = digest, ctime
 
     def file_sha256(self, path: str) -> str | None:
         """None if no file is there."""
         try:
-            stamp, changed = self._stamp(path)
+            stamp, ctime = _stamp(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
         if digest := self._known.get(stamp) or file_sha256(path):
-            self._seen[stamp] = digest, changed
+            self._seen[stamp] = digest, ctime
         return digest
 
     def save(self, newest: Path) -> None:
-        """A file as new as `newest`, written just now, could change again within the same tick of the clock."""
-        if self._file and len(self._seen) >= _FEWEST:
+        """`newest` is a file written just now, which tells the file system's time.
+
+        A file that is no older is left out: it could change again within that tick of the clock, and keep its stamp.
+        """
+        if self._file and len(self._seen) >= _MIN_FILES:
             with contextlib.suppress(OSError):
                 now = newest.stat().st_ctime_ns
-                settled = {stamp: digest for stamp, (digest, changed) in self._seen.items() if changed < now}
-                write_atomically(self._file, msgspec.json.encode(settled))
+                settled = {stamp: digest for stamp, (digest, ctime) in self._seen.items() if ctime < now}
+                write_atomically(self._file, msgspec.json.encode(settled | {_CHECKSUM: _checksum(settled)}))
+
+
+def _stamp(path: str) -> tuple[str, int]:
+    """A file's stamp, and its ctime."""
+    s = os.stat(path)
+    return f"{s.st_ino} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}", s.st_ctime_ns
+
+
+def _read(file: Path) -> dict[str, str]:
+    """Empty if the file is missing or damaged."""
+    try:
+        hashes = msgspec.json.decode(file.read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return {}
+    return hashes if hashes.pop(_CHECKSUM, None) == _checksum(hashes) else {}
+
+
+def _checksum(hashes: dict[str, str]) -> str:
+    return sha256(msgspec.json.encode(hashes))
