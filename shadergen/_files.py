@@ -25,6 +25,12 @@ def file_sha256(path: str | Path) -> str | None:
         return None
 
 
+def code_sha256(*patterns: str) -> str:
+    """A hash of shadergen's own files that match the globs. Caches go by it, since a version number misses edits."""
+    package = Path(__file__).parent
+    return sha256(b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))))
+
+
 def read_text(path: Path, error: type[ShadergenError]) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -56,7 +62,7 @@ def user_cache() -> Path:
 
 
 def shared_folder() -> Path:
-    """That of the compile cache."""
+    """The folder of the cache that all projects share."""
     return Path(os.environ.get("SHADERGEN_CACHE") or user_cache() / "cache").absolute()
 
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from shadergen._errors import listed, shown
-from shadergen._files import relative_path, sha256
+from shadergen._files import code_sha256, relative_path
 from shadergen.generate._output import MANIFEST, Output
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Variant
@@ -17,10 +17,8 @@ FAILED = ""  # stands among the inputs of a kernel that --keep-going wrote only 
 
 @cache
 def generator_identity() -> str:
-    """A hash of the code and macros that shape the output, since a version number misses edits."""
-    package = Path(__file__).parents[1]
-    patterns = ("*.py", "spec/*.py", "spirv/*.*", "generate/*.py", "generate/*/*.j2")
-    return sha256(b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))))
+    """A hash of the code and macros that shape the output."""
+    return code_sha256("*.py", "spec/*.py", "spirv/*.*", "targets/*.py", "generate/*.py", "generate/*/*.j2")
 
 
 def files_of(variant: Variant) -> Iterator[str]:
@@ -28,6 +26,11 @@ def files_of(variant: Variant) -> Iterator[str]:
 
 
 class LastBuild:
+    """`stands` is false if none of it can be kept: its settings differ from these, or its manifest was altered.
+
+    `relative` turns a path into the form that the state file holds, and `path` turns it back.
+    """
+
     def __init__(self, output: Output, source: Path, settings: Mapping[str, str], snapshot: Snapshot) -> None:
         self._output, self._source, self._snapshot = output, source, snapshot
         state = output.state
@@ -56,8 +59,11 @@ class LastBuild:
         return os.path.join(os.path.normpath(os.path.join(self._source, start)), *filter(None, [rest]))
 
     def _relative(self, path: str | Path) -> str:
-        """After a linked folder, `..` does not undo the name before it. So from there on, behind `//`, the path is
-        kept as written, and the next build follows the links as they are then."""
+        """`SOURCE/link/../a.h` becomes `link//../a.h`.
+
+        After a linked folder, `..` does not undo the name before it. So from the first `..` the path is kept as
+        written, behind `//`, and the next build follows the links as they are then.
+        """
         if (text := os.fspath(path)).startswith(inside := f"{self._source}/") and os.path.normpath(text) == text:
             return text.removeprefix(inside)
         parts = Path(path).parts
@@ -65,6 +71,7 @@ class LastBuild:
         return "//".join(filter(None, (relative_path(Path(*parts[:cut]), self._source), "/".join(parts[cut:]))))
 
     def is_whole(self, kernel: str) -> bool:
+        """Whether the kernel was built, and its outputs are still as they were written."""
         holds, files = self._output.holds, self._output.state.files
         return kernel in self.inputs and (
             self.has_every_file or all(holds(f, files.get(f, "")) for v in self.variants[kernel] for f in files_of(v))
@@ -81,9 +88,8 @@ class LastBuild:
         for relative, digest in inputs.items():
             path = self.path(relative)
             if (now := self._snapshot.hash(path)) != digest:
-                found[os.path.normpath(path)] = f"{shown(path)} " + (
-                    "changed" if now and digest else "is new" if now else "is gone"
-                )
+                what = "changed" if now and digest else "is new" if now else "is gone"
+                found[os.path.normpath(path)] = f"{shown(path)} {what}"
         if not found and not self.is_whole(kernel):
             found[None] = "an output was deleted or altered"
         return found

@@ -15,7 +15,7 @@ import numpy as np
 
 from shadergen._built import read_module
 from shadergen._errors import ArgumentError, BuildError, DeviceError
-from shadergen._files import sha256, write_atomically
+from shadergen._files import code_sha256, sha256, write_atomically
 from shadergen._workers import announce
 from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_support
 from shadergen.generate import Cache
@@ -251,9 +251,8 @@ def _as_used_by(manifest: Manifest, spirv: bytes) -> Manifest:
 
 @cache
 def _checker_identity() -> str:
-    """A hash of the code that reaches a verdict, since a version number misses edits."""
-    package = Path(__file__).parents[1]
-    patterns = (
+    """Changes with the code that reaches a verdict."""
+    code = code_sha256(
         "_formats.py",
         "emulator/**/*.py",
         "spirv/*.*",
@@ -262,5 +261,4 @@ def _checker_identity() -> str:
         "runtime/_arrays.py",
         "targets/_grid.py",
     )
-    code = b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern)))
-    return sha256(code + np.__version__.encode())
+    return f"{code} {np.__version__}"
