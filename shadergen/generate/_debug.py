@@ -7,7 +7,7 @@ import difflib
 import os
 import tempfile
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from shadergen._files import shared_folder
@@ -30,16 +30,26 @@ SourceLine = tuple[str, int, str | None]  # a path, a line's number, and its tex
 
 def own_place(spirv: bytes, site: int) -> SourceLine | None:
     """For a module that has no source in the project. It knows its lines if it was compiled with -g."""
-    module = Module(spirv)
-    if not (line := _line_near(module, site)):
+    if not (line := _line_near(_decoded(spirv), site)):
         return None
-    path = string(module.declared[line[0]].args)
-    return path, line[1], source_line(path, line[1]) if os.path.isfile(path) else None
+    path, number = line
+    return path, number, _text_if_there(path, number)
 
 
-def _line_near(module: Module, site: int) -> tuple[int, ...] | None:
-    """What the optimiser makes up has no line, and belongs with what uses it."""
-    return next((i.line for i in (*module.body[site:], *reversed(module.body[:site])) if i.line), None)
+@lru_cache(maxsize=8)
+def _decoded(spirv: bytes) -> Module:
+    """A module with one finding often has many."""
+    return Module(spirv)
+
+
+def _text_if_there(path: str, number: int) -> str | None:
+    return source_line(path, number) if os.path.isfile(path) else None
+
+
+def _line_near(module: Module, site: int) -> tuple[str, int] | None:
+    """A file's name and a line. What the optimiser makes up has none, so it takes the next instruction's."""
+    line = next((i.line for i in (*module.body[site:], *reversed(module.body[:site])) if i.line), None)
+    return (string(module.declared[line[0]].args), line[1]) if line else None
 
 
 class DebugBuild:
@@ -69,14 +79,12 @@ class DebugBuild:
         at = next((sites[near] for near in range(site, -1, -1) if near in sites), 0)
         if not (line := _line_near(module, at)):
             return None
-        path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
+        (path, number), shader = line, str(self._variant.kernel.shader)
         if self._variant.kernel.precompiled:  # its compiler named the files
             path = os.path.join(os.path.dirname(shader), path)
-            return os.path.normpath(path), number, source_line(path, number) if os.path.isfile(path) else None
-        if not (
-            os.path.isabs(path) and os.path.isfile(path)
-        ):  # a glslc executable compiles a copy of a template's text
-            path = shader
+            return os.path.normpath(path), number, _text_if_there(path, number)
+        if not (os.path.isabs(path) and os.path.isfile(path)):
+            path = shader  # a glslc executable compiles a copy of a template's text
         if path == shader and self._variant.kernel.templated:
             if not (origin := self._line_map.origin(number, "")):
                 return None
@@ -85,6 +93,7 @@ class DebugBuild:
 
 
 def _same_instructions(shipped: Module, twin: Module) -> dict[int, int]:
+    """Maps sites of the shipped module to those of its twin with lines, where they match."""
     ours, theirs = ([i.op for i in module.body] for module in (shipped, twin))
     if ours == theirs:
         return {site: site for site in range(len(ours))}
@@ -118,7 +127,8 @@ def debug_builds(
                 build.modules = {variant.options.optimize: source.text}
                 continue
             source = source._replace(debug=True, compiler_paths=(source.path, *source.include_dirs))
-            for twin in {source._replace(optimize="none"), *[source] * (variant.name in as_shipped)}:
+            unoptimized = source._replace(optimize="none")
+            for twin in {unoptimized, source} if variant.name in as_shipped else {unoptimized}:
                 if (cached := cache.lookup(key := cache.source_key(twin), twin, snapshot)) and cached.built:
                     build.modules[twin.optimize] = cached.built.spirv
                 else:
