@@ -1,7 +1,7 @@
 """Turns the emulator's faults into findings: applies `allow`, and traces each to its source."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from shadergen._built import is_allowed, read_module
@@ -97,13 +97,18 @@ def _fail_for(run: Run, finding: Finding) -> None:
 def _split_allowed(manifest: Manifest, variant: Variant, sightings: Sequence[Sighting]) -> tuple[list[Sighting], int]:
     """What no `allow` matches, and how many distinct faults one does."""
     allows, interface = manifest.kernels[variant.kernel].allow, manifest.interfaces[variant.interface]
-    kept, silenced = [], set()
+    kept, silenced = [], []
     for sighting in sightings:
         if is_allowed((fault := sighting.fault).kind, fault.names, allows, interface):
-            silenced.add((fault.kind, fault.site, fault.other_site, fault.cause))
+            silenced.append(fault)
         else:
             kept.append(sighting)
-    return kept, len(silenced)
+    return kept, count_distinct(silenced)
+
+
+def count_distinct(faults: Iterable[Fault]) -> int:
+    """A fault of one module counts once, however many cases, widths and buffers show it."""
+    return len({(fault.kind, fault.site, fault.other_site, fault.cause) for fault in faults})
 
 
 def locate(

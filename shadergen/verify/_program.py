@@ -16,7 +16,7 @@ from shadergen._workers import Pool
 from shadergen.driver import Blocked, Found, Journal, Pose, Printed, Problem, Ran, Settings, environment, saved_folder
 from shadergen.generate import DebugBuild, debug_builds, own_place
 from shadergen.manifest import Scalar
-from shadergen.verify._findings import locate, merged
+from shadergen.verify._findings import count_distinct, locate, merged
 from shadergen.verify._results import Finding, Run, VariantResult, Verification, shared_findings
 from shadergen.verify._setup import Build
 from shadergen.verify._worker import Sighting
@@ -66,17 +66,16 @@ def run_program(
         entries = list(journal.entries())
         findings, silenced = _findings(journal, [e for e in entries if isinstance(e, Found)], build)
     ran = [entry for entry in entries if isinstance(entry, Ran)]
-    problems = list(dict.fromkeys(entry.message for entry in entries if isinstance(entry, Problem) and entry.is_fatal))
-    refusals = list(
-        dict.fromkeys(entry.message for entry in entries if isinstance(entry, Problem) and not entry.is_fatal)
-    )
+    reported = [entry for entry in entries if isinstance(entry, Problem)]
+    problems = list(dict.fromkeys(entry.message for entry in reported if entry.is_fatal))
+    refusals = list(dict.fromkeys(entry.message for entry in reported if not entry.is_fatal))
     if status and not problems:
         ending = f"was killed: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
         problems.append(f"the program {ending}")
     blocked = sum(entry.change for entry in entries if isinstance(entry, Blocked))
     if blocked and not problems:
         problems.append("the program ended with work that never ran, as it still waited for a semaphore or an event")
-    if not ran and not any(isinstance(entry, Problem) and entry.is_fatal for entry in entries):
+    if not ran and not any(entry.is_fatal for entry in reported):
         problems.append("nothing was dispatched, so nothing was checked")
     outcome = ProgramRun(
         pose.target.name,
@@ -116,9 +115,9 @@ def _findings(
     journal: Journal, found: list[Found], build: Build | None
 ) -> tuple[dict[str, list[Finding]], dict[str, int]]:
     """By pipeline: its findings, and how many an `allow` silenced."""
-    kept, silenced = [entry for entry in found if not entry.is_allowed], defaultdict[str, set[object]](set)
+    kept, silenced = [entry for entry in found if not entry.is_allowed], defaultdict(list)
     for entry in (entry for entry in found if entry.is_allowed):
-        silenced[entry.pipeline].add((entry.fault.kind, entry.fault.site, entry.fault.other_site, entry.fault.cause))
+        silenced[entry.pipeline].append(entry.fault)
     names, debug = {entry.pipeline for entry in kept}, dict[str, DebugBuild]()
     variants = {variant.name: variant for variant in build.manifest.variants if variant.name in names} if build else {}
     if build and variants:
@@ -138,7 +137,8 @@ def _findings(
             write_atomically(path := folder / f"{entry.pipeline}-{sha256(data)[:8]}.npz", data)
             finding.saved = relative_path(path, root)
         findings[entry.pipeline].append(finding)
-    return {name: merged(own) for name, own in findings.items()}, {name: len(own) for name, own in silenced.items()}
+    counts = {name: count_distinct(faults) for name, faults in silenced.items()}
+    return {name: merged(own) for name, own in findings.items()}, counts
 
 
 def _results(

@@ -7,6 +7,7 @@ from shadergen.verify import _agreement
 from shadergen.verify._results import Finding, Run, VariantResult
 from shadergen.verify._worker import Task, Work
 
+ON_DEVICE, NOWHERE = 0, -1  # keys of `VariantState.runs`, beside the emulator's widths
 _WORST_FIRST = ("failed", "advisory", "passed", "checked", "skipped", "not_run")
 
 
@@ -15,7 +16,7 @@ class VariantState:
     """What is known so far about one variant."""
 
     variant: Variant
-    runs: dict[int, Run] = field(default_factory=dict)  # by width; the device's is 0
+    runs: dict[int, Run] = field(default_factory=dict)  # by width, ON_DEVICE or NOWHERE
     works: list[Work] = field(default_factory=list)
     emulation: Task | None = None
     findings: list[Finding] = field(default_factory=list)
@@ -23,6 +24,7 @@ class VariantState:
     changes: list[str] = field(default_factory=list)
 
     def samples(self, *, sound: bool) -> list[_agreement.Sample]:
+        """The outputs kept for comparing. With `sound`, none if any run failed."""
         samples = [sample for work in self.works for sample in work.samples]
         return [] if sound and any(run.status == "failed" for run in self.runs.values()) else samples
 

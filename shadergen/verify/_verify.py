@@ -2,7 +2,6 @@
 
 import contextlib
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from shadergen.verify import _against, _agreement, _worker
 from shadergen.verify._findings import add_findings
 from shadergen.verify._results import Mode, Run, Verification
 from shadergen.verify._setup import Build, VerifyOptions
-from shadergen.verify._state import VariantState, result_of
+from shadergen.verify._state import NOWHERE, ON_DEVICE, VariantState, result_of
 from shadergen.verify._worker import Task, Work
 
 DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64)
@@ -70,7 +69,8 @@ class _Verifier:
             state = states[task.source.variant.name]
             if isinstance(work, WorkerLost):
                 run = _lost_run(task, work)
-                late += [(state, run)] * (work.timed_out and not task.device)
+                if work.timed_out and not task.device:
+                    late.append((state, run))
                 work = Work({run.width: run})
             state.works.append(work)
             state.runs |= work.runs
@@ -78,7 +78,7 @@ class _Verifier:
             self._options.files_read.setdefault(state.variant.kernel, {}).update(work.files)
             self._options.progress(done, len(tasks))
         for state, run in late:  # the emulator is slow, which is no fault of a shader that the device ran
-            if 0 in state.runs and state.runs[0].status in ("passed", "checked"):
+            if ON_DEVICE in state.runs and state.runs[ON_DEVICE].status in ("passed", "checked"):
                 run.status, run.reason = "skipped", f"{run.reason}; --timeout raises the limit"
         for state in states.values() if self._target else ():
             self._explain_device(build, state)
@@ -88,8 +88,9 @@ class _Verifier:
         return states
 
     def _explain_device(self, build: Build, state: VariantState) -> None:
+        """Gives the device's run its width, or where nothing ran, adds why the device could not."""
         assert self._target
-        if native := state.runs.get(0):
+        if native := state.runs.get(ON_DEVICE):
             native.width = native.width or state.variant.wave or self._target.subgroups.size
         elif all(run.status == "skipped" for run in state.runs.values()):
             for run in state.runs.values():
@@ -103,11 +104,11 @@ class _Verifier:
         unmet = unmet_requirements(build.manifest, variant, self._target) if self._target else ["--emulate"]
         mode: Mode = "emulated" if options.emulate else "native"
         if reason := unrunnable(build.manifest, variant):
-            state.runs[-1] = Run("skipped", mode, reason=reason)
+            state.runs[NOWHERE] = Run("skipped", mode, reason=reason)
         elif not source.path.is_file() and not source.saved:
-            state.runs[-1] = Run("not_run", mode, reason=f"there is no {shown(source.path)}")
+            state.runs[NOWHERE] = Run("not_run", mode, reason=f"there is no {shown(source.path)}")
         elif unmet and options.emulate is False:
-            state.runs[-1] = Run("skipped", "native", reason="; ".join(unmet))
+            state.runs[NOWHERE] = Run("skipped", "native", reason="; ".join(unmet))
         else:
             if options.emulate is not False:
                 deviations = frozenset({Deviation.DIVISION, Deviation.FMA} if options.inexact else ())
@@ -154,14 +155,15 @@ class _Verifier:
         unrun = {sibling.name: sibling for sibling in siblings.values() if sibling.name not in states}
         known = states | self._execute(self._build, list(unrun.values()))
         for name, sibling in siblings.items():
-            if (native := known[sibling.name].runs.get(0)) and native.status in ("passed", "checked"):
-                run = states[name].runs[0]
+            if (native := known[sibling.name].runs.get(ON_DEVICE)) and native.status in ("passed", "checked"):
+                run = states[name].runs[ON_DEVICE]
                 run.status, run.reason = (
                     "advisory",
                     f"{run.reason}; this device's vendor gets {sibling.name}, which passes",
                 )
 
     def _sibling(self, variant: Variant) -> Variant | None:
+        """The variant that differs only in having the constants of this device's vendor."""
         assert self._target
         manifest, vendor = self._build.manifest, self._target.vendor
         rules = manifest.kernels[variant.kernel]
@@ -177,12 +179,11 @@ class _Verifier:
         return None
 
     def _compare_builds(self, old: Build, states: dict[str, VariantState], changed: list[Variant]) -> None:
-        by_kernel = defaultdict(list)
         for variant in changed:
             state = states[variant.name]
             state.changes += _against.described_changes(self._build.manifest, state.variant, old.manifest, variant)
-            by_kernel[variant.kernel == state.variant.kernel].append(variant)
-        for name, before in self._execute(old, by_kernel[True], keep_all=states).items():
+        comparable = [variant for variant in changed if variant.kernel == states[variant.name].variant.kernel]
+        for name, before in self._execute(old, comparable, keep_all=states).items():
             state = states[name]
             failures, notes = _against.changed_outputs(
                 state.samples(sound=False), before.samples(sound=False), shown(old.folder)
