@@ -74,15 +74,17 @@ def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, s
 
 
 def _pool_whole(lib: Library, src: Buffer, dst: Buffer, mode: str, area: int) -> None:
+    """For a window that is the whole plane. A team of invocations shares each large plane."""
     if area * src.dtype.itemsize <= _SMALL_PLANE_BYTES or not can_set(lib, "pool2d_whole", "AREA"):
         _pool_rows(lib, src.view(shape=(dst.size, area)), dst.view(shape=(dst.size, 1)), mode, area, area, 0)
         return
-    team = min(max(1 << (area // 16).bit_length(), 8), 128)  # up to 16 elements an invocation
+    team = min(max(1 << (area // 16).bit_length(), 8), 128)  # a power of two, for about 16 elements each
     pool = kernel_with_infinities(lib, "pool2d_whole", dtype=FLOATS[src.dtype], mode=mode, AREA=area, TEAM=team)
     pool(dst.size * team, src=src, dst=dst, planes=dst.size)
 
 
 def _pool_same(lib: Library, src: Buffer, dst: Buffer, mode: str, radius: _Pair) -> None:
+    """For a centred window of stride 1, which keeps the plane's shape."""
     constants = {"RADIUS_H": radius[0], "RADIUS_W": radius[1], "HEIGHT": src.shape[-2], "WIDTH": src.shape[-1]}
     pool = kernel_with_infinities(
         lib, "pool2d_same", dtype=FLOATS[src.dtype], mode=mode, shape_class="same", **constants
@@ -93,6 +95,7 @@ def _pool_same(lib: Library, src: Buffer, dst: Buffer, mode: str, radius: _Pair)
 def _pool_planes(
     lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: _Pair, stride: _Pair, padding: _Pair
 ) -> None:
+    """For any window. Each invocation writes a patch: `band` rows of `run` neighbouring outputs."""
     *batch, out_height, out_width = dst.shape
     shape_class = "small" if out_height < _SMALL_SIDE else f"stride{stride[0]}" if stride[0] < 4 else "sparse"
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
@@ -104,7 +107,9 @@ def _pool_planes(
     )
     planes, band, run = math.prod(batch), pool.variant.axes["patch"]["band"], pool.variant.axes["patch"]["run"]
     max_offset = run - math.gcd(out_width, run)  # how far into its first run a row can begin
-    runs_per_row = -(-(max_offset * (2 if unpadded and band > 1 else 1) + out_width) // run)
+    if unpadded and max_offset:  # as the shader's RUNS_PER_ROW: a patch's lower rows shift left to stay aligned
+        max_offset = (run - 1) * (2 if band > 1 else 1)
+    runs_per_row = -(-(max_offset + out_width) // run)
     pool(
         planes * -(-out_height // band) * runs_per_row,
         src=src,
