@@ -76,22 +76,18 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
         return call.result(dst)
     # Padding is read from the first element of src, so there must be one.
     src, weights = call.put(x if x.size else np.zeros(1, np.float32)), call.put(w)
-    is_current = can_set(lib, plan.kernel, "SPLITS")
+    # A build may leave the helper kernels out, and one by an older release has neither splits nor promises.
+    is_older_build = not can_set(lib, plan.kernel, "SPLITS")
     matrices = precision == "f16" and runs_on_matrices(lib, plan.kernel)
-    shape_class, splits, packed = plan.schedule(
-        matrices=matrices,
-        can_pack=matrices
-        and bool(x.size)
-        and "conv_pack" in lib.manifest.kernels
-        and runs_on_matrices(lib, f"{plan.kernel}_packed"),
-        can_split=is_current and can_set(lib, "conv_sum", "SPLITS"),
-    )
+    can_pack = matrices and bool(x.size) and _has_packed_kernels(lib, plan)
+    can_split = not is_older_build and can_set(lib, "conv_sum", "SPLITS")
+    shape_class, splits, packed = plan.schedule(matrices=matrices, can_pack=can_pack, can_split=can_split)
     axes = {"dtype": FLOATS[w.dtype], "precision": precision}
     if packed:
         channel_axis = 1 if plan.kernel == "conv2d" else 0
         src, weights = _pack(lib, src, 1), _pack(lib, weights, channel_axis)
         plan, axes = plan.packed(), {}
-    elif is_current:
+    elif not is_older_build:
         plan = plan.with_promises()
     sums = dst
     if splits > 1:
@@ -103,15 +99,20 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
     return call.result(dst)
 
 
+def _has_packed_kernels(lib: Library, plan: Plan) -> bool:
+    return "conv_pack" in lib.manifest.kernels and runs_on_matrices(lib, f"{plan.kernel}_packed")
+
+
 def _pack(lib: Library, operand: Buffer, channel_axis: int) -> Buffer:
-    packed = lib.device.empty((operand.size // 8, 4), np.uint32)
-    sizes = {"size": operand.size // 8, "inner": math.prod(operand.shape[channel_axis + 1 :])}
-    lib.kernel("conv_pack", dtype=FLOATS[operand.dtype])(sizes["size"], src=operand, dst=packed, **sizes)
+    """The operand rounded to float16, with each eight channels side by side in four words."""
+    size, inner = operand.size // 8, math.prod(operand.shape[channel_axis + 1 :])
+    packed = lib.device.empty((size, 4), np.uint32)
+    lib.kernel("conv_pack", dtype=FLOATS[operand.dtype])(size, src=operand, dst=packed, size=size, inner=inner)
     return packed
 
 
 def _multiply(lib: Library, kernel: Kernel, plan: Plan, **buffers: Buffer) -> None:
-    """Only y can fold into z, so more blocks than x holds take several dispatches."""
+    """Too many workgroups along y spill into z. Too many along x, the row blocks, take several dispatches."""
     tile_rows, max_groups = kernel.variant.tile[0], target_of(lib.device).limits.maxComputeWorkGroupCount[0]
     blocks = plan.row_blocks(tile_rows)
     for first in range(0, blocks, max_groups):

@@ -11,7 +11,11 @@ Shape = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class Plan:
-    """A convolution as the kernels see it: `phases` products of (rows, depth) by (depth, pixels)."""
+    """A convolution as the kernels see it: `phases` products of (rows, depth) by (depth, pixels).
+
+    The rows are the output channels, and the depth is the input channels times the taps. A transposed convolution has
+    a phase for each output position modulo the stride; a forward one has one phase.
+    """
 
     kernel: str
     x_shape: Shape
@@ -29,7 +33,7 @@ class Plan:
 
     @property
     def product_rows(self) -> int:
-        """Phases that have the same taps are rows of one product."""
+        """Where the stride divides the kernel, all phases read the same inputs, and stack into one taller product."""
         same_taps = all(self.constants[f"KERNEL_{axis}"] % self.constants[f"STRIDE_{axis}"] == 0 for axis in "HW")
         return self.rows * self.phases if same_taps else self.rows
 
@@ -55,13 +59,13 @@ class Plan:
 
     def schedule(self, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False) -> Schedule:
         operand_bytes = 4 * (math.prod(self.x_shape) + math.prod(self.w_shape))
-        phases = self.rows * self.phases // self.product_rows
-        product = Product(self.product_rows, self.depth, self.pixels, phases, operand_bytes, self.kernel != "conv2d")
+        products, is_transposed = self.rows * self.phases // self.product_rows, self.kernel != "conv2d"
+        product = Product(self.product_rows, self.depth, self.pixels, products, operand_bytes, is_transposed)
         return quickest(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
 
     @property
     def shape_class(self) -> str:
-        """That of one dispatch in f32."""
+        """The shape class for f32, neither split nor packed."""
         return self.schedule().shape_class
 
     def split(self, parts: int) -> "Plan":
@@ -74,10 +78,10 @@ class Plan:
         return replace(self, kernel=f"{self.kernel}_packed", constants=constants)
 
     def with_promises(self) -> "Plan":
-        """Tells an unpacked kernel what else holds of this call, so that it can do less."""
+        """Sets the constants that let an unpacked kernel do less: for very few rows, and for a plain 1x1 kernel."""
         promises = {"MAX_ROWS": self.product_rows} if self.product_rows <= 4 else {}
-        neutral = _constants(self.depth, STRIDE=(1, 1), PADDING=(0, 0))
-        if neutral.items() <= self.constants.items() and self.extent[0] * self.extent[1] % 4 == 0:
+        pointwise = _constants(self.x_shape[1], KERNEL=(1, 1), STRIDE=(1, 1), PADDING=(0, 0))
+        if pointwise.items() <= self.constants.items() and self.extent[0] * self.extent[1] % 4 == 0:
             promises["POINTWISE_QUADS"] = True
         return replace(self, constants=self.constants | promises)
 

@@ -9,9 +9,9 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-_CORES = 132
-_DISPATCH_NS, _TILE_NS = 2400, 300
-_PACK_BYTES_A_NS, _SUM_BYTES_A_NS = 2900, 2000
+_CORES = 132  # streaming multiprocessors
+_DISPATCH_NS, _TILE_NS = 2400, 300  # the fixed cost of each
+_PACK_BYTES_PER_NS, _SUM_BYTES_PER_NS = 2900, 2000
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
 _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 96, 2**24
 
@@ -47,12 +47,14 @@ _PACKED = (_Tile("large", 64, 128, 3, 3, 20, packed=True), _Tile("huge", 128, 12
 
 
 class Product(NamedTuple):
+    """A matrix product of (rows, depth) by (depth, pixels)."""
+
     rows: int
     depth: int
     pixels: int
     phases: int  # the number of such products
     operand_bytes: int
-    scattered_weights: bool
+    scattered_weights: bool  # a row's weights are not neighbours in memory, as in a transposed convolution
 
     @property
     def outputs(self) -> int:
@@ -61,10 +63,10 @@ class Product(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def quickest(product: Product, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
-    most = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1)) if can_split else 1
-    ways = [
-        (tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in _SPLITS if splits <= max(most, 1)
-    ]
+    """`matrices` says whether cooperative matrices may be used."""
+    max_splits = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1))
+    choices = [splits for splits in _SPLITS if splits == 1 or (can_split and splits <= max_splits)]
+    ways = [(tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in choices]
     tile, splits = min(ways, key=lambda way: _nanoseconds(product, *way))
     return Schedule(tile.shape_class, splits, tile.packed)
 
@@ -79,18 +81,19 @@ def _tiles(product: Product, matrices: bool, can_pack: bool) -> tuple[_Tile, ...
         return (_TINY,)
     if not matrices:
         return _TILED
-    return (_MATRIX[:2] if product.scattered_weights else _MATRIX) + (_PACKED if can_pack else ())
+    unpacked = tuple(tile for tile in _MATRIX if tile.shape_class != "huge" or not product.scattered_weights)
+    return unpacked + _PACKED if can_pack else unpacked
 
 
 def _nanoseconds(product: Product, tile: _Tile, splits: int) -> float:
     tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.phases * splits
-    each_core = math.ceil(tiles / _CORES)
-    each_depth = each_core * tile.tile_ns + math.ceil(each_core / tile.resident) * tile.round_ns
+    tiles_per_core = math.ceil(tiles / _CORES)
+    ns_per_depth = tiles_per_core * tile.tile_ns + math.ceil(tiles_per_core / tile.resident) * tile.round_ns
     if product.scattered_weights and not tile.packed:
-        each_depth *= 1 + 16 / tile.pixels  # they load one by one, which only a wide tile repays
-    total = product.depth / splits * each_depth + each_core * _TILE_NS
+        ns_per_depth *= 1 + 16 / tile.pixels  # they load one by one, which only a wide tile repays
+    total = product.depth / splits * ns_per_depth + tiles_per_core * _TILE_NS
     if splits > 1:
-        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / _SUM_BYTES_A_NS
+        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / _SUM_BYTES_PER_NS
     if tile.packed:
-        total += _DISPATCH_NS + product.operand_bytes / _PACK_BYTES_A_NS
+        total += _DISPATCH_NS + product.operand_bytes / _PACK_BYTES_PER_NS
     return total
