@@ -131,9 +131,8 @@ class Project:
         """An empty `depfile` stands for the default one."""
         from shadergen.generate import LANGUAGES
 
-        if unknown := [
-            language for language in _several(emit) if language not in LANGUAGES and not language.endswith(".j2")
-        ]:
+        emitted = _several(emit)
+        if unknown := [name for name in emitted if name not in LANGUAGES and not name.endswith(".j2")]:
             raise ArgumentError(
                 f"cannot emit {unknown[0]!r}", hint="name c, rust, or a template of your own that ends in .j2"
             )
@@ -141,10 +140,10 @@ class Project:
             raise ArgumentError(f"the prefix {more['prefix']!r} is not a C identifier")
         if c_files < 0:
             raise ArgumentError("c_files must be at least 0")
-        layout, languages = (
-            self._layout(),
-            {name if name in LANGUAGES else str(self._path(name)): c_files * (name == "c") for name in _several(emit)},
-        )
+        layout = self._layout()
+        languages = {
+            name if name in LANGUAGES else str(self._path(name)): c_files if name == "c" else 0 for name in emitted
+        }
         more |= {"profiles": self._profiles(profile), "required": self._profiles(require_profile), "emit": languages}
         with self._progress("compiling") as report:
             result = build(layout, self._build_options(globs, progress=report, **more))
@@ -211,9 +210,8 @@ class Project:
             *self._flags,
         ]
         words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != defaults.timeout)
-        words += ["--fail-on-warnings"] * options.fail_on_warnings + ["--against", str(options.against)] * bool(
-            options.against
-        )
+        words += ["--fail-on-warnings"] * options.fail_on_warnings
+        words += ["--against", str(options.against)] if options.against else []
         words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
         if run.mode == "emulated" and not run.is_compared:
             words += ["--emulate", "--widths", str(run.width)] + ["--inexact"] * options.inexact
