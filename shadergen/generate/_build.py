@@ -38,9 +38,8 @@ class BuildOptions:
     toolchain: Path | None = None
     profiles: Sequence["Target"] = ()  # if any, keep only what one of them can run
     required: Sequence["Target"] = ()  # fail unless each can run every kernel
-    emit: Mapping[str, int] = field(
-        default_factory=dict
-    )  # a language or a template's path, and how many files; 0 for "by size"
+    # A language or a template's path, and how many files to make of it; 0 for "by size".
+    emit: Mapping[str, int] = field(default_factory=dict)
     prefix: str = ""  # of emitted symbols
     keep_going: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
@@ -54,7 +53,7 @@ class BuildResult:
 
     read_manifest: Callable[[], Manifest]
     globs: Sequence[str]
-    whole: Totals
+    whole: Totals  # of the whole build, whatever the globs
     inputs: dict[str, bool]  # every path that was looked at, and whether a file was there
     compiled: int = 0
     optimized: int = 0
@@ -104,7 +103,7 @@ class _Build:
             "version of shadergen": generator_identity(),
             "project file": _hash([project.defaults, folders if project.file else None]),
             "project's emitted files": _hash(
-                [name if "." not in name else relative_path(name, project.source) for name in project.emit]
+                [name if _is_language(name) else relative_path(name, project.source) for name in project.emit]
             ),
             "profile": _hash(options.profiles),
         }
@@ -124,9 +123,10 @@ class _Build:
             return self._rebuild()
 
     def _survey(self) -> None:
+        """Compares the last build with the sources, to find the stale kernels and what to emit."""
         self.snapshot = Snapshot(self.options.looked_at)
         self.last = LastBuild(self.output, self.project.source, self.fingerprint, self.snapshot)
-        # A glob must not cost the build a kernel, so those that cannot be kept are built too.
+        # A kernel whose outputs cannot be kept is built even if no glob names it, or the manifest would lose it.
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
         wanted = sorted(
             {*(spec.candidates(self.files, self.options.globs) if self.options.globs else self.files), *self.lost}
@@ -135,7 +135,7 @@ class _Build:
         # A new choice of languages replaces the old; with none, emitted files whose templates remain are kept current.
         state, asked = self.output.state, self.options.emit
         kept = {
-            key: count for key, count in state.emit.items() if "." not in key or os.path.isfile(self.last.path(key))
+            key: count for key, count in state.emit.items() if _is_language(key) or os.path.isfile(self.last.path(key))
         }
         self.emit = {self._emit_key(name): count for name, count in asked.items()} or kept
         self.prefix = self.options.prefix or ("" if asked else state.prefix)
@@ -174,6 +174,7 @@ class _Build:
         spec.check_globs(globs, {**kept, **expanded})
 
         identity = manifests.Toolchain(self.compiler.name, self.compiler.identity)
+        # Compiling adds its kernels, interfaces and needs to these, and `_assemble` keeps those still in use.
         tables = last.manifest or Manifest(manifests.FORMAT, identity, {}, {}, {}, [])
         compilation = self._compile(planned, tables)
         built, skipped = compilation.collect(self.options.keep_going)
@@ -194,7 +195,7 @@ class _Build:
         files = {variant.spirv: variant.sha256 for variant in manifest.variants} | self._stage_outputs(manifest, built)
         emitter = Emitter(manifest, self.output.read, self.prefix, self.snapshot)
         for key, count in ({self._emit_key(name): 0 for name in self.project.emit} | self.emit).items():
-            for name, data in emitter.files(self.last.path(key) if "." in key else key, count):
+            for name, data in emitter.files(key if _is_language(key) else last.path(key), count):
                 if name in files or name in (MANIFEST, targets.TUNING_FILE):
                     raise BuildError(f"{name} would be written twice", hint="rename the template that emits it")
                 files[name] = self.output.stage(name, data)
@@ -218,8 +219,9 @@ class _Build:
                 message = f"{owner.name} and {v.name} have the output {v.output!r}, but different modules"
                 raise BuildError(message, path=self.files[v.kernel])
             if v.output and v.kernel in built:
-                data, known = self.output.read(v.spirv), v.sha256 if v.output_format == "bin" else ""
-                files[v.output] = self.output.stage(v.output, formatted_module(data, v.output_format), v.name, known)
+                data = formatted_module(self.output.read(v.spirv), v.output_format)
+                digest = v.sha256 if v.output_format == "bin" else sha256(data)
+                files[v.output] = self.output.stage(v.output, data, v.name, digest)
             elif v.output:
                 files[v.output] = self.output.state.files[v.output]
         return files
@@ -254,11 +256,9 @@ class _Build:
                 (target.name, targets.unmet_requirements(tables, variant, target)) for target in self.options.profiles
             ]
             if reasons and all(why for _, why in reasons):
-                reason, request = (
-                    f"{reasons[0][0]}: {reasons[0][1][0]}",
-                    targets.request_of(tables.kernels[variant.kernel], variant),
-                )
-                skipped.append(manifests.Skipped(variant.name, variant.kernel, reason, request))
+                profile, unmet = reasons[0]
+                request = targets.request_of(tables.kernels[variant.kernel], variant)
+                skipped.append(manifests.Skipped(variant.name, variant.kernel, f"{profile}: {unmet[0]}", request))
             else:
                 variants.append(variant)
         return Manifest(
@@ -280,6 +280,7 @@ class _Build:
         )
 
     def _account(self, result: BuildResult, compilation: "Compilation") -> BuildResult:
+        """Adds what was compiled, and why, to the result."""
         units = [unit for unit in compilation.units.values() if unit.compiled and unit.digest]
         for unit in {unit.digest: unit for unit in reversed(units)}.values():
             variant = unit.variants[0]
@@ -292,6 +293,11 @@ class _Build:
         result.optimized = len({unit.digest for unit in units if unit.outcome.optimized})
         result.warnings = compilation.warnings
         return result
+
+
+def _is_language(emitted: str) -> bool:
+    """What is emitted is named by a language, such as "c", or by a template's path, which ends in .j2."""
+    return "." not in emitted
 
 
 def _hash(value: object) -> str:

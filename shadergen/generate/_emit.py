@@ -131,9 +131,10 @@ def _symbol(path: str) -> str:
     return Path(path).stem
 
 
-def _words(data: bytes, form: str, code: str, a_line: int) -> str:
+def _words(data: bytes, form: str, code: str, per_line: int) -> str:
+    """`data` as source text: each number of the struct format `code`, written by `form`."""
     words = list(map(form.format, struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)))
-    return "\n".join("".join(words[at : at + a_line]) for at in range(0, len(words), a_line))
+    return "\n".join("".join(words[at : at + per_line]) for at in range(0, len(words), per_line))
 
 
 def _shards(modules: Mapping[str, int], count: int) -> list[list[str]]:

@@ -52,14 +52,14 @@ class Output:
     def __init__(self, folder: Path, stamps: Stamps) -> None:
         self.folder, self._stamps = folder, stamps
         self._private = folder / ".shadergen"
-        self.scratch = self._private / "staging"
+        self.scratch, self._state_file = self._private / "staging", self._private / "state.json"
         self._staged: dict[str, str] = {}
         self._hashes: dict[str, str | None] = {}
         self.state = self._read_state()
 
     def _read_state(self) -> State:
         try:
-            return msgspec.json.decode((self._private / "state.json").read_bytes(), type=State)
+            return msgspec.json.decode(self._state_file.read_bytes(), type=State)
         except (OSError, ValueError, msgspec.DecodeError):
             return State()
 
@@ -71,6 +71,7 @@ class Output:
         return None
 
     def holds(self, name: str, digest: str) -> bool:
+        """Whether the folder has this file, with this hash. Staged files do not count."""
         if name not in self._hashes:
             self._hashes[name] = self._stamps.file_sha256(f"{self.folder}/{name}")
         return self._hashes[name] == digest
@@ -102,6 +103,7 @@ class Output:
                 raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
 
     def stage(self, name: str, data: bytes, owner: str = "", digest: str = "") -> str:
+        """Returns the hash of `data`, which a caller that knows it passes. `owner` is the variant to name in errors."""
         digest = digest or sha256(data)
         if name not in self._staged and not self.holds(name, digest):
             self._refuse_foreign(name)
@@ -124,35 +126,30 @@ class Output:
     def commit(self, state: State) -> None:
         """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
         written = self.state.files | state.files
-        # Should we be killed, the next build must know every file that it may have to remove.
-        journal = msgspec.json.encode(
-            State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit, prefix=state.prefix)
-        )
-        pending = [
-            self._write(name, data, name)
-            for name, data in (("journal", journal), ("state", msgspec.json.encode(state)))
-        ]
+        # This is the state while files move. Should we be killed, it tells the next build all that it may remove.
+        journal = State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit, prefix=state.prefix)
+        staged_journal = self._write("journal", msgspec.json.encode(journal), "journal")
+        staged_state = self._write("state", msgspec.json.encode(state), "state")
         moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)
-        obsolete, folders = (
-            written.keys() - state.files.keys(),
-            {f for d in set(map(os.path.dirname, moves)) for f in Path(d, "_").parents},
-        )
+        obsolete = written.keys() - state.files.keys()
+        destinations = map(Path, set(map(os.path.dirname, moves)))
+        folders = {folder for destination in destinations for folder in (destination, *destination.parents)}
         for name in obsolete:  # a file that is to become a folder, or the reverse
             if Path(name) in folders or any(folder.as_posix() in state.files for folder in Path(name).parents):
                 self._remove(name, written[name])
         for folder in folders:
             (self.folder / folder).mkdir(parents=True, exist_ok=True)
-        os.replace(pending[0], self._private / "state.json")
+        os.replace(staged_journal, self._state_file)
         for name in moves:
             os.replace(self._staged[name], path := f"{self.folder}/{name}")
             self._stamps.note(path, state.files[name])
         for name in obsolete:
             self._remove(name, written[name])
-        os.replace(pending[1], self._private / "state.json")
-        self._stamps.save(self._private / "state.json")
+        os.replace(staged_state, self._state_file)
+        self._stamps.save(self._state_file)
 
     def _remove(self, name: str, digest: str) -> None:
-        """A file that somebody has since replaced is theirs."""
+        """Removes a file of ours, and the folders that this empties. One that somebody has since replaced stays."""
         if stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
             with contextlib.suppress(OSError):
                 (self.folder / name).unlink()

@@ -19,6 +19,7 @@ _PROGRAM = re.compile(
 )
 _VARIABLE = re.compile(r"""^['"@]*(?:\$[{(]?|%)\w*(glslc|glslang)\w*(?::?-[^}]*)?[})%]?['"]?$""", re.IGNORECASE)
 _SHELL = re.compile(r"(^|[/\\])((ba|da|z)?sh -\w*c|cmd(\.exe)? /c)$", re.IGNORECASE)
+_GLSLANG_COMPILES = ("-V", "-H", "-G", "--target-env", "--client")  # without one of these, it only checks the shader
 
 
 class _Entry(msgspec.Struct):
@@ -93,9 +94,7 @@ def _command(simple: Simple, number: int) -> Iterator[Command]:
             arguments, command = [*map(unquoted, rest)], Command(number, folder)
             if "glslc" in program[1].lower():
                 yield from glslc_commands(arguments, command, stdout and unquoted(stdout))
-            elif any(
-                flag.startswith(("-V", "-H", "-G", "--target-env", "--client")) for flag in arguments
-            ):  # or it only checks
+            elif any(flag.startswith(_GLSLANG_COMPILES) for flag in arguments):
                 yield glslang_command(arguments, command)
             return
 
