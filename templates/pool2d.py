@@ -24,7 +24,9 @@ def _launch(
     unpadded = (
         {"UNPADDED_HEIGHT": shape[-2], "UNPADDED_WIDTH": shape[-1]} if (*padding, *stride) == (0, 0, 1, 1) else {}
     )
-    runs_per_row = math.ceil((max_offset * (2 if unpadded and band > 1 else 1) + out_width) / run)
+    if unpadded and max_offset:
+        max_offset = (run - 1) * (2 if band > 1 else 1)
+    runs_per_row = math.ceil((max_offset + out_width) / run)
     sizes = {"in_height": shape[-2], "in_width": shape[-1], "out_height": out_height, "out_width": out_width}
     margins = {"padding_h": padding[0], "padding_w": padding[1]}
     return {
