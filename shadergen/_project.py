@@ -185,7 +185,7 @@ class Project:
     ) -> "Verification":
         import dataclasses
 
-        from shadergen.verify import verify_variants
+        from shadergen.verify import Run, verify_variants
 
         with self._progress("verifying") as report:
             outcome = verify_variants(built, variants, dataclasses.replace(options, progress=report), pool)
@@ -193,9 +193,12 @@ class Project:
             for run in variant.runs:
                 if run.status in ("failed", "advisory"):
                     run.replay = self._replay(options, variant.kernel if run.is_compared else variant.name, run)
+            for finding in variant.findings:
+                shown_by = Run("failed", "emulated", case=finding.case)
+                finding.replay = self._replay(options, variant.name, shown_by, finding.widths)
         return outcome
 
-    def _replay(self, options: "VerifyOptions", name: str, run: "Run") -> str:
+    def _replay(self, options: "VerifyOptions", name: str, run: "Run", widths: Sequence[int] = ()) -> str:
         """The command that gives this run's failure again, in the folder `root`."""
         import shlex
 
@@ -214,7 +217,9 @@ class Project:
         words += ["--against", str(options.against)] if options.against else []
         words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
         if run.mode == "emulated" and not run.is_compared:
-            words += ["--emulate", "--widths", str(run.width)] + ["--inexact"] * options.inexact
+            words += ["--emulate", "--widths", ",".join(map(str, widths or [run.width]))] + [
+                "--inexact"
+            ] * options.inexact
         else:
             words += {True: ["--emulate"], False: ["--no-emulate"], None: []}[options.emulate]
             words += ["--widths", ",".join(map(str, options.widths))] * bool(options.widths)

@@ -1,11 +1,12 @@
 """What a plain `verify` finds, where it says that it is, and how a project silences it."""
 
+import re
 import shlex
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from projects import glslc
+from projects import glslc, shader
 
 from shadergen import ArgumentError, Project
 from shadergen.verify import edge_values
@@ -213,3 +214,17 @@ def test_edge_values_hold_every_edge_that_is_asked_for(dtype):
     assert {0, np.inf, -np.inf, info.max, info.min, info.smallest_subnormal} <= set(values.flat)
     assert np.abs(edge_values(rng, 99, dtype, infinities=False, large=False)).max() < 9
     assert {-128, 127, 0, -1} <= set(edge_values(rng, 9, "i1"))
+
+
+def test_each_finding_has_a_command_that_shows_it_again(project):
+    body = "if (n == 1u) dst[9] = 1u;\nif (n == 2u) dst[8] = 1u;"
+    cases = 'for n in (1, 2): yield Case(f"n{n}", 1, {"n": n}, outputs={"dst": np.zeros(1, "u4")})'
+    project.kernel("", shader(body, "layout(push_constant) uniform P { uint n; };"), cases)
+    commands = re.findall(r"replay: shadergen (.*)", project.run("verify", "--emulate", status=1).out)
+    shown = [re.findall(r"writes dst\[(\d)\]", project.run(*command.split(), status=1).out) for command in commands]
+    assert shown == [["9"], ["8"]]
+
+
+def test_strict_says_what_it_missed(scale):
+    scale.kernel(name="bare")
+    assert "not every case passed in bare" in scale.run("verify", "--emulate", "--strict", status=1).err

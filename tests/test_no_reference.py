@@ -176,3 +176,10 @@ def test_a_first_cases_file_runs_once_it_has_the_hosts_values(project):
     project.edit("templates/k.py", "N = 1024", "N = 128")
     assert variants(project)["k"]["status"] == "checked"
     assert "would replace" in project.run("cases", "k", status=1).err
+
+
+def test_a_first_cases_file_also_serves_a_variant_that_is_added_later(scale):
+    (scale / "templates/scale.py").unlink()
+    scale.run("cases", "scale")
+    scale.edit("templates/scale.toml", "[128, 64]", "[128, 64, 32]")
+    assert "6 checked" in scale.run("verify", "--strict", "--emulate").out

@@ -90,7 +90,7 @@ def test_in_a_project_findings_have_names_and_lines_and_can_be_allowed_saved_and
     assert (
         "templates/add.comp:7: error: out of bounds: invocation (0, 0, 0) of workgroup (0, 0, 0) reads values[4]" in out
     )
-    assert "  pipeline add, dispatch 1 of 1x1x1 workgroups\n  saved as templates/add.saved/add-" in out
+    assert "  pipeline add, dispatch 1 (1x1x1 workgroups)\n  saved as templates/add.saved/add-" in out
     assert "  at width 16\nthe program never ran 1 variant: unused\n" in out
     assert "templates/add.comp:7: error: out of bounds" in project.run("verify", "add", status=1).out
     project.write({"templates/add.toml": '[[allow]]\nkind = "out_of_bounds"\nname = "values"\nreason = "times zero"'})

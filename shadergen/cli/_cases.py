@@ -19,7 +19,10 @@ def run(args: argparse.Namespace) -> int:
     project = CommandProject(args)
     files = project.layout.kernel_files()
     if args.kernel not in files:
-        raise SelectionError(f"no kernel is named {args.kernel!r}", hint=suggest(args.kernel, files))
+        raise SelectionError(
+            f"no kernel is named {args.kernel!r}",
+            hint=f"a cases file serves a whole kernel; {suggest(args.kernel, files)}",
+        )
     project.globs = [args.kernel]
     manifest = project.update().manifest
     reasons = {v.name: unrunnable(manifest, v) for v in manifest.variants if v.kernel == args.kernel}

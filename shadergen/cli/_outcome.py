@@ -26,15 +26,12 @@ def printed_lines(outcome: Verification) -> Iterator[str]:
 
 
 def _findings(outcome: Verification) -> Iterator[str]:
-    runs = {variant.name: variant.runs for variant in outcome.variants}
     for shared in shared_findings(outcome.variants):
         finding, count = shared.finding, len(shared.variants)
         yield str(finding)
         names = listed(shared.variants, 3) if count == 1 else f"{count} variants ({listed(shared.variants, 3)})"
         yield f"  in {names}, at width {listed(shared.widths)}; first in case {finding.case!r}"
-        failed = (run for run in runs[shared.variants[0]] if run.has_findings and run.width in finding.widths)
-        if (run := next(failed, None)) and run.case == finding.case:
-            yield f"  replay: {run.replay}"
+        yield f"  replay: {finding.replay}"
 
 
 def _failures(outcome: Verification) -> Iterator[str]:

@@ -11,7 +11,7 @@ from shadergen.cli._outcome import found_in_words, printed_lines
 from shadergen.cli._report import add_reports
 from shadergen.driver import Pose, Settings
 from shadergen.emulator import DEFAULT_STEPS
-from shadergen.verify import Build, ProgramRun, run_program, shared_findings
+from shadergen.verify import NOT_IN_PROJECT, Build, ProgramRun, run_program, shared_findings
 
 
 def _shape(text: str) -> tuple[int, int, int]:
@@ -39,8 +39,10 @@ def run(args: argparse.Namespace) -> int:
         args.usage_error("name the program after --")
     pose, build = Pose(args.profile, args.width, args.matrix), _project(args)
     if args.save and not build:
-        raise ArgumentError("--save needs a project", hint="make one from your build log with `shadergen import`")
-    print(f"shadergen: running as {pose.target.name}; hidden: {pose.hidden_in_words()}", file=sys.stderr, flush=True)
+        raise ArgumentError(
+            "--save needs a project", hint="name its folder with --source, or make one with `shadergen import`"
+        )
+    print(_greeting(pose), file=sys.stderr, flush=True)
     manifest = str(build.folder / "manifest.json") if build else None
     settings = Settings(pose.reference, args.width, args.matrix, args.max_steps, manifest, args.save)
     outcome = run_program(args.command, settings, pose, build, to_stderr=args.json)
@@ -53,6 +55,12 @@ def run(args: argparse.Namespace) -> int:
 
         write_reports([outcome], args.html, args.junit)
     return int(bool(outcome.counts()["failed"] or (args.fail_on_warnings and outcome.findings)))
+
+
+def _greeting(pose: Pose) -> str:
+    others = [size for size in pose.target.subgroups.sizes if size != pose.width]
+    widths = f"width {pose.width}" + (f" (--width also takes {listed(others)})" if others else "")
+    return f"shadergen: running as {pose.target.name} at {widths}; features hidden: {pose.hidden_in_words()}"
 
 
 def _project(args: argparse.Namespace) -> Build | None:
@@ -68,17 +76,22 @@ def _project(args: argparse.Namespace) -> Build | None:
 
 
 def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
+    strangers = [variant.name for variant in outcome.variants if variant.kernel == NOT_IN_PROJECT]
     yield from printed_lines(outcome)
     for shared in shared_findings(outcome.variants):
         yield str(shared.finding)
         if save and not getattr(shared.finding, "saved", None):
-            yield "  not saved: a replay cannot show this, or the module is not the project's"
+            why = "its module is not in the project" if shared.variants[0] in strangers else "a replay cannot show this"
+            yield f"  not saved: {why}"
         others = shared.variants[1:]
         yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
     yield from (f"refused: {refusal}" for refusal in outcome.refusals)
     yield from ("error: " + problem.replace("\n", "\n  ") for problem in outcome.problems)
     if outcome.never_ran:
         yield f"the program never ran {counted(len(outcome.never_ran), 'variant')}: {listed(outcome.never_ran)}"
+        if strangers:
+            yield f"it ran {counted(len(strangers), 'module')} that the project does not build"
+            yield "  to match modules that your own glslc compiled, pass --glslc PATH"
     pipelines = sum(any(run.cases for run in variant.runs) for variant in outcome.variants)
     dispatches = f"{outcome.dispatches:,} dispatch{'es' * (outcome.dispatches != 1)} of {counted(pipelines, 'shader')}"
     yield f"{dispatches} on {outcome.device}; {found_in_words(outcome) or 'no findings'}"

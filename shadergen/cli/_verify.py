@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from shadergen._errors import listed
 from shadergen.cli._common import CommandProject, add_cases, add_project, at_least, print_json
 from shadergen.cli._outcome import print_outcome
 from shadergen.cli._report import add_reports
@@ -57,4 +58,7 @@ def run(args: argparse.Namespace) -> int:
     (print_json if args.json else print_outcome)(outcome)
     if not outcome.ran() and not outcome.counts()["failed"]:
         print("error: nothing ran, so nothing was verified", file=sys.stderr)
+    elif args.strict and outcome.passes() and not outcome.passes(strict=True):
+        incomplete = listed((variant.name for variant in outcome.variants if not variant.complete), 5)
+        print(f"error: --strict was given, and not every case passed in {incomplete}", file=sys.stderr)
     return int(not outcome.passes(strict=args.strict))

@@ -147,7 +147,7 @@ class Pose:
         """Names what a compute shader could have used, and counts the rest."""
         named = [name for name in self.hidden if FEATURES.get(name, (False,))[0] or name.startswith("Vulkan")]
         if rest := len(self.hidden) - len(named):
-            named.append(f"{rest} other extensions and features")
+            named.append(f"{rest} {'more ' if named else ''}that compute shaders do not use")
         return listed(named, 40) or "nothing"
 
 

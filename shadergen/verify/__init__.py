@@ -12,7 +12,11 @@ from shadergen.verify._edges import edge_values
 if TYPE_CHECKING:
     from shadergen.verify._native import Native as Native, call_of as call_of
     from shadergen.verify._plan import CannotRun as CannotRun
-    from shadergen.verify._program import ProgramRun as ProgramRun, run_program as run_program
+    from shadergen.verify._program import (
+        NOT_IN_PROJECT as NOT_IN_PROJECT,
+        ProgramRun as ProgramRun,
+        run_program as run_program,
+    )
     from shadergen.verify._results import (
         STATUSES as STATUSES,
         Finding as Finding,

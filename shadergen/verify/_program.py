@@ -21,7 +21,7 @@ from shadergen.verify._results import Finding, Run, VariantResult, Verification,
 from shadergen.verify._setup import Build
 from shadergen.verify._worker import Sighting
 
-PROGRAM = "(the program)"
+PROGRAM, NOT_IN_PROJECT = "(the program)", "(not in the project)"  # stand where a kernel's name would
 
 
 class ProgramFinding(Finding):
@@ -35,7 +35,7 @@ class ProgramFinding(Finding):
 
     def __str__(self) -> str:
         when = (
-            "dispatch {} of {}x{}x{} workgroups".format(self.dispatch, *self.groups)
+            "dispatch {} ({}x{}x{} workgroups)".format(self.dispatch, *self.groups)
             if self.groups
             else "as it was created"
         )
@@ -171,7 +171,7 @@ def _results(
     for name in dict.fromkeys([*runs, *kernels]):
         own = list(runs[name].values()) or [Run("not_run", "emulated", reason="the program never ran it")]
         worst = min(own, key=lambda run: run.status != "failed")
-        kernel, count = kernels.get(name, "(not in the project)" if build else "modules"), silenced.get(name, 0)
+        kernel, count = kernels.get(name, NOT_IN_PROJECT if build else "modules"), silenced.get(name, 0)
         results.append(
             VariantResult(name, kernel, worst.status, "emulated", worst.reason, own, findings.get(name, []), count)
         )

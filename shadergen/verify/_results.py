@@ -33,6 +33,7 @@ class Finding(Struct):
     cause: str = ""
     case: str = ""  # the first in which it showed
     widths: list[int] = []
+    replay: str | None = None  # the command that shows it again
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -32,16 +32,29 @@ def cases(variant, rng):
 
 def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
     """Variants that take different arguments get a branch each."""
-    forms: dict[str, list[str]] = {}
+    forms: dict[str, list[Variant]] = {}
     for variant in variants:
-        forms.setdefault("\n".join(_case(manifest, variant)), []).append(variant.name)
+        forms.setdefault("\n".join(_case(manifest, variant)), []).append(variant)
     if len(forms) == 1:
         body = _indented(next(iter(forms)), 1)
     else:
+        *others, last = forms
+        conditions = _conditions(list(forms.values()))
         body = "".join(
-            f"    if variant.name in {tuple(names)!r}:\n{_indented(form, 2)}" for form, names in forms.items()
+            f"    {'elif' if n else 'if'} {conditions[n]}:\n{_indented(form, 2)}" for n, form in enumerate(others)
         )
+        body += f"    else:\n{_indented(last, 2)}"
     return _HEAD.format(imports="import ml_dtypes\n" * ("ml_dtypes." in body)) + body
+
+
+def _conditions(groups: Sequence[Sequence[Variant]]) -> list[str]:
+    """What tells each group apart: one axis or macro if there is such, so that the file also serves later variants."""
+    for table in ("axes", "defines"):
+        for key in getattr(groups[0][0], table):
+            values = [dict.fromkeys(repr(getattr(v, table).get(key)) for v in group) for group in groups]
+            if sum(map(len, values)) == len({value for own in values for value in own}):
+                return [f"variant.{table}.get({key!r}) in [{', '.join(own)}]" for own in values]
+    return [f"variant.name in {[variant.name for variant in group]!r}" for group in groups]
 
 
 def _indented(text: str, depth: int) -> str:
