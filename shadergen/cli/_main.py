@@ -11,7 +11,6 @@ from pathlib import Path
 
 from shadergen import __version__
 from shadergen._errors import ShadergenError, formatted, shown, suggest
-from shadergen.cli._common import print_json
 
 # A command's module is imported only when it runs, which keeps the quick ones quick.
 COMMANDS = {
@@ -32,6 +31,7 @@ COMMANDS = {
     "cache": "inspect or prune the compile cache",
 }
 _INTERNAL_ERROR, _INTERRUPTED = 70, 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _PrintCMakeFolder(argparse.Action):
@@ -69,7 +69,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def program() -> int:
-    """`main` for a process that ends with it. Python's last collection would take a tenth of a quick command's time."""
+    """`main` for a process that ends with it. It spares quick commands most of Python's garbage collection."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     status = main()
     gc.freeze()
     return status
@@ -94,6 +95,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ShadergenError as error:
         print(formatted(error), file=sys.stderr)
         if args.json:
+            from shadergen.cli._common import print_json
+
             print_json({"error": formatted(error)})
         return 1
     except KeyboardInterrupt:

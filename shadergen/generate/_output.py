@@ -76,6 +76,10 @@ class Output:
             self._hashes[name] = self._stamps.file_sha256(f"{self.folder}/{name}")
         return self._hashes[name] == digest
 
+    def holds_every_file(self) -> bool:
+        files = self.state.files
+        return all(self.holds(name, files[name]) for name in self._stamps.differing(self.folder, files))
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Wait for other builds into this folder, then look at it afresh."""
@@ -145,6 +149,8 @@ class Output:
             self._stamps.note(path, state.files[name])
         for name in obsolete:
             self._remove(name, written[name])
+        for name in state.files.keys() - set(moves):
+            self.holds(name, state.files[name])  # so that the stamps take it in
         os.replace(staged_state, self._state_file)
         self._stamps.save(self._state_file)
 

@@ -40,7 +40,7 @@ class LastBuild:
         if changed and state.settings:
             self._why_none = f"the {listed(changed)} changed"
         self.inputs = state.inputs if self.stands else {}
-        self.has_every_file = self.stands and all(output.holds(*entry) for entry in state.files.items())
+        self.has_every_file = self.stands and output.holds_every_file()
         self.path, self.relative = cache(self._path), cache(self._relative)
 
     @cached_property

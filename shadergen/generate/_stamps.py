@@ -7,6 +7,7 @@ read.
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -45,6 +46,13 @@ class Stamps:
         if digest := self._known.get(stamp) or file_sha256(path):
             self._seen[stamp] = digest, ctime
         return digest
+
+    def differing(self, folder: Path, digests: Mapping[str, str]) -> list[str]:
+        """Those of these files that are not known to have these hashes. It is the quick way to ask about thousands."""
+        known, prefix = self._known.get, f"{folder}/"
+        with contextlib.suppress(OSError):
+            return [name for name, digest in digests.items() if known(_stamp(prefix + name)[0]) != digest]
+        return list(digests)
 
     def save(self, newest: Path) -> None:
         """`newest` is a file written just now, which tells the file system's time.
