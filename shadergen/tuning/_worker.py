@@ -86,7 +86,7 @@ def run(task: tuple[CaseSource, DeviceChoice]) -> list[Timing]:
             resources = [
                 slot.initial
                 if isinstance(slot.initial, Buffer)
-                else (device.image if slot.binding and slot.binding.dimension else device.array)(slot.initial)
+                else (device.image if slot.is_image else device.array)(slot.initial)
                 for slot in plan.slots
             ]
             with device.record() as sequence:

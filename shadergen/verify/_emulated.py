@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._built import is_allowed
 from shadergen._errors import ArgumentError
 from shadergen._formats import as_bytes
 from shadergen.emulator import (
@@ -46,17 +45,11 @@ class Emulated:
             raise CannotRun(error.message) from None
         verdict = judge(plan, results, keep_all=keep_all) if report.finished else Verdict()
         verdict.faults, verdict.printed = [*report.faults], report.printed
-        for slot in (slot for slot in plan.unbound if slot.unwritten and slot.initial.size):
+        for slot in plan.never_written:
             verdict.faults.append(
                 Fault("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause="unwritten")
             )
-        allows, interface = (
-            plan.manifest.kernels[plan.variant.kernel].allow,
-            plan.manifest.interfaces[plan.variant.interface],
-        )
-        errors = [
-            f for f in report.faults if f.severity == "error" and not is_allowed(f.kind, f.names, allows, interface)
-        ]
+        errors = [f for f in report.faults if f.severity == "error" and not plan.allows(f.kind, f.names)]
         if not report.finished and not errors:
             raise CannotRun("the emulator stopped at an allowed fault")
         if deviate and not errors and not verdict.problem and not options.deviations:
@@ -86,12 +79,16 @@ class Emulated:
         return emulate(dispatch, options), [resource.storage.data for resource in resources]
 
     def _deviations(self, plan: Plan, options: EmulatorOptions, report: Report, baseline: list[Bytes]) -> list[Fault]:
-        """A warning for each deviation that takes an output out of its bounds. Most often none does, even together."""
+        """A warning for each deviation that takes an output out of its bounds.
+
+        All are first tried together, since that one run most often shows that none matters.
+        """
         quick = replace(
             options, checks=False, steps=min(20 * report.steps + 20_000, options.steps), work_steps=options.steps
         )
 
         def harm(*deviations: Deviation) -> tuple[str, str] | None:
+            """The output that these deviations spoil, and how."""
             with contextlib.suppress(OverBudget):
                 again, results = self._emulate(plan, replace(quick, deviations=frozenset(deviations)))
                 return _first_difference(plan, results, baseline) if again.finished else ("", "a loop never ends")
@@ -145,12 +142,10 @@ def _counted_bytes(slot: Slot) -> Any:
     array, binding = slot.initial, slot.binding
     if array.dtype.names:
         counted = np.tile(occupied(dtype_fields(array.dtype), array.itemsize), array.size)
-    if (
-        binding
-        and not binding.alias_members
-        and (binding.element == "struct" or any(len(m.shape) > 1 for m in binding.members))
-    ):
-        counted = counted & occupied(fields(binding.members), array.nbytes) if binding.members else counted
+    if binding and binding.members and not binding.alias_members:
+        may_have_padding = binding.element == "struct" or any(len(m.shape) > 1 for m in binding.members)
+        if may_have_padding:
+            counted = counted & occupied(fields(binding.members), array.nbytes)
     if slot.expect and slot.expect.mask is not None and not slot.layout:
         with contextlib.suppress(ValueError):  # comparing reports a mask that does not fit
             mask = np.broadcast_to(np.asarray(slot.expect.mask, bool), np.atleast_1d(slot.expect.array).shape)

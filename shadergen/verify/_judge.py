@@ -37,8 +37,8 @@ def judge(plan: Plan, results: Sequence[Bytes], *, keep_all: bool) -> Verdict:
     }
     if wrong := next((c for c in (*changed, *compared) if c.problem), None):
         return Verdict(wrong.problem, wrong.error, wrong.picture, outputs=kept)
-    if untouched := next((slot for slot in plan.unbound if slot.unwritten and slot.initial.size), None):
-        return Verdict(f"the module does not use the output {untouched.name}")
+    if untouched := plan.never_written:
+        return Verdict(f"the module does not use the output {untouched[0].name}")
     return Verdict(error=max((c.error or 0.0 for c in compared), default=None), outputs=kept)
 
 
@@ -52,6 +52,7 @@ def _changed(slot: Slot, result: Bytes) -> Comparison:
 
 
 def against_reference(slot: Slot, result: Bytes) -> Iterator[Comparison]:
+    """One comparison for an array, or one for each member of a block that is expected member by member."""
     assert slot.expect
     expect, got = slot.expect, result.view(slot.initial.dtype)
     for field in (field.within(result.size) for field in fields(slot.layout)):
@@ -60,7 +61,7 @@ def against_reference(slot: Slot, result: Bytes) -> Iterator[Comparison]:
         yield compare(name, field.view(result), replace(bounds, array=field.view(expect.array)))
     if slot.layout:
         return
-    image = slot.binding if slot.binding and slot.binding.dimension else None
+    image = slot.binding if slot.is_image else None
     is_normalized = image and image_layout(image, slot.initial.shape, slot.initial.dtype)[0].normalized
     if is_normalized and is_float(np.asarray(expect.array).dtype):  # the reference is what the shader computed
         step = 1 / np.iinfo(got.dtype).max

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._built import is_allowed
 from shadergen._errors import ArgumentError, SelectionError
 from shadergen._formats import as_bytes
 from shadergen.runtime import Addressed, Call, CannotHold, Device, Kernel, launch, pinned_width, range_limit, target_of
@@ -18,8 +17,11 @@ _GUARD_BYTES = 4096
 
 @cache
 def _guard(number: int, writable: bool) -> Bytes:
-    """Behind an input, NaN in every float type, to spoil what reads it. Behind an output, ordinary
-    numbers, which change when computed on, and which differ between buffers so that a copy shows."""
+    """The bytes that follow a buffer, to catch accesses past its end.
+
+    After an input they are NaN in every float type, so a stray read spoils the result. After an output they are
+    ordinary numbers, so a stray update changes them, and they differ between buffers, so a stray copy does too.
+    """
     if not writable:
         return np.full(_GUARD_BYTES // 2, 0x7FF9, np.uint16).view(np.uint8)
     return np.random.default_rng(number).integers(0x3C01, 0x3FFF, _GUARD_BYTES // 2, np.uint16).view(np.uint8)
@@ -52,23 +54,22 @@ class Native:
         guards = [_guard(number, slot.role != "input" or _may_write(slot)) for number, slot in enumerate(plan.slots)]
         held: list[Any] = [
             self._device.image(slot.initial)
-            if _is_image(slot)
+            if slot.is_image
             else self._device.array(np.concatenate([as_bytes(slot.initial), guard]))
             for slot, guard in zip(plan.slots, guards, strict=True)
         ]
         views = [
-            h if _is_image(slot) else h.view(shape=size) for slot, h, size in zip(plan.slots, held, ranges, strict=True)
+            h if slot.is_image else h.view(shape=size) for slot, h, size in zip(plan.slots, held, ranges, strict=True)
         ]
         try:
             launch(kernel, groups, call_of(plan, views))
         except CannotHold as error:
             raise CannotRun(error.message) from None
-        results, allows = [], plan.manifest.kernels[plan.variant.kernel].allow
-        interface = plan.manifest.interfaces[plan.variant.interface]
+        results = []
         for slot, guard, resource in zip(plan.slots, guards, held, strict=True):
             data, size = as_bytes(resource.numpy()), slot.initial.nbytes
             results.append(data[:size])
-            is_guarded = not _is_image(slot) and not is_allowed("out_of_bounds", [slot.name], allows, interface)
+            is_guarded = not slot.is_image and not plan.allows("out_of_bounds", [slot.name])
             if is_guarded and (touched := np.flatnonzero(data[size:] != guard)).size:
                 index = slot.initial.size + touched[0] // slot.initial.itemsize
                 return Verdict(f"{slot.name}[{index}] was written, past the end of its {slot.initial.size} elements")
@@ -77,7 +78,7 @@ class Native:
     def _range(self, slot: Slot, robust: bool) -> int:
         """Drivers may drop writes past the bound range, so the guard lies inside it where it can."""
         size = slot.initial.nbytes
-        if not slot.binding or slot.binding.dimension:
+        if not slot.binding or slot.is_image:
             return size
         name, limit = range_limit(slot.binding, self._target.limits)
         if size > limit:
@@ -90,10 +91,6 @@ def call_of(plan: Plan, resources: list[Any]) -> Call:
     pairs = list(zip(plan.slots, resources, strict=True))
     addressed = [Addressed(slot.name, slot.push_offset, held) for slot, held in pairs if not slot.binding]
     return Call([(slot.binding, held) for slot, held in pairs if slot.binding], bytearray(plan.push), addressed, {})
-
-
-def _is_image(slot: Slot) -> bool:
-    return bool(slot.binding and slot.binding.dimension)
 
 
 def _may_write(slot: Slot) -> bool:

@@ -1,6 +1,7 @@
 """Turns a case into what either executor takes: one checked dispatch, and the first contents of its resources."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from shadergen._built import is_allowed
 from shadergen._errors import ArgumentError
 from shadergen._formats import IMAGE_FORMATS, as_bytes, is_float
 from shadergen.manifest import Binding, Manifest, Member, Scalar, Variant
@@ -18,7 +20,7 @@ from shadergen.verify._case import Case, Expect, is_by_member
 
 Bytes = NDArray[np.uint8]
 Groups = tuple[int, int, int]
-ANY_COUNT = (2**32 - 1,) * 3
+ANY_COUNT = (2**32 - 1,) * 3  # a maxComputeWorkGroupCount that limits nothing
 
 
 class CannotRun(Exception):
@@ -38,6 +40,10 @@ class Slot:
     expect: Expect | None = None
     layout: tuple[Member, ...] = ()  # if `expect` was given member by member, and now holds packed bytes
 
+    @property
+    def is_image(self) -> bool:
+        return bool(self.binding and self.binding.dimension)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -48,6 +54,16 @@ class Plan:
     push: bytes
     slots: list[Slot]
     unbound: list[Slot]  # outputs that the module never touches
+
+    @property
+    def never_written(self) -> list[Slot]:
+        """The unbound outputs that had elements to write."""
+        return [slot for slot in self.unbound if slot.unwritten and slot.initial.size]
+
+    def allows(self, kind: str, names: Sequence[str]) -> bool:
+        """Whether an `allow` of the kernel file matches such a finding."""
+        rules, interface = self.manifest.kernels[self.variant.kernel], self.manifest.interfaces[self.variant.interface]
+        return is_allowed(kind, names, rules.allow, interface)
 
     def groups(self, limit: Groups) -> Groups:
         if self.case.groups is not None:
@@ -172,7 +188,7 @@ def _check_size(slot: Slot) -> None:
 def _output_type(
     name: str, binding: Binding | None, expected: np.dtype[Any], capabilities: tuple[str, ...]
 ) -> np.dtype[Any]:
-    """A reference in a wider type is compared as it is with an output of the shader's own type."""
+    """The type to allocate an output in: the shader's own, where the reference is given in a wider one."""
     if binding and binding.dimension:
         if binding.format:
             return IMAGE_FORMATS[binding.format].dtype
@@ -196,7 +212,10 @@ def _as_expect(value: Any) -> Expect:
 
 
 def _with_bounds(value: Any, case: Case) -> Expect:
-    """Beside floats, a case's relative bounds are not meant for its integers, such as indices."""
+    """Gives an expected array the case's bounds, unless it has its own.
+
+    In a case that also expects floats, integers such as indices get only `atol`.
+    """
     own = _as_expect(value)
     if (own.rtol, own.atol, own.rel_l2) != (None, None, None):
         return own
