@@ -40,6 +40,7 @@ class CommandProject(Project):
         return self._build(self.globs, **flags)
 
     def built(self, result: BuildResult | None = None) -> tuple["Build", list[Variant]]:
+        """The build, and the variants that the globs match. It builds first, unless `update` gave a `result`."""
         return (self._as_build(result.manifest, self.globs), result.variants) if result else self._built(self.globs)
 
     def verified(

@@ -76,12 +76,16 @@ def _project(args: argparse.Namespace) -> Build | None:
 
 
 def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
-    strangers = [variant.name for variant in outcome.variants if variant.kernel == NOT_IN_PROJECT]
+    not_in_project = [variant.name for variant in outcome.variants if variant.kernel == NOT_IN_PROJECT]
     yield from printed_lines(outcome)
     for shared in shared_findings(outcome.variants):
         yield str(shared.finding)
         if save and not getattr(shared.finding, "saved", None):
-            why = "its module is not in the project" if shared.variants[0] in strangers else "a replay cannot show this"
+            why = (
+                "its module is not in the project"
+                if shared.variants[0] in not_in_project
+                else "a replay cannot show this"
+            )
             yield f"  not saved: {why}"
         others = shared.variants[1:]
         yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
@@ -89,8 +93,8 @@ def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
     yield from ("error: " + problem.replace("\n", "\n  ") for problem in outcome.problems)
     if outcome.never_ran:
         yield f"the program never ran {counted(len(outcome.never_ran), 'variant')}: {listed(outcome.never_ran)}"
-        if strangers:
-            yield f"it ran {counted(len(strangers), 'module')} that the project does not build"
+        if not_in_project:
+            yield f"it ran {counted(len(not_in_project), 'module')} that the project does not build"
             yield "  to match modules that your own glslc compiled, pass --glslc PATH"
     pipelines = sum(any(run.cases for run in variant.runs) for variant in outcome.variants)
     dispatches = f"{outcome.dispatches:,} dispatch{'es' * (outcome.dispatches != 1)} of {counted(pipelines, 'shader')}"

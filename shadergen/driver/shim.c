@@ -13,7 +13,7 @@
 
 #define PYTHON(result, name, ...) ((result (*)(__VA_ARGS__))symbol(#name))
 
-static void *(*find)(const char *name);
+static void *(*find)(const char *name); /* a command's address; `start` in _hosted.py sets this pointer */
 static int (*python_is_running)(void);
 
 static void stop(const char *what, const char *why) {
@@ -104,7 +104,8 @@ static word call(int number, PARAMETERS) {
     return result;
 }
 
-/* One small function for each number, in octal. */
+/* C has no closures, so each slot of `commands` gets a function of its own, which calls it through `call`.
+   The macros paste octal digits together to number them. */
 #define EIGHT(M, n) M(n##0) M(n##1) M(n##2) M(n##3) M(n##4) M(n##5) M(n##6) M(n##7)
 #define SIXTY_FOUR(M, n) EIGHT(M, n##0) EIGHT(M, n##1) EIGHT(M, n##2) EIGHT(M, n##3) \
                          EIGHT(M, n##4) EIGHT(M, n##5) EIGHT(M, n##6) EIGHT(M, n##7)

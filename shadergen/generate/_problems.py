@@ -83,7 +83,7 @@ class Problems:
                 origin = line_map.origin(line, diagnostic.message)
                 hint = hint if origin else f"at line {line} of the rendered source"
                 path, line = origin or (path, None)
-            if line is None or (diagnostic.severity, path, line) not in reported:  # the rest of a line's follow
+            if line is None or (diagnostic.severity, path, line) not in reported:  # only the first of each line
                 reported.add((diagnostic.severity, path, line))
                 text = source_line(path, line)
                 hint = hint or _macro_hint(diagnostic, text, variants[0])
@@ -108,6 +108,7 @@ class Problems:
         return errors + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
 
     def _reach(self, problem: _Problem) -> str:
+        """Says which variants have the problem, and which values set them apart from the others."""
         if not problem.variants:  # it concerns the kernel as a whole
             return ""
         kernels = sorted({variant.kernel.name for variant in problem.variants.values()})

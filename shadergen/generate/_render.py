@@ -169,7 +169,7 @@ def _with_preamble(text: bytes, preamble: bytes) -> bytes:
 
 
 def _in_numbers(condition: re.Match[str]) -> str:
-    """To the preprocessor, `true` is an undefined name, and so is 0."""
+    """Writes true and false as 1 and 0 in an #if, where `true` would be an undefined name and count as 0."""
     return re.sub(r"\b(true|false)\b", lambda word: str(int(word[0] == "true")), condition[0])
 
 

@@ -165,10 +165,13 @@ class Shaderc:
 
 
 def environment_name(target: str, spirv: bytes) -> str:
-    return max(target, _FIRST_ENV[min(spirv[5], 6)])
+    """The target's environment, or a later one if the module's version of SPIR-V needs that."""
+    minor_version = spirv[5]
+    return max(target, _FIRST_ENV[min(minor_version, 6)])
 
 
 def too_deep(chain: Sequence[str]) -> str:
+    """The message for a chain of includes that passed the limit. It names the cycle, if there is one."""
     paths = [os.path.normpath(path) for path in chain]
     for end, path in enumerate(paths):
         if path in paths[:end]:

@@ -44,6 +44,7 @@ def _block_format(lib: Library, call: Call, type: str) -> tuple[int, int]:
         raise call.error("the library has no kernel named 'matmul_q'")
     for block in rules.values["type"]:
         if block["name"] == type:
+            # Two bytes of each block are its f16 scale.
             return (block["bytes"] - 2) * 8 // block["bits"], block["bytes"]
     raise call.error(f"type must be one of {listed(block['name'] for block in rules.values['type'])}, not {type!r}")
 

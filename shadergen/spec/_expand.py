@@ -19,7 +19,9 @@ from shadergen.spec._options import CompilerOptions, options_for
 _Evaluator = Callable[[Mapping[str, Any]], Any]
 _NAME_LENGTH = 200
 ENTRY_OUTPUT = "{{ entry }}.spv"
-_OURS = re.compile(r"manifest\.(json|d)|tuning\.json|modules|\.shadergen|shaders(_\d+)?\.(c|h|rs)", re.IGNORECASE)
+_RESERVED_OUTPUT = re.compile(
+    r"manifest\.(json|d)|tuning\.json|modules|\.shadergen|shaders(_\d+)?\.(c|h|rs)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -106,9 +108,8 @@ class _Expansion:
     def _compile(self, source: object, *keys: str, text: bool = False) -> _Evaluator:
         if not isinstance(source, str):
             return lambda _: source
-        if (
-            text and source == ENTRY_OUTPUT and "entry" in self.known
-        ):  # what `import` writes must not cost Jinja's start
+        # `shadergen import` writes this output. It is handled here so that such projects need not import Jinja.
+        if text and source == ENTRY_OUTPUT and "entry" in self.known:
             return lambda scope: f"{scope['entry']}.spv"
         from shadergen.spec import _jinja  # plain lists of variants never need Jinja
 
@@ -204,7 +205,7 @@ class _Expansion:
         if path is not None and not stays_inside(path):
             message = f"output {path!r} must be a relative path that stays inside the output folder"
             raise self.kernel.file.error(message, "output", path)
-        if path is not None and _OURS.fullmatch(path.split("/")[0]):
+        if path is not None and _RESERVED_OUTPUT.fullmatch(path.split("/")[0]):
             raise self.kernel.file.error(f"output {path!r} is a name that shadergen uses itself", "output", path)
         return path
 

@@ -22,7 +22,7 @@ _HOST_SIZES = {"local_size": "the local size", "shared_bytes": "shared memory", 
 
 
 def unmet_requirements(manifest: Manifest, variant: Variant, target: Target) -> list[str]:
-    """Each gives the limit, its value and the need. Sizes that the host's constants decide are not checked."""
+    """A sentence for each requirement that the target lacks. Sizes that the host's constants set are not checked."""
     interface, needs = manifest.interfaces[variant.interface], manifest.needs[variant.needs]
     return [
         *_width(variant, needs, target),
@@ -68,7 +68,7 @@ def _runs_one_of(wanted: tuple[int, ...], guaranteed: tuple[int, ...], subgroups
 
 
 def _limits(variant: Variant, interface: Interface, needs: Needs, target: Target) -> Iterator[str]:
-    def passed(name: str, limit: int, need: int) -> str:
+    def exceeded(name: str, limit: int, need: int) -> str:
         if target.is_silent_on(name.partition("[")[0]):
             return f"needs {name} of {need}; the file does not say, and Vulkan guarantees only {limit}"
         return f"{name} is {limit}; needs {need}"
@@ -84,12 +84,12 @@ def _limits(variant: Variant, interface: Interface, needs: Needs, target: Target
         wanted["maxComputeWorkGroupInvocations"] = math.prod(variant.local_size)
         for axis, limit in enumerate(target.limits.maxComputeWorkGroupSize):
             if variant.local_size[axis] > limit:
-                yield passed(f"maxComputeWorkGroupSize[{axis}]", limit, variant.local_size[axis])
+                yield exceeded(f"maxComputeWorkGroupSize[{axis}]", limit, variant.local_size[axis])
     if interface.stage == "comp" and "shared_bytes" not in variant.depends_on_host:
         wanted["maxComputeSharedMemorySize"] = variant.shared_bytes
     for name, need in wanted.items():
         if need > (limit := getattr(target.limits, name, 0)):
-            yield passed(name, limit, need)
+            yield exceeded(name, limit, need)
 
 
 def _features(interface: Interface, needs: Needs, target: Target) -> Iterator[str]:
@@ -124,7 +124,10 @@ def _has(target: Target, way: str) -> bool:
 
 
 def _is_left_open(target: Target, way: str) -> bool:
-    """A device's report, which names the device, lists all its extensions. Any other profile is only a floor."""
+    """Whether the profile is silent on this requirement, rather than denying it.
+
+    Only a profile with a deviceName is a device's own report, and so lists all of its extensions.
+    """
     kind, _, name = way.partition(":")
     statement = {"feature": name, "subgroup": "subgroupSupportedOperations", "extension": "deviceName"}.get(kind)
     return bool(statement and target.is_silent_on(statement))

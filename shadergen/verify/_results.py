@@ -109,7 +109,7 @@ class VariantResult(Struct):
 
 
 class Shared(Struct):
-    """One finding, with all that it hits."""
+    """One finding, with the variants and widths in which it showed."""
 
     finding: Finding
     variants: list[str]

@@ -46,14 +46,15 @@ class Build:
         return self.project.kernel_files()
 
     @cached_property
-    def _known(self) -> dict[str, tuple[Path, frozenset[str | int]]]:
+    def _cases_by_kernel(self) -> dict[str, tuple[Path, frozenset[str | int]]]:
+        """Each kernel's cases file, and the names and ids of its constants. `source` fills it as it goes."""
         return {}
 
     def source(self, variant: Variant, options: VerifyOptions) -> CaseSource:
-        if (kernel := variant.kernel) not in self._known:
+        if (kernel := variant.kernel) not in self._cases_by_kernel:
             constants = constant_keys(self.manifest, (v for v in self.manifest.variants if v.kernel == kernel))
-            self._known[kernel] = cases_file(self.kernel_files[kernel]), constants
-        path, constants = self._known[kernel]
+            self._cases_by_kernel[kernel] = cases_file(self.kernel_files[kernel]), constants
+        path, constants = self._cases_by_kernel[kernel]
         folder, pattern = saved_folder(self.kernel_files[kernel]), f"{glob.escape(variant.name)}-????????.npz"
         only, saved = only_variant(self.manifest, variant), tuple(sorted(folder.glob(pattern)))
         return CaseSource(only, self.folder, path, options.seed, options.case, constants, saved)

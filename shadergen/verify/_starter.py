@@ -95,6 +95,7 @@ def _scalar(binding: Binding) -> str:
 
 
 def _shape(binding: Binding) -> str:
+    """Source text for an array's shape. A buffer of structs is given as bytes."""
     if binding.dimension:
         return repr(
             (*[8] * IMAGE_AXES[binding.dimension], IMAGE_FORMATS[binding.format].channels if binding.format else 4)
@@ -108,10 +109,13 @@ def _shape(binding: Binding) -> str:
 
 
 def _bits(scalar: str) -> int:
-    return 8 if scalar.startswith("f8") else int(scalar.lstrip("bfiuol") or 32)
+    if scalar == "bool":
+        return 32
+    return 8 if scalar.startswith("f8") else int(scalar.lstrip("bfiu"))
 
 
 def _input(binding: Binding) -> str:
+    """Source text for a binding's contents: member by member for a small block of fixed size, else a random array."""
     if binding.members and all(all(member.shape) for member in binding.members) and binding.min_bytes <= 256:
         return "{" + ", ".join(f"{m.name!r}: {_value(m, 0)}" for m in binding.members) + "}"
     scalar, shape = _scalar(binding), _shape(binding)
@@ -121,6 +125,7 @@ def _input(binding: Binding) -> str:
 
 
 def _value(member: Member, depth: int) -> str:
+    """Source text for a member's value: 1, or 0 for an integer whose name suggests an offset."""
     if depth < len(member.shape):
         return f"[{_value(member, depth + 1)}] * {member.shape[depth]}"
     if member.members:
