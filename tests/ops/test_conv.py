@@ -101,6 +101,14 @@ def test_a_small_deep_layer_is_split_and_its_parts_are_added(lib, monkeypatch, x
     assert error(ops.conv_transpose2d(lib, x, w, 2, precision=precision), scatter(x, w, (2, 2))) < 1e-6
 
 
+def test_packing_keeps_a_nan_of_any_bits_and_rounds_ties_to_even(lib):
+    x = np.array([0, 0, 0, np.inf, 1 + 2**-11, 1 + 3 * 2**-11, -65504, 0], np.float32)
+    x.view(np.uint32)[:3] = 0x7FFFFFFF, 0xFFFFFFFF, 0x7FC00000
+    packed = np.empty(4, np.uint32)
+    lib.kernel("conv_pack", dtype="f32")(1, src=x, dst=packed, size=1, inner=1)
+    np.testing.assert_array_equal(packed.view(np.float16), [np.nan] * 3 + [np.inf, 1, 1 + 2**-9, -65504, 0])
+
+
 def test_layers_of_real_models_are_scheduled_to_fill_a_gpu():
     def schedule(side, taps, rows, channels, batch):
         plan = _conv_plan.forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (1, 1), (1, 1))
