@@ -15,7 +15,7 @@ from shadergen.spec import ProjectLayout, builtin_layout, find_layout
 
 if TYPE_CHECKING:  # building loads neither NumPy nor the process pool
     from shadergen._workers import Pool
-    from shadergen.verify import Build, Run, Verification, VerifyOptions
+    from shadergen.verify import Build, Verification, VerifyOptions
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[int, int], None]
@@ -185,21 +185,22 @@ class Project:
     ) -> "Verification":
         import dataclasses
 
-        from shadergen.verify import Run, verify_variants
+        from shadergen.verify import verify_variants
 
         with self._progress("verifying") as report:
             outcome = verify_variants(built, variants, dataclasses.replace(options, progress=report), pool)
         for variant in outcome.variants:
             for run in variant.runs:
                 if run.status in ("failed", "advisory"):
-                    run.replay = self._replay(options, variant.kernel if run.is_compared else variant.name, run)
+                    name = variant.kernel if run.is_compared else variant.name
+                    alone = run.mode == "emulated" and not run.is_compared
+                    run.replay = self._replay(options, name, run.case, [run.width] if alone else [])
             for finding in variant.findings:
-                shown_by = Run("failed", "emulated", case=finding.case)
-                finding.replay = self._replay(options, variant.name, shown_by, finding.widths)
+                finding.replay = self._replay(options, variant.name, finding.case, finding.widths)
         return outcome
 
-    def _replay(self, options: "VerifyOptions", name: str, run: "Run", widths: Sequence[int] = ()) -> str:
-        """The command that gives this run's failure again, in the folder `root`."""
+    def _replay(self, options: "VerifyOptions", name: str, case: str | None, emulated_widths: Sequence[int]) -> str:
+        """The command that gives a failure again, in the folder `root`. With widths, it needs only the emulator."""
         import shlex
 
         defaults = type(options)()
@@ -209,17 +210,16 @@ class Project:
             name,
             "--seed",
             str(options.seed),
-            *[f"--case={run.case}"] * bool(run.case),
+            *[f"--case={case}"] * bool(case),
             *self._flags,
         ]
         words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != defaults.timeout)
         words += ["--fail-on-warnings"] * options.fail_on_warnings
         words += ["--against", str(options.against)] if options.against else []
         words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
-        if run.mode == "emulated" and not run.is_compared:
-            words += ["--emulate", "--widths", ",".join(map(str, widths or [run.width]))] + [
-                "--inexact"
-            ] * options.inexact
+        if emulated_widths:
+            words += ["--emulate", "--widths", ",".join(map(str, emulated_widths))]
+            words += ["--inexact"] * options.inexact
         else:
             words += {True: ["--emulate"], False: ["--no-emulate"], None: []}[options.emulate]
             words += ["--widths", ",".join(map(str, options.widths))] * bool(options.widths)

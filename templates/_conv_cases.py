@@ -131,7 +131,7 @@ def verify_case(
     variant: Variant, plan: Plan, reference: Callable[[Array, Array], Array], rng: np.random.Generator
 ) -> Case:
     x, w = _operands(variant, plan, rng)
-    name, channel_axis = _name(plan), 1 if plan.kernel == "conv2d" else 0
+    name, channel_axis = _name(plan), plan.weight_channel_axis
     parts = zip(np.split(x, plan.splits, 1), np.split(w, plan.splits, channel_axis), strict=True)
     expected = np.concatenate([reference(*part) for part in parts])
     if _is_packed(variant):

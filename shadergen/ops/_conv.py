@@ -84,8 +84,7 @@ def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision
     shape_class, splits, packed = plan.schedule(matrices=matrices, can_pack=can_pack, can_split=can_split)
     axes = {"dtype": FLOATS[w.dtype], "precision": precision}
     if packed:
-        channel_axis = 1 if plan.kernel == "conv2d" else 0
-        src, weights = _pack(lib, src, 1), _pack(lib, weights, channel_axis)
+        src, weights = _pack(lib, src, 1), _pack(lib, weights, plan.weight_channel_axis)
         plan, axes = plan.packed(), {}
     elif not is_older_build:
         plan = plan.with_promises()

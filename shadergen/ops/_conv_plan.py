@@ -38,6 +38,11 @@ class Plan:
         return self.rows * self.phases if same_taps else self.rows
 
     @property
+    def weight_channel_axis(self) -> int:
+        """The axis of the weights that counts input channels."""
+        return 0 if self.kernel.startswith("conv_transpose2d") else 1
+
+    @property
     def pixels(self) -> int:
         return self.x_shape[0] * self.extent[0] * self.extent[1]
 
