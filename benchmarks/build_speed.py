@@ -21,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from shadergen import manifest, toolchain
-from shadergen._workers import cpu_count
+from shadergen.base.workers import cpu_count
 
 SHADERGEN = [sys.executable, "-m", "shadergen"]
 BARE = "import argparse, json, pathlib"

@@ -5,7 +5,7 @@ The public API is what `__all__` lists here and in `runtime`, `ops`, `verify` an
 
 from typing import TYPE_CHECKING
 
-from shadergen._errors import (
+from shadergen.base.errors import (
     ArgumentError,
     BuildError,
     DeviceError,
@@ -14,7 +14,7 @@ from shadergen._errors import (
     ShadergenError,
     ToolchainError,
 )
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from shadergen._project import Project

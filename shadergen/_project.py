@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shadergen._errors import ArgumentError, ShadergenError, formatted
+from shadergen.base.errors import ArgumentError, ShadergenError, formatted
 from shadergen.generate import BuildOptions, BuildResult, build
 from shadergen.manifest import Manifest, Variant
 from shadergen.spec import ProjectLayout, builtin_layout, find_layout
 
 if TYPE_CHECKING:  # building loads neither NumPy nor the process pool
-    from shadergen._workers import Pool
+    from shadergen.base.workers import Pool
     from shadergen.verify import Build, Verification, VerifyOptions
 
 StrPath = str | os.PathLike[str]
@@ -86,7 +86,7 @@ class Project:
         junit: StrPath | None = None,
     ) -> "Verification":
         """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
-        from shadergen._workers import Pool
+        from shadergen.base.workers import Pool
         from shadergen.verify import VerifyOptions
 
         if not set(widths) <= {4, 8, 16, 32, 64, 128}:

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from shadergen._errors import ShadergenError, ToolchainError
-from shadergen._files import sha256, user_cache
+from shadergen.base.errors import ShadergenError, ToolchainError
+from shadergen.base.files import sha256, user_cache
 
 __all__: list[str] = []
 
@@ -53,7 +53,7 @@ class Packages:
     def _fetch(self, channel: str, again: bool) -> None:
         import tempfile
 
-        from shadergen._workers import Pool
+        from shadergen.base.workers import Pool
 
         print(f"shadergen: fetching the {self.name} ({self}) from {channel}", file=sys.stderr)
         try:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shadergen import manifest, toolchain
-from shadergen._built import read_module
 from shadergen.cli._main import main
+from shadergen.manifest import read_module
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "shadergen"]

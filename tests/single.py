@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadergen._formats import as_bytes
+from shadergen.arguments import as_bytes
 from shadergen.emulator import Dispatch as EmulatedDispatch, EmulatorOptions, Resource, Storage, emulate
 from shadergen.generate import _worker
 from shadergen.generate._cache import Cache

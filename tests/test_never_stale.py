@@ -11,7 +11,7 @@ import pytest
 from projects import COMMAND, ROOT, glslc, shader, tool, wait_for
 
 from shadergen import ManifestError, toolchain
-from shadergen._files import file_sha256
+from shadergen.base.files import file_sha256
 from shadergen.generate import _stamps
 from shadergen.runtime import load
 from shadergen.targets import TUNING_FILE

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections import Counter
 
-from shadergen._errors import counted
+from shadergen.base.errors import counted
 from shadergen.cli._common import (
     CommandProject,
     add_device,

@@ -4,8 +4,8 @@ import argparse
 import sys
 from collections import Counter
 
-from shadergen._errors import counted
-from shadergen._workers import Pool
+from shadergen.base.errors import counted
+from shadergen.base.workers import Pool
 from shadergen.cli._common import (
     CommandProject,
     add_cases,

@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from shadergen._errors import counted, shown
+from shadergen.base.errors import counted, shown
 from shadergen.cli._common import CommandProject, add_device, add_project, at_least, print_json
 from shadergen.generate import LANGUAGES, BuildResult
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from shadergen._errors import counted
-from shadergen._files import shared_folder
+from shadergen.base.errors import counted
+from shadergen.base.files import shared_folder
 from shadergen.cli._common import print_json
 from shadergen.generate import Cache, parse_size, size_cap
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from shadergen._errors import SelectionError, shown, suggest
-from shadergen._files import write_new
+from shadergen.base.errors import SelectionError, shown, suggest
+from shadergen.base.files import write_new
 from shadergen.cli._common import CommandProject, add_project, print_json
 from shadergen.runtime import unrunnable
 from shadergen.spec import cases_file

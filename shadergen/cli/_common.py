@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from shadergen._errors import ShadergenError, formatted
 from shadergen._project import Project
+from shadergen.base.errors import ShadergenError, formatted
 from shadergen.generate import BuildOptions, BuildResult
 from shadergen.manifest import Variant
 from shadergen.spec import ProjectLayout
 
 if TYPE_CHECKING:
-    from shadergen._workers import Pool
+    from shadergen.base.workers import Pool
     from shadergen.verify import Build, Verification, VerifyOptions
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from shadergen import toolchain
-from shadergen._errors import ShadergenError
-from shadergen._files import shared_folder
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import ShadergenError
+from shadergen.base.files import shared_folder
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.cli._common import add_toolchain, print_json
 from shadergen.driver import missing_parts
 from shadergen.generate import check_compiler

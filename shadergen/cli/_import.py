@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tomli_w
 
-from shadergen._errors import BuildError, counted, listed, shown
-from shadergen._files import relative_path, write_atomically, write_new
+from shadergen.base.errors import BuildError, counted, listed, shown
+from shadergen.base.files import relative_path, write_atomically, write_new
 from shadergen.cli._common import print_json
 from shadergen.importer import convert, read_commands
 from shadergen.spec import absolute

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from shadergen._errors import shown
-from shadergen._files import write_new
+from shadergen.base.errors import shown
+from shadergen.base.files import write_new
 from shadergen.cli._common import print_json
 
 _PROJECT_FILE = b'source = "templates"\nout = "build"\n'

@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shadergen._errors import SelectionError, counted, suggest
-from shadergen._values import described, label
+from shadergen.base.errors import SelectionError, counted, suggest
 from shadergen.cli._common import CommandProject, add_device, add_project, print_json, print_table
-from shadergen.manifest import Manifest, Variant
+from shadergen.manifest import Manifest, Variant, described, label
 from shadergen.spec import Excluded, ProjectLayout, plan
 from shadergen.targets import Target
 
@@ -74,7 +73,7 @@ def _target(args: argparse.Namespace) -> Target | None:
 
         return read_profile(args.profile)
     if args.device:
-        from shadergen._workers import Pool
+        from shadergen.base.workers import Pool
         from shadergen.runtime import DeviceChoice
 
         with Pool(1) as pool:
@@ -90,8 +89,8 @@ def _is_emulated(selector: str) -> bool:
 
 def _emulator_refusals(manifest: Manifest, project: ProjectLayout) -> dict[str, str]:
     """By variant, why the emulator cannot run it."""
-    from shadergen._built import read_module
     from shadergen.emulator import Unsupported, require_support
+    from shadergen.manifest import read_module
 
     reasons = {}
     for digest, variant in {variant.sha256: variant for variant in manifest.variants}.items():

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadergen import __version__
-from shadergen._errors import ShadergenError, formatted, shown, suggest
+from shadergen.base.errors import ShadergenError, formatted, shown, suggest
 
 # A command's module is imported only when it runs, which keeps the quick ones quick.
 COMMANDS = {

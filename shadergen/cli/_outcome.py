@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from shadergen._errors import counted, listed
+from shadergen.base.errors import counted, listed
 from shadergen.verify import STATUSES, Run, VariantResult, Verification, shared_findings
 
 _CHECKS = "undefined values, races, bounds, barriers, alignment, portability and other subgroup widths"

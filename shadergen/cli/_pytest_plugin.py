@@ -25,8 +25,8 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
 
 class _Variants(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
-        from shadergen._errors import ShadergenError
-        from shadergen._workers import Pool
+        from shadergen.base.errors import ShadergenError
+        from shadergen.base.workers import Pool
         from shadergen.cli import _verify
         from shadergen.cli._common import CommandProject
         from shadergen.verify import VerifyOptions

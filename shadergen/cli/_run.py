@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from shadergen._errors import ArgumentError, BuildError, counted, listed
+from shadergen.base.errors import ArgumentError, BuildError, counted, listed
 from shadergen.cli._common import CommandProject, add_project, at_least, print_json
 from shadergen.cli._outcome import found_in_words, printed_lines
 from shadergen.cli._report import add_reports

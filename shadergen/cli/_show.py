@@ -5,12 +5,10 @@ import sys
 
 import msgspec
 
-from shadergen._built import read_module
-from shadergen._errors import SelectionError, listed
-from shadergen._values import described
+from shadergen.base.errors import SelectionError, listed
 from shadergen.cli._common import CommandProject, add_project, print_json, print_table
 from shadergen.generate import disassemble, rendered_source
-from shadergen.manifest import Binding, Manifest, Member, Variant
+from shadergen.manifest import Binding, Manifest, Member, Variant, described, read_module
 from shadergen.spec import plan
 
 

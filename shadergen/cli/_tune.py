@@ -4,8 +4,8 @@ import argparse
 import statistics
 import sys
 
-from shadergen._errors import counted, shown
-from shadergen._workers import Pool
+from shadergen.base.errors import counted, shown
+from shadergen.base.workers import Pool
 from shadergen.cli._common import CommandProject, add_cases, add_project, print_json, print_table, progress
 from shadergen.targets import TUNING_FILE
 from shadergen.tuning import Bench, Tuning, tune

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import listed
+from shadergen.base.errors import listed
 from shadergen.cli._common import CommandProject, add_cases, add_project, at_least, print_json
 from shadergen.cli._outcome import print_outcome
 from shadergen.cli._report import add_reports

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import watchfiles
 
-from shadergen._errors import ShadergenError, formatted
-from shadergen._files import file_sha256
-from shadergen._workers import Pool
+from shadergen.base.errors import ShadergenError, formatted
+from shadergen.base.files import file_sha256
+from shadergen.base.workers import Pool
 from shadergen.cli._common import CommandProject
 from shadergen.generate import BuildResult, warm_up
 from shadergen.spec import absolute

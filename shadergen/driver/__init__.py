@@ -6,7 +6,7 @@ calls the driver directly (`_in_process`). Any other program loads it through Vu
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from shadergen.driver._in_process import InProcess

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
-from shadergen._errors import DeviceError
-from shadergen._vulkan_types import declarations
+from shadergen.base.errors import DeviceError
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Observer
 from shadergen.driver._pose import Pose
+from shadergen.targets import declarations
 
 ffi = declarations()
 Function = TypeVar("Function", bound=Callable[..., Any])

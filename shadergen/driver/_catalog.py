@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from shadergen._files import sha256
-from shadergen._values import pack_scalar
-from shadergen.manifest import Manifest, Scalar, Variant
+from shadergen.base.files import sha256
+from shadergen.manifest import Manifest, Scalar, Variant, pack_scalar
 
 # Opcodes: OpExtension, OpExtInstImport, OpMemoryModel, OpEntryPoint, OpExecutionMode(Id) and OpCapability.
 _PREAMBLE = {10, 11, 14, 15, 16, 331, 17}

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shadergen._vulkan_types import COMPONENT_TYPES, FEATURES, NEWEST_VULKAN
 from shadergen.driver._calls import Driver, Refusal, chain, command, enumerate_into, ffi, items, vk
 from shadergen.driver._queues import Queue
+from shadergen.targets import COMPONENT_TYPES, FEATURES, NEWEST_VULKAN
 
 _QUEUES = 4
 _INSTANCE_EXTENSIONS = ["VK_KHR_get_physical_device_properties2"]

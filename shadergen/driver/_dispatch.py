@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from shadergen._errors import DeviceError
-from shadergen._formats import IMAGE_AXES, SCALARS, scalar_dtype
+from shadergen.arguments import IMAGE_AXES, SCALARS, scalar_dtype
+from shadergen.base.errors import DeviceError
 from shadergen.driver._calls import Driver, command, unsupported
 from shadergen.driver._commands import CommandBuffer
 from shadergen.driver._descriptors import BufferRange, Texture

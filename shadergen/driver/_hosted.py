@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from shadergen import manifest as manifests
-from shadergen._errors import ShadergenError
-from shadergen._files import write_atomically
+from shadergen.base.errors import ShadergenError
+from shadergen.base.files import write_atomically
 from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (importing them registers every command)
 from shadergen.driver._calls import Driver, ffi
 from shadergen.driver._catalog import Catalog

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from shadergen._formats import IMAGE_FORMATS, ImageFormat
+from shadergen.arguments import IMAGE_FORMATS, ImageFormat
 from shadergen.driver._calls import Driver, Refusal, command, creates, extension, ffi, vk
 from shadergen.driver._devices import Device
 from shadergen.driver._memory import Bound, fill_requirements2

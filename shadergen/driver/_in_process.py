@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from shadergen._errors import ArgumentError, DeviceError, ShadergenError
+from shadergen.base.errors import ArgumentError, DeviceError, ShadergenError
 from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (importing them registers every command)
 from shadergen.driver._calls import Driver, vk
 from shadergen.driver._catalog import Catalog

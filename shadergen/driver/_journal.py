@@ -11,7 +11,7 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from shadergen._errors import ShadergenError
+from shadergen.base.errors import ShadergenError
 from shadergen.emulator import Fault
 from shadergen.manifest import Scalar
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.driver._calls import WHOLE_SIZE, Driver, Refusal, command, creates, extension, ffi, ignored, items, vk
 from shadergen.driver._devices import Device
 from shadergen.driver._pose import HEAP_BYTES

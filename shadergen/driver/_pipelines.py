@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._built import is_allowed
-from shadergen._errors import DeviceError
-from shadergen._files import sha256
-from shadergen._formats import scalar_dtype
+from shadergen.arguments import scalar_dtype
+from shadergen.base.errors import DeviceError
+from shadergen.base.files import sha256
 from shadergen.driver._calls import Driver, command, creates, extension, ffi, ignored, items, unsupported, vk
 from shadergen.driver._devices import Device
 from shadergen.driver._journal import Found
 from shadergen.driver._pose import FLOAT_CONTROL
 from shadergen.emulator import EmulatorOptions, Fault, Robust
-from shadergen.manifest import FORMAT, Interface, Manifest, Scalar, Toolchain, Variant
+from shadergen.manifest import FORMAT, Interface, Manifest, Scalar, Toolchain, Variant, is_allowed
 from shadergen.spirv import Module, reflect_alone
 from shadergen.targets import unmet_requirements
 

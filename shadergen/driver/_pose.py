@@ -7,11 +7,17 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from shadergen._errors import ArgumentError, listed
-from shadergen._vendors import VENDORS
-from shadergen._vulkan_types import FEATURES, NEWEST_VULKAN, SUBGROUP_OPERATIONS
-from shadergen.manifest import Matrix
-from shadergen.targets import Subgroups, Target, is_core, read_whole_profile
+from shadergen.base.errors import ArgumentError, listed
+from shadergen.manifest import VENDORS, Matrix
+from shadergen.targets import (
+    FEATURES,
+    NEWEST_VULKAN,
+    SUBGROUP_OPERATIONS,
+    Subgroups,
+    Target,
+    is_core,
+    read_whole_profile,
+)
 
 Shape = tuple[int, int, int]
 DRIVER_NAME = "shadergen emulator"

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import BuildError, ManifestError
-from shadergen._files import check_format
+from shadergen.base.errors import BuildError, ManifestError
+from shadergen.base.files import check_format
 from shadergen.emulator import ADDRESS_STEP, Dispatch, EmulatorOptions, Resource
 
 FORMAT = 1

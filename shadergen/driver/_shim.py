@@ -11,8 +11,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from shadergen._errors import ToolchainError
-from shadergen._files import sha256, user_cache
+from shadergen.base.errors import ToolchainError
+from shadergen.base.files import sha256, user_cache
 
 _SOURCE = Path(__file__).with_name("shim.c")
 _VERSION = "{}.{}".format(*sys.version_info)

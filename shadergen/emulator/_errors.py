@@ -1,6 +1,6 @@
 """The reasons for which the emulator declines a dispatch."""
 
-from shadergen._errors import ShadergenError
+from shadergen.base.errors import ShadergenError
 
 
 class Unsupported(ShadergenError):

@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 
-from shadergen._formats import is_float
+from shadergen.arguments import is_float
 from shadergen.emulator._values import Array, DType, unsigned
 
 

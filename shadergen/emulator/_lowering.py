@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from shadergen._formats import is_float
+from shadergen.arguments import is_float
 from shadergen.emulator._errors import unsupported
 from shadergen.emulator._events import DEVICE, QUEUE_FAMILY, WORKGROUP, Fault, Listener
 from shadergen.emulator._floats import Deviation, can_flush, has_tiny

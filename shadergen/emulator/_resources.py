@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._formats import ImageFormat
+from shadergen.arguments import ImageFormat
 from shadergen.manifest import Member, Scalar
 
 # Buffer addresses lie this far apart, so that a stray address still tells which buffer it was meant for.

@@ -1,7 +1,7 @@
 """Says whether the emulator can run a module, before anything is run."""
 
 import shadergen.emulator.instructions  # noqa: F401 (registers the lowering functions)
-from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, SCALARS
+from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, SCALARS
 from shadergen.emulator._errors import unsupported
 from shadergen.emulator._lanes import BUILTINS
 from shadergen.emulator._lowering import LOWERERS

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._formats import SCALARS, scalar_dtype
+from shadergen.arguments import SCALARS, scalar_dtype
 from shadergen.emulator._errors import unsupported
 from shadergen.spirv import Type
 

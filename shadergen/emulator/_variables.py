@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from shadergen._errors import ArgumentError
+from shadergen.base.errors import ArgumentError
 from shadergen.emulator._lowering import LOWERERS, Lowering
 from shadergen.emulator._machine import Machine
 from shadergen.emulator._memory import Memory

@@ -11,19 +11,18 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from shadergen import manifest as manifests, spec, targets
-from shadergen._built import encode_manifest
-from shadergen._errors import BuildError, ShadergenError
-from shadergen._files import relative_path, sha256, shared_folder
+from shadergen.base.errors import BuildError, ShadergenError
+from shadergen.base.files import relative_path, sha256, shared_folder
 from shadergen.generate._compiler import find_compiler
 from shadergen.generate._output import MANIFEST, Output, State, Totals
 from shadergen.generate._snapshot import Snapshot
 from shadergen.generate._stale import FAILED, LastBuild, generator_identity
 from shadergen.generate._stamps import Stamps
-from shadergen.manifest import Manifest, Variant
+from shadergen.manifest import Manifest, Variant, encode_manifest
 from shadergen.spec import ProjectLayout
 
 if TYPE_CHECKING:  # a build with nothing to do loads little, and reaches the rest through `spec.` and `targets.`
-    from shadergen._workers import Pool
+    from shadergen.base.workers import Pool
     from shadergen.generate._compile import Compilation
     from shadergen.spec import Planned
     from shadergen.targets import Target
@@ -80,7 +79,7 @@ def _totals(variants: Sequence[Variant], manifest: Manifest) -> Totals:
 
 def warm_up(pool: "Pool", options: BuildOptions) -> None:
     """Start every worker and have it load the compiler, ahead of the first edit."""
-    from shadergen._limits import COMPILE_SECONDS
+    from shadergen.base.limits import COMPILE_SECONDS
     from shadergen.generate import _compile, _worker  # noqa: F401 (Jinja and the rest load now too)
 
     list(pool.map(_worker.warm_up, [find_compiler(options.glslc, options.toolchain)] * pool.size, COMPILE_SECONDS))
@@ -227,7 +226,7 @@ class _Build:
         return files
 
     def _compile(self, planned: Mapping[str, Sequence["Planned"]], tables: Manifest) -> "Compilation":
-        from shadergen._workers import Pool
+        from shadergen.base.workers import Pool
         from shadergen.generate._cache import Cache
         from shadergen.generate._compile import Compilation
 

@@ -16,8 +16,8 @@ from typing import TypeVar
 
 import msgspec
 
-from shadergen._errors import BuildError
-from shadergen._files import sha256, write_atomically
+from shadergen.base.errors import BuildError
+from shadergen.base.files import sha256, write_atomically
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import Built, Outcome, Source, Trace
 from shadergen.generate._snapshot import Snapshot

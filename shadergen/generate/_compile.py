@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shadergen._errors import BuildError, ManyErrors, ShadergenError, counted
-from shadergen._files import sha256
-from shadergen._limits import COMPILE_SECONDS
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import BuildError, ManyErrors, ShadergenError, counted
+from shadergen.base.files import sha256
+from shadergen.base.limits import COMPILE_SECONDS
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate import _worker
 from shadergen.generate._cache import Cache
 from shadergen.generate._compiler import Compiler

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shadergen import toolchain
-from shadergen._files import sha256
+from shadergen.base.files import sha256
 from shadergen.generate._stamps import Stamps
 
 

@@ -10,9 +10,9 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from shadergen._files import shared_folder
-from shadergen._limits import COMPILE_SECONDS
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.files import shared_folder
+from shadergen.base.limits import COMPILE_SECONDS
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate import _worker
 from shadergen.generate._build import BuildOptions
 from shadergen.generate._cache import Cache

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shadergen._errors import BuildError, shown
-from shadergen._files import relative_path, write_atomically
+from shadergen.base.errors import BuildError, shown
+from shadergen.base.files import relative_path, write_atomically
 from shadergen.spec import ProjectLayout
 
 # No spelling of these suits both Make and Ninja.

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from shadergen._errors import BuildError, listed, suggest
-from shadergen._files import sha256
-from shadergen._values import pack_scalar
+from shadergen.base.errors import BuildError, listed, suggest
+from shadergen.base.files import sha256
 from shadergen.generate._render import macros_of
-from shadergen.manifest import Constant, Interface, Manifest, Variant
+from shadergen.manifest import Constant, Interface, Manifest, Variant, pack_scalar
 from shadergen.spec import Kernel, Planned, TomlFile
 from shadergen.spirv import ENABLERS, Reflection
 from shadergen.targets import requests

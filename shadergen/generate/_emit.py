@@ -10,12 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import BuildError
-from shadergen._files import read_text
-from shadergen._values import label, pack_scalar
+from shadergen.base.errors import BuildError
+from shadergen.base.files import read_text
 from shadergen.generate._output import LANGUAGES
 from shadergen.generate._snapshot import Snapshot
-from shadergen.manifest import Manifest, Member, Variant
+from shadergen.manifest import Manifest, Member, Variant, label, pack_scalar
 
 C_FILE_BYTES = 4 << 20
 _TEXT_PER_WORD = 12

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from shadergen._errors import ToolchainError
-from shadergen._files import sha256
-from shadergen._limits import COMPILE_SECONDS
+from shadergen.base.errors import ToolchainError
+from shadergen.base.files import sha256
+from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.generate._compiler import Compiler
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Rejected, Source

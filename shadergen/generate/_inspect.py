@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from shadergen import toolchain
-from shadergen._errors import BuildError
-from shadergen._limits import COMPILE_SECONDS
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import BuildError
+from shadergen.base.limits import COMPILE_SECONDS
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate._render import Renderer
 from shadergen.generate._shaderc import Shaderc
 from shadergen.generate._snapshot import Snapshot

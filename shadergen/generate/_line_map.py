@@ -8,7 +8,7 @@ import re
 
 from jinja2 import nodes
 
-from shadergen._errors import BuildError
+from shadergen.base.errors import BuildError
 from shadergen.generate._render import MACROS, Templates
 from shadergen.generate._snapshot import Snapshot
 from shadergen.spec import Planned

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from shadergen import manifest as manifests
-from shadergen._errors import BuildError, ManifestError, shown
-from shadergen._files import sha256, stays_inside
+from shadergen.base.errors import BuildError, ManifestError, shown
+from shadergen.base.files import sha256, stays_inside
 from shadergen.generate._stamps import Stamps
 
 MANIFEST = "manifest.json"

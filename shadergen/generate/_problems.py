@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shadergen._errors import BuildError, ShadergenError, listed
-from shadergen._values import described
+from shadergen.base.errors import BuildError, ShadergenError, listed
 from shadergen.generate._job import MAIN, Diagnostic
 from shadergen.generate._line_map import LineMap
 from shadergen.generate._render import macros_of, source_line
 from shadergen.generate._snapshot import Snapshot
+from shadergen.manifest import described
 from shadergen.spec import Planned
 
 _MISSING_EXTENSION = re.compile(r"extension not supported: (\w+)")

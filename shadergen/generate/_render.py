@@ -10,11 +10,11 @@ from typing import Any
 
 import jinja2
 
-from shadergen._errors import BuildError, shown
-from shadergen._files import read_text, relative_path
-from shadergen._values import label
+from shadergen.base.errors import BuildError, shown
+from shadergen.base.files import read_text, relative_path
 from shadergen.generate._job import PREAMBLE_LINE, Source
 from shadergen.generate._snapshot import Snapshot
+from shadergen.manifest import label
 from shadergen.spec import Kernel, LimitPassed, Planned, Sandbox, explain, macro_text
 
 MACROS = Path(__file__).with_name("macros")

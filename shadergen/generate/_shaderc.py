@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import ToolchainError
-from shadergen._limits import INCLUDE_DEPTH
+from shadergen.base.errors import ToolchainError
+from shadergen.base.limits import INCLUDE_DEPTH
 from shadergen.generate import _native
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Rejected, Source

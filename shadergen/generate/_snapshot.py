@@ -3,7 +3,7 @@
 import codecs
 import os
 
-from shadergen._files import sha256
+from shadergen.base.files import sha256
 
 
 class Snapshot:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
-from shadergen._errors import listed, shown
-from shadergen._files import code_sha256, relative_path
+from shadergen.base.errors import listed, shown
+from shadergen.base.files import code_sha256, relative_path
 from shadergen.generate._output import MANIFEST, Output
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Variant
@@ -18,7 +18,16 @@ FAILED = ""  # stands among the inputs of a kernel that --keep-going wrote only 
 @cache
 def generator_identity() -> str:
     """A hash of the code and macros that shape the output."""
-    return code_sha256("*.py", "spec/*.py", "spirv/*.*", "targets/*.py", "generate/*.py", "generate/*/*.j2")
+    return code_sha256(
+        "*.py",
+        "base/*.py",
+        "manifest/*.py",
+        "spec/*.py",
+        "spirv/*.*",
+        "targets/*.py",
+        "generate/*.py",
+        "generate/*/*.j2",
+    )
 
 
 def files_of(variant: Variant) -> Iterator[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._files import file_sha256, sha256, shared_folder, write_atomically
+from shadergen.base.files import file_sha256, sha256, shared_folder, write_atomically
 
 _MIN_FILES = 200  # fewer are as quickly read
 _CHECKSUM = "checksum"  # the key of the hash of the other entries

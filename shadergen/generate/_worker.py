@@ -6,7 +6,7 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from shadergen._workers import announce, discard_native_output
+from shadergen.base.workers import announce, discard_native_output
 from shadergen.generate._cache import Cache
 from shadergen.generate._compiler import Compiler
 from shadergen.generate._glslc import Glslc

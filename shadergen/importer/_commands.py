@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._errors import BuildError
-from shadergen._files import read_text
+from shadergen.base.errors import BuildError
+from shadergen.base.files import read_text
 from shadergen.importer._flags import Command, Refused, glslang_command, glslc_commands
 from shadergen.importer._shell import Line, Simple, expands, read_lines, simple_commands, unquoted
 from shadergen.spec import STAGES

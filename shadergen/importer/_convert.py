@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import BuildError, shown
-from shadergen._files import relative_path
+from shadergen.base.errors import BuildError, shown
+from shadergen.base.files import relative_path
 from shadergen.importer._factor import kernel_file
 from shadergen.importer._flags import Command
 from shadergen.spec import SWITCHES, absolute, identifier

@@ -7,7 +7,7 @@ Each takes NumPy arrays and returns them, or takes device buffers and returns th
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 from shadergen.ops._conv import conv2d, conv_transpose2d
 from shadergen.ops._library import library
 from shadergen.ops._matmul import matmul_q

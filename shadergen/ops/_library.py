@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shadergen._errors import SelectionError
+from shadergen.base.errors import SelectionError
 from shadergen.runtime import Device, Kernel, Library, load, target_of
 from shadergen.targets import unmet_requirements
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadergen._errors import listed
+from shadergen.base.errors import listed
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import check_activations, quantize_on_device
 from shadergen.runtime import Library, target_of, whole_words

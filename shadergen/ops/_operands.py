@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadergen._errors import ArgumentError
+from shadergen.base.errors import ArgumentError
 from shadergen.runtime import Buffer, Library, target_of
 
 Operand = NDArray[Any] | Buffer

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._errors import ShadergenError
-from shadergen._files import read_text, write_atomically
+from shadergen.base.errors import ShadergenError
+from shadergen.base.files import read_text, write_atomically
 from shadergen.reports._html import html_page
 from shadergen.reports._junit import junit_xml
 from shadergen.tuning import Benchmark

@@ -5,7 +5,7 @@
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._device import Device
 from shadergen.runtime._image import Image

@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from shadergen._vulkan_types import COMPONENT_TYPES, FEATURES, NEWEST_VULKAN, STAGES, SUBGROUP_OPERATIONS
 from shadergen.manifest import Matrix
-from shadergen.targets import Limits, Target, describe, is_core
+from shadergen.targets import (
+    COMPONENT_TYPES,
+    FEATURES,
+    NEWEST_VULKAN,
+    STAGES,
+    SUBGROUP_OPERATIONS,
+    Limits,
+    Target,
+    describe,
+    is_core,
+)
 
 if TYPE_CHECKING:
     from shadergen.runtime._instance import Instance

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shadergen._errors import ArgumentError, listed, suggest
-from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, IMAGE_KINDS, SCALARS, scalar_dtype
-from shadergen._values import pack_scalar
-from shadergen.manifest import Binding, Interface, Manifest, Member, Needs, Variant
+from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, IMAGE_KINDS, SCALARS, scalar_dtype
+from shadergen.base.errors import ArgumentError, listed, suggest
+from shadergen.manifest import Binding, Interface, Manifest, Member, Needs, Variant, pack_scalar
 from shadergen.runtime._arrays import as_array, as_shared_array, image_layout
 from shadergen.runtime._blocks import disagreement, pack
 from shadergen.runtime._buffer import Buffer

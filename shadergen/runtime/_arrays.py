@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._errors import ArgumentError, suggest
-from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS, ImageFormat
+from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, ImageFormat
+from shadergen.base.errors import ArgumentError, suggest
 from shadergen.manifest import Binding
 
 _AXIS_NAMES = ("depth", "height", "width")

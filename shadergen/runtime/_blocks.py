@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import ArgumentError, listed
-from shadergen._formats import is_float, scalar_dtype
+from shadergen.arguments import is_float, scalar_dtype
+from shadergen.base.errors import ArgumentError, listed
 from shadergen.manifest import Member
 from shadergen.runtime._arrays import as_array
 

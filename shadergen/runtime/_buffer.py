@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shadergen._errors import ArgumentError
-from shadergen._formats import as_bytes, is_float
+from shadergen.arguments import as_bytes, is_float
+from shadergen.base.errors import ArgumentError
 from shadergen.runtime import _transfer
 from shadergen.runtime._arrays import as_array
 from shadergen.runtime._blocks import scalar_bytes

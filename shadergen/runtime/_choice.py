@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from shadergen._errors import DeviceError
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import DeviceError
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.runtime._device import Device, target_of
 from shadergen.targets import Target
 

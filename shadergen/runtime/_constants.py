@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from shadergen._built import only_variant
-from shadergen._errors import ArgumentError, suggest
-from shadergen._values import pack_scalar
-from shadergen.manifest import Manifest, Scalar, Variant
+from shadergen.base.errors import ArgumentError, suggest
+from shadergen.manifest import Manifest, Scalar, Variant, only_variant, pack_scalar
 
 Key = str | int  # a constant's name or id
 

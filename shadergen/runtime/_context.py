@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.runtime._adapter import Adapter, to_enable
 from shadergen.runtime._vulkan import check
 

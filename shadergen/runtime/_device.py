@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from shadergen._errors import ArgumentError
+from shadergen.base.errors import ArgumentError
 from shadergen.runtime._arrays import as_array
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._context import Context

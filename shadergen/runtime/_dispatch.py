@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._memory import Region
 from shadergen.runtime._pipeline import DESCRIPTOR_TYPES, Pipeline

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shadergen._errors import ArgumentError, DeviceError
-from shadergen._formats import ImageFormat
+from shadergen.arguments import ImageFormat
+from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.manifest import Binding
 from shadergen.runtime._arrays import as_array, image_layout, named_format
 from shadergen.runtime._buffer import Buffer

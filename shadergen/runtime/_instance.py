@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from shadergen import toolchain
-from shadergen._errors import DeviceError, ShadergenError, ToolchainError
-from shadergen._vulkan_types import NEWEST_VULKAN
+from shadergen.base.errors import DeviceError, ShadergenError, ToolchainError
 from shadergen.runtime._adapter import Adapter
 from shadergen.runtime._vulkan import EMULATED, EmulatedVulkan, Vulkan, open_loader
+from shadergen.targets import NEWEST_VULKAN
 
 _DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES")
 _PORTABILITY = "VK_KHR_portability_enumeration"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import ArgumentError
-from shadergen._formats import as_bytes
+from shadergen.arguments import as_bytes
+from shadergen.base.errors import ArgumentError
 from shadergen.manifest import Binding, Manifest, Scalar, Variant
 from shadergen.runtime._arguments import Call, Signature
 from shadergen.runtime._blocks import unpack

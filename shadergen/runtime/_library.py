@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from shadergen import manifest as manifests
-from shadergen._built import read_module
-from shadergen._errors import ArgumentError, DeviceError, SelectionError, suggest
-from shadergen.manifest import Variant
+from shadergen.base.errors import ArgumentError, DeviceError, SelectionError, suggest
+from shadergen.manifest import Variant, read_module
 from shadergen.runtime._arguments import unrunnable
 from shadergen.runtime._constants import Key, Specialization, constant_keys, specialize
 from shadergen.runtime._device import Device, target_of

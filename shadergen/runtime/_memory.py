@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.runtime._context import Context, Owner
 from shadergen.runtime._vulkan import check
 

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shadergen._errors import SelectionError
-from shadergen._values import pack_scalar
-from shadergen.manifest import Interface, Manifest, Needs, Scalar, Variant
+from shadergen.base.errors import SelectionError
+from shadergen.manifest import Interface, Manifest, Needs, Scalar, Variant, pack_scalar
 from shadergen.runtime._arguments import unrunnable, uses_addresses
 from shadergen.runtime._context import Context, Owner
 from shadergen.targets import Subgroups

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-from shadergen._errors import ArgumentError, DeviceError
+from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._dispatch import Step, descriptors_for, require_open
 from shadergen.runtime._memory import Memory

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.runtime._choice import DeviceChoice
 from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._instance import Search

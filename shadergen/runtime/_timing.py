@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from shadergen._errors import DeviceError
+from shadergen.base.errors import DeviceError
 from shadergen.runtime._context import Context, Owner
 from shadergen.runtime._vulkan import check
 

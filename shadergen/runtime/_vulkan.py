@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shadergen._errors import DeviceError
-from shadergen._vulkan_types import declarations
+from shadergen.base.errors import DeviceError
 from shadergen.manifest import Manifest, Variant
+from shadergen.targets import declarations
 
 EMULATED = "emulated:"  # a selector that starts so names a profile
 _NO_MEMORY = "close the buffers that you no longer need, or work in smaller pieces"

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from shadergen._values import label
-from shadergen.manifest import Scalar
+from shadergen.manifest import Scalar, label
 from shadergen.spec._toml import TomlFile
 
 

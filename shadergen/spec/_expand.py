@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shadergen import _limits
-from shadergen._errors import suggest
-from shadergen._files import stays_inside
-from shadergen._values import described, label
-from shadergen.manifest import Scalar
+from shadergen.base import limits
+from shadergen.base.errors import suggest
+from shadergen.base.files import stays_inside
+from shadergen.manifest import Scalar, described, label
 from shadergen.spec._constants import ConstantSpec
 from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed
 from shadergen.spec._options import CompilerOptions, options_for
@@ -51,8 +50,8 @@ class Excluded:
 
 def expand(kernel: Kernel, excluded: list[Excluded] | None = None) -> Iterator[Planned]:
     """The variants in declared order. What `where` rules out is appended to `excluded`."""
-    if (count := combinations(kernel)) > _limits.COMBINATIONS:
-        message = f"{count:,} combinations pass the limit of {_limits.COMBINATIONS:,}"
+    if (count := combinations(kernel)) > limits.COMBINATIONS:
+        message = f"{count:,} combinations pass the limit of {limits.COMBINATIONS:,}"
         raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
     usual, survivors = _Expansion(kernel, kernel.constants), 0
     for number in range(len(kernel.listed) or 1):

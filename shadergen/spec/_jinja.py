@@ -11,8 +11,8 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from shadergen._errors import suggest
-from shadergen._limits import RENDER_BYTES, RENDER_SECONDS, RENDER_STEPS
+from shadergen.base.errors import suggest
+from shadergen.base.limits import RENDER_BYTES, RENDER_SECONDS, RENDER_STEPS
 
 
 class TemplateFault(jinja2.TemplateRuntimeError):

@@ -9,10 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from shadergen._errors import BuildError, shown, suggest
-from shadergen._values import label, same
-from shadergen._vendors import VENDORS, vendor_id
-from shadergen.manifest import Allow, Rules, Scalar, VendorRule
+from shadergen.base.errors import BuildError, shown, suggest
+from shadergen.manifest import VENDORS, Allow, Rules, Scalar, VendorRule, label, same, vendor_id
 from shadergen.spec._constants import ConstantSpec, check_values, read_constants
 from shadergen.spec._layout import Defaults, ProjectLayout, absolute, read_allows
 from shadergen.spec._toml import TomlFile

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 import msgspec
 
-from shadergen._errors import BuildError, shown, suggest
-from shadergen._files import sha256, user_cache
+from shadergen.base.errors import BuildError, shown, suggest
+from shadergen.base.files import sha256, user_cache
 from shadergen.manifest import Allow, FindingKind
 from shadergen.spec._toml import TomlFile
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shadergen._errors import suggest
+from shadergen.base.errors import suggest
 from shadergen.spec._kernel import STAGES, Kernel
 from shadergen.spec._layout import absolute
 

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
-from shadergen import _limits
-from shadergen._errors import BuildError, SelectionError, shown, suggest
+from shadergen.base import limits
+from shadergen.base.errors import BuildError, SelectionError, shown, suggest
 from shadergen.spec._expand import Excluded, Planned, combinations, expand
 from shadergen.spec._kernel import load_kernel
 from shadergen.spec._layout import ProjectLayout
@@ -42,7 +42,7 @@ def check_globs(globs: Sequence[str], names: Mapping[str, Sequence[Named]]) -> N
 def check_unique(files: Mapping[str, Path], variants: Mapping[str, Sequence[Named]]) -> None:
     """Names become file names, and some file systems ignore case. Variants that differ only in their
     constants share a module, and so may share an output."""
-    if (count := sum(map(len, variants.values()))) > _limits.VARIANTS:
+    if (count := sum(map(len, variants.values()))) > limits.VARIANTS:
         raise _too_many(count, None)
     seen: dict[tuple[str, str], tuple[str, str]] = {}
     for kernel, named in variants.items():
@@ -65,7 +65,7 @@ def check_unique(files: Mapping[str, Path], variants: Mapping[str, Sequence[Name
 
 
 def _too_many(count: int, path: Path | None) -> BuildError:
-    message = f"{count:,} variants pass the limit of {_limits.VARIANTS:,} for a project"
+    message = f"{count:,} variants pass the limit of {limits.VARIANTS:,} for a project"
     return BuildError(message, path=path, hint="thin the axes with `where`")
 
 
@@ -76,12 +76,12 @@ def expand_kernels(
     count = 0
     for path in paths:
         kernel = load_kernel(project, path)
-        if not kernel.spec.where and count + combinations(kernel) > _limits.VARIANTS:
+        if not kernel.spec.where and count + combinations(kernel) > limits.VARIANTS:
             raise _too_many(count + combinations(kernel), path)
         planned[kernel.name] = []
         for variant in expand(kernel, excluded):
             planned[kernel.name].append(variant)
-            if (count := count + 1) > _limits.VARIANTS:
+            if (count := count + 1) > limits.VARIANTS:
                 raise _too_many(count, path)
     return planned
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 import tomli  # tomllib compiled: three times as fast on a long list of variants
 
-from shadergen._errors import BuildError, suggest
-from shadergen._files import read_text
+from shadergen.base.errors import BuildError, suggest
+from shadergen.base.files import read_text
 
 T = TypeVar("T", bound=msgspec.Struct)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-from shadergen._errors import ShadergenError
+from shadergen.base.errors import ShadergenError
 from shadergen.spirv._grammar import OPCODES, OPS, id_operands, op_name
 
 _MAGIC = 0x07230203

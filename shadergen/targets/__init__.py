@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from shadergen.targets._fit import left_to_host, unmet_requirements
@@ -19,10 +19,23 @@ if TYPE_CHECKING:
     )
     from shadergen.targets._target import Limits, Subgroups, Target, describe, is_core
     from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
+    from shadergen.targets._vulkan import (
+        COMPONENT_TYPES,
+        FEATURES,
+        NEWEST_VULKAN,
+        STAGES,
+        SUBGROUP_OPERATIONS,
+        declarations,
+    )
 else:
     __getattr__ = on_first_use(__name__)
 
 __all__ = [
+    "COMPONENT_TYPES",
+    "FEATURES",
+    "NEWEST_VULKAN",
+    "STAGES",
+    "SUBGROUP_OPERATIONS",
     "TUNING_FILE",
     "Limits",
     "Subgroups",
@@ -30,6 +43,7 @@ __all__ = [
     "Winner",
     "best",
     "checked_groups",
+    "declarations",
     "describe",
     "fingerprint",
     "foreign_constants",

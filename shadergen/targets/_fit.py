@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from shadergen._errors import listed
+from shadergen.base.errors import listed
 from shadergen.manifest import Interface, Manifest, Matrix, MatrixType, Needs, Variant
 from shadergen.targets._target import Subgroups, Target, is_core
 

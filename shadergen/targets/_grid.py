@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from shadergen._errors import ArgumentError
+from shadergen.base.errors import ArgumentError
 from shadergen.manifest import Variant
 
 

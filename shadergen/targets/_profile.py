@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 import tomli
 
-from shadergen._errors import ShadergenError, listed, suggest
+from shadergen.base.errors import ShadergenError, listed, suggest
 from shadergen.targets._target import Target, describe
 
 # VkPhysicalDeviceSubgroupProperties names two members otherwise than Vulkan 1.1's own struct.

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-from shadergen._errors import SelectionError, listed, suggest
-from shadergen._values import described, label, position, same
-from shadergen.manifest import Manifest, Rules, Variant
+from shadergen.base.errors import SelectionError, listed, suggest
+from shadergen.manifest import Manifest, Rules, Variant, described, label, position, same
 from shadergen.targets._fit import unmet_requirements
 from shadergen.targets._target import Target
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._errors import ManifestError
-from shadergen._files import check_format, read_text, sha256, write_atomically
+from shadergen.base.errors import ManifestError
+from shadergen.base.files import check_format, read_text, sha256, write_atomically
 from shadergen.manifest import Variant
 from shadergen.targets._target import Target
 

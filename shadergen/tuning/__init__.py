@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from shadergen.tuning._analyze import Analysis, analyze

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from shadergen._errors import shown
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import shown
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Variant
 from shadergen.runtime import unrunnable
 from shadergen.targets import unmet_requirements

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from shadergen._files import file_sha256, write_atomically
+from shadergen.base.files import file_sha256, write_atomically
 from shadergen.manifest import Variant
 from shadergen.targets import (
     TUNING_FILE,

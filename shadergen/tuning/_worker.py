@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._built import read_module
-from shadergen._errors import ShadergenError
-from shadergen._formats import is_float
-from shadergen._workers import announce
-from shadergen.manifest import FORMAT, Binding, Interface, Manifest, Needs, Toolchain, Variant
+from shadergen.arguments import is_float
+from shadergen.base.errors import ShadergenError
+from shadergen.base.workers import announce
+from shadergen.manifest import FORMAT, Binding, Interface, Manifest, Needs, Toolchain, Variant, read_module
 from shadergen.runtime import Buffer, CannotHold, Device, DeviceChoice, Kernel, Sequence, is_software, launch, target_of
 from shadergen.tuning._timings import Timing
 from shadergen.verify import CannotRun, Case, CaseSource, Native, call_of

@@ -5,7 +5,7 @@
 
 from typing import TYPE_CHECKING
 
-from shadergen._faces import on_first_use
+from shadergen.base.lazy import on_first_use
 from shadergen.verify._case import Case, Expect
 from shadergen.verify._edges import edge_values
 

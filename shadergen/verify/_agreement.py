@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import listed
+from shadergen.base.errors import listed
 from shadergen.verify._case import Expect
 from shadergen.verify._compare import Comparison, compare
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._errors import BuildError
-from shadergen._files import file_sha256
+from shadergen.base.errors import BuildError
+from shadergen.base.files import file_sha256
 from shadergen.manifest import Variant
 from shadergen.verify._case import Case
 

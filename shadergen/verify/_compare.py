@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import ArgumentError
-from shadergen._formats import is_float
+from shadergen.arguments import is_float
+from shadergen.base.errors import ArgumentError
 from shadergen.verify._case import Expect
 
 # (rtol, atol) for an output of this type, where a case gives no bound at all.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadergen._formats import is_float
+from shadergen.arguments import is_float
 
 
 def edge_values(

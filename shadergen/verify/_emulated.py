@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import ArgumentError
-from shadergen._formats import as_bytes
+from shadergen.arguments import as_bytes
+from shadergen.base.errors import ArgumentError
 from shadergen.emulator import (
     ADDRESS_STEP,
     Deviation,

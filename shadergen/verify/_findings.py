@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from shadergen._built import is_allowed, read_module
-from shadergen._files import relative_path
-from shadergen._workers import Pool
+from shadergen.base.files import relative_path
+from shadergen.base.workers import Pool
 from shadergen.emulator import STORED, UNWRITTEN_LOCAL, Fault
 from shadergen.generate import DebugBuild, SourceLine, debug_builds, own_place
-from shadergen.manifest import Manifest, Variant
+from shadergen.manifest import Manifest, Variant, is_allowed, read_module
 from shadergen.verify import _worker
 from shadergen.verify._results import Finding, Place, Run
 from shadergen.verify._setup import Build, VerifyOptions

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from shadergen._formats import as_bytes, is_float
+from shadergen.arguments import as_bytes, is_float
 from shadergen.emulator import Fault
 from shadergen.runtime import fields, image_layout
 from shadergen.verify._case import Case, Expect

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shadergen._errors import ArgumentError, SelectionError
-from shadergen._formats import as_bytes
+from shadergen.arguments import as_bytes
+from shadergen.base.errors import ArgumentError, SelectionError
 from shadergen.runtime import Addressed, Call, CannotHold, Device, Kernel, launch, pinned_width, range_limit, target_of
 from shadergen.targets import unmet_requirements
 from shadergen.verify._judge import Verdict, judge

@@ -10,10 +10,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._built import is_allowed
-from shadergen._errors import ArgumentError
-from shadergen._formats import IMAGE_FORMATS, as_bytes, is_float
-from shadergen.manifest import Binding, Manifest, Member, Scalar, Variant
+from shadergen.arguments import IMAGE_FORMATS, as_bytes, is_float
+from shadergen.base.errors import ArgumentError
+from shadergen.manifest import Binding, Manifest, Member, Scalar, Variant, is_allowed
 from shadergen.runtime import Signature, Specialization, as_array, element_types, pack
 from shadergen.targets import checked_groups, workgroups
 from shadergen.verify._case import Case, Expect, is_by_member

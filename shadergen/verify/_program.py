@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._errors import ArgumentError, listed
-from shadergen._files import relative_path, sha256, write_atomically
-from shadergen._workers import Pool
+from shadergen.base.errors import ArgumentError, listed
+from shadergen.base.files import relative_path, sha256, write_atomically
+from shadergen.base.workers import Pool
 from shadergen.driver import Blocked, Found, Journal, Pose, Printed, Problem, Ran, Settings, environment, saved_folder
 from shadergen.generate import DebugBuild, debug_builds, own_place
 from shadergen.manifest import Scalar

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen._errors import BuildError
-from shadergen._formats import scalar_dtype
+from shadergen.arguments import scalar_dtype
+from shadergen.base.errors import BuildError
 from shadergen.driver import read_saved
 from shadergen.manifest import Binding, Manifest, Member
 from shadergen.runtime import element_types

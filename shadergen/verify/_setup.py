@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from shadergen._built import only_variant
 from shadergen.driver import saved_folder
 from shadergen.emulator import DEFAULT_STEPS
 from shadergen.generate import BuildOptions
-from shadergen.manifest import Manifest, Variant
+from shadergen.manifest import Manifest, Variant, only_variant
 from shadergen.runtime import DeviceChoice, constant_keys
 from shadergen.spec import ProjectLayout, cases_file
 from shadergen.verify._worker import CaseSource

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shadergen._formats import IMAGE_AXES, IMAGE_FORMATS
+from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS
 from shadergen.manifest import Binding, Manifest, Member, Variant
 from shadergen.runtime import uses_addresses
 

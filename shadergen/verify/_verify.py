@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shadergen import manifest as manifests
-from shadergen._errors import shown
-from shadergen._files import shared_folder
-from shadergen._workers import Pool, WorkerLost
+from shadergen.base.errors import shown
+from shadergen.base.files import shared_folder
+from shadergen.base.workers import Pool, WorkerLost
 from shadergen.emulator import Deviation, EmulatorOptions
 from shadergen.generate import Cache
 from shadergen.manifest import Variant

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from shadergen._built import read_module
-from shadergen._errors import ArgumentError, BuildError, DeviceError
-from shadergen._files import code_sha256, sha256, write_atomically
-from shadergen._workers import announce
+from shadergen.base.errors import ArgumentError, BuildError, DeviceError
+from shadergen.base.files import code_sha256, sha256, write_atomically
+from shadergen.base.workers import announce
 from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_support
 from shadergen.generate import Cache
-from shadergen.manifest import Manifest, Variant
+from shadergen.manifest import Manifest, Variant, read_module
 from shadergen.runtime import DeviceChoice, specialize
 from shadergen.spirv import reflect_alone
 from shadergen.verify._agreement import Output, Sample
@@ -253,7 +252,7 @@ def _as_used_by(manifest: Manifest, spirv: bytes) -> Manifest:
 def _checker_identity() -> str:
     """Changes with the code that reaches a verdict."""
     code = code_sha256(
-        "_formats.py",
+        "arguments/*.py",
         "emulator/**/*.py",
         "spirv/*.*",
         "verify/*.py",

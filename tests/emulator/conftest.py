@@ -8,7 +8,7 @@ import pytest
 import single
 from projects import shader
 
-from shadergen._workers import Pool
+from shadergen.base.workers import Pool
 from shadergen.runtime import DeviceChoice
 
 # With SHADERGEN_DEVICE naming a GPU, these tests compare with that instead, at its own width.

@@ -8,7 +8,7 @@ import pytest
 from single import Dispatch, Shipped, checked
 
 from shadergen import manifest
-from shadergen._built import only_variant, read_module
+from shadergen.manifest import only_variant, read_module
 from shadergen.spec import builtin_layout
 from shadergen.targets import unmet_requirements
 from shadergen.verify import CaseSource

@@ -14,10 +14,10 @@ from single import compiled
 from test_instructions import SUITES, program
 
 from shadergen import Project
-from shadergen._built import read_module
-from shadergen._formats import IMAGE_FORMATS
+from shadergen.arguments import IMAGE_FORMATS
 from shadergen.emulator._lowering import LOWERERS
 from shadergen.emulator._program import Program
+from shadergen.manifest import read_module
 
 HEAD = """#version 460
 #extension GL_EXT_shader_explicit_arithmetic_types : require

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from single import Dispatch, checked, compiled
 
-from shadergen._formats import IMAGE_FORMATS
+from shadergen.arguments import IMAGE_FORMATS
 from shadergen.emulator import (
     Deviation,
     Dispatch as EmulatedDispatch,

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from shadergen._formats import ImageFormat
+from shadergen.arguments import ImageFormat
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._layouts import repeated, scalar_layout
 from shadergen.emulator._lowering import Lowering, lowers

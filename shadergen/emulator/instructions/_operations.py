@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from shadergen._formats import is_float
+from shadergen.arguments import is_float
 from shadergen.emulator._floats import Deviation, as_half, can_flush, differs, flushed, has_tiny, toward_zero
 from shadergen.emulator._lowering import LOWERERS, Lowering
 from shadergen.emulator._machine import Machine, Step

@@ -1,4 +1,4 @@
-"""The manifest: the plain data that a build hands to any host. docs/manifest.md describes each field."""
+"""The manifest's types, and reading one."""
 
 import os
 from pathlib import Path
@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from shadergen._errors import ManifestError
-from shadergen._files import check_format, read_text, stays_inside
-
-__all__ = ["FORMAT", "Manifest", "Variant", "read", "schema"]
+from shadergen.base.errors import ManifestError
+from shadergen.base.files import check_format, read_text, stays_inside
 
 FORMAT = 1
 

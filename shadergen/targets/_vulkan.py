@@ -11,7 +11,7 @@ NEWEST_VULKAN = (1, 3)  # all that the `vulkan` package declares
 
 # By version or extension: whether the runtime enables it, and the sType and members of each of its feature structs.
 FEATURES: dict[str, tuple[bool, list[tuple[int, str]]]] = json.loads(
-    (Path(__file__).parent / "targets/features.json").read_bytes()
+    (Path(__file__).parent / "features.json").read_bytes()
 )
 # The next two are in the order of their flags' bits.
 SUBGROUP_OPERATIONS = (

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from shadergen._errors import ManifestError, ShadergenError, listed, shown
+from shadergen.base.errors import ManifestError, ShadergenError, listed, shown
 
 
 def sha256(data: bytes) -> str:
@@ -27,7 +27,7 @@ def file_sha256(path: str | Path) -> str | None:
 
 def code_sha256(*patterns: str) -> str:
     """A hash of shadergen's own files that match the globs. Caches go by it, since a version number misses edits."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     return sha256(b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))))
 
 

@@ -18,13 +18,13 @@ from concurrent import futures
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
-from shadergen._errors import ShadergenError
+from shadergen.base.errors import ShadergenError
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 # The package's folder goes last on the path, so that it shadows nothing.
-_START = "import sys; sys.path.append(sys.argv[1]); from shadergen._workers import _serve; _serve()"
+_START = "import sys; sys.path.append(sys.argv[1]); from shadergen.base.workers import _serve; _serve()"
 _to_parent: IO[bytes] | None = None
 
 
@@ -54,7 +54,7 @@ def cpu_count() -> int:
 class _Worker:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[1])],
+            [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **env},  # there is a worker for each core already

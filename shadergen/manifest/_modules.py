@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from shadergen._errors import ManifestError
-from shadergen._files import sha256
-from shadergen.manifest import Allow, Interface, Manifest, Variant, read
+from shadergen.base.errors import ManifestError
+from shadergen.base.files import sha256
+from shadergen.manifest._types import Allow, Interface, Manifest, Variant, read
 
 
 def read_module(folder: Path, variant: Variant) -> bytes:
