@@ -93,6 +93,16 @@ def test_a_build_can_require_a_profile_or_keep_only_what_it_runs(project):
     assert len(list((project / "build/modules").iterdir())) == 1
 
 
+@pytest.mark.parametrize(
+    ("member", "cores"), [("shaderSMCount", 60), ("activeComputeUnitCount", 60), ("shaderCoreCount", 60), ("other", 0)]
+)
+def test_a_target_has_the_core_count_that_its_vendor_tells(tmp_path, member, cores):
+    document = copy.deepcopy(PROFILE)
+    document["capabilities"]["device"]["properties"]["Cores"] = {member: 60}
+    (tmp_path / "p.json").write_text(json.dumps(document))
+    assert read_profile(f"{tmp_path}/p.json").cores == cores
+
+
 def test_profiles_build_on_one_another_and_alternatives_count_for_nothing(tmp_path):
     document = copy.deepcopy(PROFILE)
     document["capabilities"] |= {

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 _LEFT_OFF = re.compile("^robust|CaptureReplay|MultiDevice|protectedMemory")
 _KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 _PORTABILITY = "VK_KHR_portability_subset"
+_CORE_COUNTS = {  # for each extension that tells one, its struct and member
+    "VK_NV_shader_sm_builtins": ("ShaderSMBuiltinsPropertiesNV", "shaderSMCount"),
+    "VK_AMD_shader_core_properties2": ("ShaderCoreProperties2AMD", "activeComputeUnitCount"),
+    "VK_ARM_shader_core_builtins": ("ShaderCoreBuiltinsPropertiesARM", "shaderCoreCount"),
+}
 
 
 def to_enable(extensions: list[str]) -> list[str]:
@@ -78,9 +83,7 @@ class Adapter:
 
     def extensions(self) -> list[str]:
         """Those that shaders can need, and that the device has but not in core."""
-        vk = self.vk
-        offered = vk.enumerate("ExtensionProperties", vk.lib.vkEnumerateDeviceExtensionProperties, self.handle, vk.NULL)
-        names = {vk.text(extension.extensionName) for extension in offered}
+        names = self._offered_extensions()
         return [name for name in (*FEATURES, _PORTABILITY) if name in names and not is_core(name, self.vulkan)]
 
     def features(self, extensions: list[str]) -> "Features":
@@ -118,6 +121,9 @@ class Adapter:
         if self._has("VK_KHR_shader_float_controls", extensions):
             floats = self._query("FloatControlsProperties")
             properties |= {name: bool(getattr(floats, name)) for name in dir(floats) if name.startswith("shader")}
+        for extension in _CORE_COUNTS.keys() & self._offered_extensions():
+            struct, member = _CORE_COUNTS[extension]
+            properties[member] = getattr(self._query(struct), member)
         driver = str(self.properties.driverVersion)
         if self._has("VK_KHR_driver_properties", extensions):
             named = self._query("DriverProperties")
@@ -131,6 +137,11 @@ class Adapter:
         if self._has("VK_KHR_maintenance4", self.extensions()):
             return min(limit, int(self._query("Maintenance4Properties").maxBufferSize))
         return limit
+
+    def _offered_extensions(self) -> set[str]:
+        vk = self.vk
+        offered = vk.enumerate("ExtensionProperties", vk.lib.vkEnumerateDeviceExtensionProperties, self.handle, vk.NULL)
+        return {vk.text(extension.extensionName) for extension in offered}
 
     def _has(self, extension: str, enabled: list[str]) -> bool:
         return extension in enabled or is_core(extension, self.vulkan)

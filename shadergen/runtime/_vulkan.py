@@ -141,4 +141,5 @@ def open_loader(loader: Path | None, apart_with: Path | None = None) -> Vulkan:
 
 @cache
 def _structure_type(struct: str) -> str:
-    return "STRUCTURE_TYPE_" + re.sub(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Z])", "_", struct).upper()
+    between_words = r"(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+    return "STRUCTURE_TYPE_" + re.sub(between_words, "_", struct).upper()

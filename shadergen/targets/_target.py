@@ -86,6 +86,7 @@ class Target(msgspec.Struct, frozen=True):
     matrices: frozenset[Matrix] | None = None  # None if unknown
     driver: str = ""
     stated: frozenset[str] | None = None  # the features and properties that a profile mentions; None for a device
+    cores: int = 0  # NVIDIA's multiprocessors, AMD's compute units or Arm's shader cores; 0 if unknown
 
     def is_silent_on(self, name: str) -> bool:
         return self.stated is not None and name not in self.stated
@@ -104,6 +105,9 @@ class _Properties(Limits, frozen=True):
     requiredSubgroupSizeStages: list[str] = []
     subgroupSupportedStages: list[str] = msgspec.field(default_factory=lambda: ["COMPUTE"])
     subgroupSupportedOperations: list[str] = []
+    shaderSMCount: int = 0
+    activeComputeUnitCount: int = 0
+    shaderCoreCount: int = 0
 
 
 def describe(
@@ -121,7 +125,10 @@ def describe(
     present = frozenset(feature for feature, on in flags.items() if on)
     limits = Limits(*(getattr(given, field) for field in Limits.__struct_fields__))
     subgroups, stated = _subgroups(given, vulkan, present), frozenset({*features, *properties})
-    return Target(name, given.vendorID, vulkan, present, frozenset(extensions), limits, subgroups, stated=stated)
+    cores = given.shaderSMCount or given.activeComputeUnitCount or given.shaderCoreCount
+    return Target(
+        name, given.vendorID, vulkan, present, frozenset(extensions), limits, subgroups, stated=stated, cores=cores
+    )
 
 
 def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[str]) -> Subgroups:
