@@ -198,3 +198,19 @@ def test_damaged_outputs_and_cache_entries_are_made_again(built, damage, pattern
         damage(path)
     assert built.json("build")["compiled"] == 4
     assert built.tree() == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{% for i in range(100000) %}{% for j in range(100000) %}xxxxxxxxxx{% endfor %}{% endfor %}",
+        "{% set line = 'x' * 1000000 %}{% for i in range(100000) %}{{ line }}{% endfor %}",
+        "{{ 'x' * 10**10 }}",
+    ],
+)
+def test_a_runaway_emit_template_is_refused_at_its_limit(project, text):
+    project.kernel()
+    project.write({"big.j2": text})
+    error = project.run("build", "--emit", "big.j2", status=1).err
+    assert error.startswith("big.j2") and "passes the limit of" in error
+    assert not (project / "build/big").exists()

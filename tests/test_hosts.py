@@ -193,7 +193,4 @@ def test_a_project_emits_through_its_own_template(project):
     project.run("build")
     assert "k_size" in (project / "build/name_data.hpp").read_text()
     project.edit("name_data.hpp.j2", "variant.spirv", "variant.code")
-    assert (
-        "name_data.hpp.j2:7: error: 'shadergen.manifest.Variant object' has no attribute 'code'"
-        in project.run("build", status=1).err
-    )
+    assert "name_data.hpp.j2:7: error: there is no 'code' here" in project.run("build", status=1).err

@@ -12,6 +12,7 @@ from typing import Any
 
 from shadergen.base.errors import BuildError
 from shadergen.base.files import read_text
+from shadergen.base.limits import RENDER_BYTES
 from shadergen.generate._output import LANGUAGES
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Member, Variant, label, pack_scalar
@@ -48,10 +49,12 @@ class Emitter:
         }
 
     def _jinja(self, loader: Any) -> Any:
-        import jinja2.sandbox
+        from shadergen.spec import Sandbox
 
+        # A sound template writes a few lines and a module's numbers for each variant, so the limits grow with those.
+        room = sum(16 * (self._variables["modules"][v.spirv] + 1024) for v in self._manifest.variants)
         options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
-        jinja = jinja2.sandbox.SandboxedEnvironment(loader=loader, undefined=jinja2.StrictUndefined, **options)
+        jinja = Sandbox(1 + room // RENDER_BYTES, finalize=None, loader=loader, **options)
         jinja.filters.update(c=c_string, rust=rust_string, members=_flattened)
         jinja.filters["words"] = lambda path: _words(self._module(path), "0x{:08x},", "I", 10)
         jinja.filters["bytes"] = lambda path: _words(self._module(path), "0x{:02x},", "B", 24)
@@ -99,7 +102,8 @@ class Emitter:
                 f"cannot emit {os.path.basename(path)!r}: it is not c, rust, or a template whose name ends in .j2"
             )
         try:
-            return bytes(self._jinja(jinja2.FunctionLoader(load)).get_template(path).render(self._variables).encode())
+            jinja = self._jinja(jinja2.FunctionLoader(load))
+            return bytes(jinja.render(jinja.get_template(path), self._variables).encode())
         except BuildError:
             raise
         except Exception as error:  # the user's template may raise anything

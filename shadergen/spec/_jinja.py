@@ -56,40 +56,42 @@ def _glsl(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def _check_size(size: float) -> None:
-    if size > RENDER_BYTES:
-        raise LimitPassed(f"the rendered text passes the limit of {RENDER_BYTES >> 20} MiB")
-
-
-def _bounded(value: Any) -> Any:
-    if isinstance(value, str | list | tuple):
-        _check_size(len(value))
-    elif isinstance(value, int) and value.bit_length() > 4096:
-        raise LimitPassed("an integer passes the limit of 4096 bits")
-    return value
-
-
 class Sandbox(SandboxedEnvironment):
+    """`scale` multiplies the limits on size, steps and time."""
+
     intercepted_binops = frozenset({"*", "**", "+"})
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(undefined=_Undefined, finalize=_glsl, **options)
+    def __init__(self, scale: int = 1, finalize: Callable[[object], object] | None = _glsl, **options: Any) -> None:
+        super().__init__(undefined=_Undefined, finalize=finalize, **options)
+        self._max_bytes, self._max_steps = scale * RENDER_BYTES, scale * RENDER_STEPS
+        self._max_seconds = scale * RENDER_SECONDS
         # What is random would make builds differ.
         del self.globals["lipsum"], self.filters["random"]
         self.globals.update(fail=_fail, min=min, max=max)
-        self.filters.update(_counted=self._counted, _bounded=_bounded)
+        self.filters.update(_counted=self._counted, _bounded=self._bounded)
         self.restart()
 
     def restart(self) -> None:
         """Begin one rendering's budget."""
-        self._steps, self._deadline = 0, time.monotonic() + RENDER_SECONDS
+        self._steps, self._deadline = 0, time.monotonic() + self._max_seconds
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > RENDER_STEPS:
-            raise LimitPassed(f"rendering passes the limit of {RENDER_STEPS:,} loop rounds and calls")
+        if self._steps > self._max_steps:
+            raise LimitPassed(f"rendering passes the limit of {self._max_steps:,} loop rounds and calls")
         if time.monotonic() > self._deadline:
-            raise LimitPassed(f"rendering passes the limit of {RENDER_SECONDS} s")
+            raise LimitPassed(f"rendering passes the limit of {self._max_seconds} s")
+
+    def _check_size(self, size: float) -> None:
+        if size > self._max_bytes:
+            raise LimitPassed(f"the rendered text passes the limit of {self._max_bytes >> 20} MiB")
+
+    def _bounded(self, value: Any) -> Any:
+        if isinstance(value, str | list | tuple):
+            self._check_size(len(value))
+        elif isinstance(value, int) and value.bit_length() > 4096:
+            raise LimitPassed("an integer passes the limit of 4096 bits")
+        return value
 
     @jinja2.pass_context  # keeps Jinja from folding the call away
     def _counted(self, _: object, items: Any) -> Any:
@@ -104,7 +106,7 @@ class Sandbox(SandboxedEnvironment):
 
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._spend(1)
-        return _bounded(super().call(context, function, *args, **kwargs))
+        return self._bounded(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         if operator == "**" and isinstance(right, int) and right * math.log2(max(abs(left), 1)) > 4096:
@@ -112,8 +114,8 @@ class Sandbox(SandboxedEnvironment):
         if operator == "*":
             for items, times in ((left, right), (right, left)):
                 if isinstance(items, str | list | tuple) and isinstance(times, int):
-                    _check_size(len(items) * times)
-        return _bounded(super().call_binop(context, operator, left, right))
+                    self._check_size(len(items) * times)
+        return self._bounded(super().call_binop(context, operator, left, right))
 
     def render(self, template: jinja2.Template, variables: Mapping[str, Any]) -> str:
         self.restart()
@@ -121,7 +123,7 @@ class Sandbox(SandboxedEnvironment):
         for part in template.generate(variables):
             parts.append(part)
             size += len(part)
-            _check_size(size)
+            self._check_size(size)
         return "".join(parts)
 
 
