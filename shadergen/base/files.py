@@ -17,7 +17,9 @@ def sha256(data: bytes) -> str:
 
 
 def file_sha256(path: str | Path) -> str | None:
-    """None if no file is there."""
+    """None if no regular file is there. Opening a FIFO would wait for a writer."""
+    if not os.path.isfile(path):
+        return None
     try:
         with open(path, "rb", buffering=0) as file:
             return sha256(file.read())
@@ -41,7 +43,27 @@ def read_text(path: Path, error: type[ShadergenError]) -> str:
         raise error("the file is not UTF-8", path=path, line=line, hint="save it as UTF-8") from None
 
 
+def is_special(path: str | Path) -> bool:
+    """Whether the path leads to a FIFO, a device or a socket, or to a stream of this process as /dev/stdout does."""
+    if not os.path.exists(path):
+        return False
+    if not (os.path.isfile(path) or os.path.isdir(path)):
+        return True
+    # Such a stream may be a regular file. Replacing that would lose what else is written to the stream.
+    while not re.fullmatch(r"/dev/fd|/proc/\d+/fd", os.path.realpath(os.path.dirname(path))):
+        if not os.path.islink(path):
+            return False
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return True
+
+
 def write_atomically(path: str | Path, data: bytes) -> None:
+    """A link stays, and the file that it leads to is replaced. A FIFO or a device is written into."""
+    if is_special(path):
+        with open(path, "ab") as file:
+            file.write(data)
+        return
+    path = os.path.realpath(path) if os.path.islink(path) else path
     folder, name = os.path.split(path)
     temporary = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
     if folder and not os.path.isdir(folder):

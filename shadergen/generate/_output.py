@@ -10,7 +10,7 @@ import msgspec
 
 from shadergen import manifest as manifests
 from shadergen.base.errors import BuildError, ManifestError, shown
-from shadergen.base.files import sha256, stays_inside
+from shadergen.base.files import is_special, sha256, stays_inside, write_atomically
 from shadergen.generate._stamps import Stamps
 
 MANIFEST = "manifest.json"
@@ -44,6 +44,14 @@ def _is_manifest(data: bytes) -> bool:
             rb'(\xef\xbb\xbf)?\s*\{\s*"format":\s*\d+,\s*"toolchain":\s*\{\s*"name":\s*"[^\n]*?",\s*"sha256":', data
         )
     )
+
+
+def _move(staged: str, path: str) -> None:
+    """A link stays. What it leads to may lie on another file system, as may a linked folder."""
+    try:
+        os.replace(staged, os.path.realpath(path) if os.path.islink(path) else path)
+    except OSError:
+        write_atomically(path, Path(staged).read_bytes())
 
 
 class Output:
@@ -99,10 +107,14 @@ class Output:
 
     def _refuse_foreign(self, name: str) -> None:
         """A file that is not on our list may still be ours, or a module that a former build system wrote."""
+        if is_special(f"{self.folder}/{name}"):
+            message = "this is a FIFO or a device, and a build must be able to read its outputs again"
+            raise BuildError(message, path=self.folder / name, hint="move it, or choose another folder with --out")
         if name not in self.state.files and not name.startswith("modules/") and self._hashes[name]:
             path = self.folder / name
             old = path.read_bytes()
-            if not (_is_manifest(old) if name == MANIFEST else old.startswith(_SPIRV) or _SIGNATURE in old[:99]):
+            is_ours = _is_manifest(old) if name == MANIFEST else old.startswith(_SPIRV) or _SIGNATURE in old[:99]
+            if old and not is_ours:
                 message = "shadergen did not write this file, and will not replace it"
                 raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
 
@@ -145,7 +157,7 @@ class Output:
             (self.folder / folder).mkdir(parents=True, exist_ok=True)
         os.replace(staged_journal, self._state_file)
         for name in moves:
-            os.replace(self._staged[name], path := f"{self.folder}/{name}")
+            _move(self._staged[name], path := f"{self.folder}/{name}")
             self._stamps.note(path, state.files[name])
         for name in obsolete:
             self._remove(name, written[name])
@@ -156,8 +168,10 @@ class Output:
 
     def _remove(self, name: str, digest: str) -> None:
         """Removes a file of ours, and the folders that this empties. One that somebody has since replaced stays."""
-        if stays_inside(name) and (self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)):
+        path = self.folder / name
+        is_ours = self.holds(name, digest) or re.fullmatch(r"modules/\w{24}\.spv", name)
+        if stays_inside(name) and is_ours and path.is_file() and not path.is_symlink():
             with contextlib.suppress(OSError):
-                (self.folder / name).unlink()
+                path.unlink()
                 for folder in Path(name).parents[:-1]:
                     (self.folder / folder).rmdir()
