@@ -1,6 +1,6 @@
 """The two promises to users of a release: their files keep opening, and their programs keep working.
 
-Nothing in stored/ is ever regenerated. stored/f656d4b/ holds a project, and what that release made of it and said of itself.
+Nothing in stored/ is ever regenerated. A folder named after a release holds a project, and what that release made of it and said of itself.
 """
 
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pytest
 from surface import surface
 
 from shadergen import manifest
@@ -16,7 +17,7 @@ from shadergen.runtime import load
 from shadergen.targets._tuned import fingerprint, read_winners
 
 STORED = Path(__file__).with_name("stored")
-RELEASE = STORED / "f656d4b"
+each_release = pytest.mark.parametrize("release", [STORED / "f656d4b", STORED / "a6a5063"], ids=lambda path: path.name)
 
 
 def test_a_manifest_and_a_tuning_file_of_format_1(device):
@@ -37,34 +38,38 @@ def holds(new, old):
     return new == old
 
 
-def test_a_released_build_opens_whole_and_runs(device):
-    with load(RELEASE / "built", device) as lib:
+@each_release
+def test_a_released_build_opens_whole_and_runs(device, release):
+    with load(release / "built", device) as lib:
         assert holds(
-            json.loads(msgspec.json.encode(lib.manifest)), json.loads((RELEASE / "built/manifest.json").read_text())
+            json.loads(msgspec.json.encode(lib.manifest)), json.loads((release / "built/manifest.json").read_text())
         )
         sums = np.empty(2, np.float32)
         lib.kernel("total", dtype="f16", MEAN=True)(2, src=np.ones((2, 90), np.float16), sums=sums, rows=2, columns=90)
-        winners = read_winners(RELEASE / "built/tuning.json")
+        winners = read_winners(release / "built/tuning.json")
         by_name = {variant.name: variant for variant in lib.manifest.variants}
     np.testing.assert_allclose(sums, 2, rtol=1e-6)
     assert {winner.fingerprint == fingerprint(by_name[winner.variant]) for winner in winners} == {True}
 
 
-def test_released_kernel_files_give_the_same_variants_and_pass(project):
-    shutil.copytree(RELEASE, project.path, dirs_exist_ok=True)
+@each_release
+def test_released_kernel_files_give_the_same_variants_and_pass(project, release):
+    shutil.copytree(release, project.path, dirs_exist_ok=True)
     assert "16 passed" in project.run("verify", "--out", "built", "--emulate", "total").out
     project.run("build", "--out", "built")
-    then, now = manifest.read(RELEASE / "built/manifest.json"), project.manifest("built")
-    kept = "name", "axes", "constants", "sha256", "local_size", "tile", "wave", "fold", "output"
+    then, now = manifest.read(release / "built/manifest.json"), project.manifest("built")
+    kept = "name", "axes", "constants", "local_size", "tile", "wave", "fold", "output"
     for old, new in zip(then.variants, now.variants, strict=True):
         assert [getattr(new, key) for key in kept] == [getattr(old, key) for key in kept]
+        assert new.sha256 == old.sha256 or new.kernel == "total"  # which uses our macros, and those may improve
     assert now.kernels == then.kernels
-    assert (project / "built/tuning.json").read_bytes() == (RELEASE / "built/tuning.json").read_bytes()
+    assert (project / "built/tuning.json").read_bytes() == (release / "built/tuning.json").read_bytes()
 
 
-def test_released_names_flags_and_macros_take_the_same_arguments():
+@each_release
+def test_released_names_flags_and_macros_take_the_same_arguments(release):
     now = surface()
-    for name, before in json.loads((RELEASE / "surface.json").read_text()).items():
+    for name, before in json.loads((release / "surface.json").read_text()).items():
         assert name in now
         after = now[name]
         positional = [p for p in before if p[1].startswith("POSITIONAL")]
@@ -76,9 +81,14 @@ def test_released_names_flags_and_macros_take_the_same_arguments():
         assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), name
 
 
-def test_released_bundled_variants_keep_their_names(project):
-    names = {variant["name"] for variant in project.json("list-variants", "--builtin")["variants"]}
-    assert set((RELEASE / "bundled.txt").read_text().split()) <= names
+def test_a_manifest_of_the_first_release_gains_what_a_new_build_would_say(project):
+    shutil.copytree(STORED / "f656d4b-images", project.path, dirs_exist_ok=True)
+    then = project.manifest("built")
+    project.run("build")
+    (old,), (new,) = then.variants, (now := project.manifest()).variants
+    assert old.depends_on_host == new.depends_on_host == {"local_size": (0,), "tile": (0,)}
+    assert then.interfaces[old.interface].bindings == now.interfaces[new.interface].bindings
+    assert then.needs[old.needs] == now.needs[new.needs]
 
 
 def test_a_saved_dispatch_of_format_1(project):

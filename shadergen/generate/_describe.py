@@ -19,6 +19,7 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
     interface = _with_constants(planned, reflection.interface)
     ids = {c.id: planned.constants[c.name] for c in interface.constants if c.name in planned.constants}
     undeclared = {constant.id for constant in interface.constants} - ids.keys()
+    settable = {constant.id for constant in interface.constants if constant.name in kernel.rules.settable}
     local_size, shared_bytes, needs, problem = reflection.specialize(ids, undeclared)
     if problem:
         raise BuildError(problem, path=kernel.shader)
@@ -54,9 +55,7 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
         defines=dict(macros_of(planned)),
         robust=kernel.spec.robust,
         widths=() if planned.axes.get("wave") else tuple(dict.fromkeys(kernel.spec.widths)),
-        depends_on_host=_left_to_host(
-            planned, reflection, undeclared | {c.id for c in interface.constants if c.name in kernel.rules.settable}
-        ),
+        depends_on_host=reflection.sizes_set_by(undeclared | settable, tile_is_local_size=not planned.tile),
     )
 
 
@@ -98,15 +97,6 @@ def _file_of(kernel: Kernel, constant: str) -> TomlFile:
     """The file that sets a constant: the kernel's own, or the project's."""
     is_own = constant in kernel.spec.constants or any(constant in entry.constants for entry in kernel.listed)
     return kernel.file if is_own or not kernel.project.file else TomlFile(kernel.project.file)
-
-
-def _left_to_host(planned: Planned, reflection: Reflection, free: set[int]) -> dict[str, tuple[int, ...]]:
-    """For each size that the host decides, the ids of the constants with which it does."""
-    if not free:
-        return {}
-    shaping = reflection.shaping_constants()
-    shaping["tile"] = set() if planned.tile else shaping["local_size"]
-    return {size: tuple(sorted(ids & free)) for size, ids in shaping.items() if ids & free}
 
 
 def check_constants_exist(planned: Sequence[Planned], variants: Sequence[Variant], manifest: Manifest) -> None:

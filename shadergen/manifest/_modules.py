@@ -7,7 +7,9 @@ import msgspec
 
 from shadergen.base.errors import ManifestError
 from shadergen.base.files import sha256
-from shadergen.manifest._types import Allow, Interface, Manifest, Variant, read
+from shadergen.base.interface import Interface
+from shadergen.manifest._read import read
+from shadergen.manifest._types import Allow, Manifest, Variant
 
 
 def read_module(folder: Path, variant: Variant) -> bytes:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shadergen.manifest._types import SCALAR_CODES
+from shadergen.base.interface import SCALAR_CODES
 
 
 def label(value: object) -> str:

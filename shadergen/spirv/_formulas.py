@@ -6,7 +6,7 @@ A module is reflected once, and each of its variants evaluates the formulas with
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
-from shadergen.manifest import Scalar
+from shadergen.base.interface import Scalar
 from shadergen.spirv._grammar import op_name
 from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type, constant_value

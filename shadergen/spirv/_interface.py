@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from shadergen.manifest import Binding, Constant, Interface, Member
+from shadergen.base.interface import Binding, Constant, Interface, Member
 from shadergen.spirv._binary import Instruction
 from shadergen.spirv._formulas import Formulas, evaluate
 from shadergen.spirv._grammar import enum_name

@@ -6,7 +6,7 @@ the instructions that use it say which.
 
 from collections.abc import Iterable, Iterator
 
-from shadergen.manifest import Interface, Needs
+from shadergen.base.interface import Interface, Needs
 from shadergen.spirv._grammar import ENABLERS
 from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type

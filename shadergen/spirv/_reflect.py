@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from shadergen.manifest import Interface, Matrix, MatrixType, Needs, Scalar
+from shadergen.base.interface import Interface, Matrix, MatrixType, Needs, Scalar
 from shadergen.spirv._binary import SpirvError
 from shadergen.spirv._formulas import Formulas, Node, constant_ids, evaluate
 from shadergen.spirv._interface import read_interface
@@ -81,14 +81,18 @@ class Reflection(msgspec.Struct, frozen=True):
         ids = constant_ids(self.nodes, nodes)
         return "the value of " + " and ".join(c.name or f"id {c.id}" for c in self.interface.constants if c.id in ids)
 
-    def shaping_constants(self) -> dict[str, set[int]]:
-        """For each size in a variant's entry, the ids of the constants that it depends on."""
-        return {
+    def sizes_set_by(self, constants: set[int], *, tile_is_local_size: bool) -> dict[str, tuple[int, ...]]:
+        """The sizes in a variant's entry that depend on any of these constants, each with the ids of those."""
+        if not constants:
+            return {}
+        sizes = {
             "local_size": constant_ids(self.nodes, self.local_size),
             "shared_bytes": constant_ids(self.nodes, [self.shared_bytes]),
             "matrices": constant_ids(self.nodes, [n for type in self.matrix_types for n in type.sizes]),
             "arrays": constant_ids(self.nodes, [node for node, _ in self.array_lengths]),
         }
+        sizes["tile"] = sizes["local_size"] if tile_is_local_size else set()
+        return {size: tuple(sorted(ids & constants)) for size, ids in sizes.items() if ids & constants}
 
 
 def reflect(unoptimized: bytes | Outline, shipped: bytes, features: Iterable[str] = ()) -> Reflection:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from shadergen.manifest import SCALAR_CODES, Scalar
+from shadergen.base.interface import SCALAR_CODES, Scalar
 from shadergen.spirv._grammar import enum_name
 
 _FLOAT_ENCODINGS = {0: "bf16", 4214: "f8e4m3", 4215: "f8e5m2"}

@@ -1,0 +1,1 @@
+float biased(float x) { return x + float(BIAS); }
