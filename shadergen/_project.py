@@ -185,6 +185,8 @@ class Project:
     ) -> "Verification":
         import dataclasses
 
+        from msgspec.structs import replace
+
         from shadergen.verify import verify_variants
 
         with self._progress("verifying") as report:
@@ -195,8 +197,10 @@ class Project:
                     name = variant.kernel if run.is_compared else variant.name
                     alone = run.mode == "emulated" and not run.is_compared
                     run.replay = self._replay(options, name, run.case, [run.width] if alone else [])
-            for finding in variant.findings:
-                finding.replay = self._replay(options, variant.name, finding.case, finding.widths)
+            variant.findings = [
+                replace(finding, replay=self._replay(options, variant.name, finding.case, finding.widths))
+                for finding in variant.findings
+            ]
         return outcome
 
     def _replay(self, options: "VerifyOptions", name: str, case: str | None, emulated_widths: Sequence[int]) -> str:

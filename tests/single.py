@@ -58,7 +58,7 @@ def checked(dispatch, width=32, **options):
     """The arrays afterwards, and the emulator's report. Every buffer must end up defined."""
     interface, arrays = interface_of(dispatch.built), [array.copy() for array in dispatch.arrays]
     bindings = {
-        (0, b.binding): Resource(b.name, Storage(as_bytes(array)), output=True, itemsize=array.itemsize)
+        (0, b.binding): [Resource(b.name, Storage(as_bytes(array)), output=True, itemsize=array.itemsize)]
         for b in interface.bindings
         if b.used
         for array in [arrays[b.binding]]
@@ -71,7 +71,7 @@ def checked(dispatch, width=32, **options):
 def emulated(dispatch, width=32, **options):
     """For correct code: an error finding is a false alarm."""
     arrays, report = checked(dispatch, width, **options)
-    assert [fault.message for fault in report.faults if fault.severity == "error"] == []
+    assert [fault.message for fault in report.findings if fault.severity == "error"] == []
     return arrays
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from shadergen.arguments import IMAGE_AXES, SCALARS, scalar_dtype
 from shadergen.base.errors import DeviceError
@@ -19,9 +18,7 @@ from shadergen.driver._pipelines import Pipeline, beyond_limit
 from shadergen.driver._saved import snapshot
 from shadergen.emulator import (
     ADDRESS_STEP,
-    UNWRITTEN_INPUTS,
     Dispatch,
-    Fault,
     OverBudget,
     Resource,
     Storage,
@@ -29,6 +26,7 @@ from shadergen.emulator import (
     emulate,
     require_support,
 )
+from shadergen.findings import UNWRITTEN_BUFFER, UNWRITTEN_TEXEL, Finding
 from shadergen.manifest import Binding
 
 Groups = tuple[int, int, int]
@@ -45,7 +43,7 @@ class _Storages:
             if merged and merged[-1].memory is memory and start < (reach := merged[-1].start + merged[-1].size):
                 start, end = merged.pop().start, max(end, reach)
             merged.append(Span(memory, start, end - start))
-        self._parts = [(span, Storage(span.data, _undefined(span))) for span in merged]
+        self._parts = [(span, Storage(span.data, span.defined)) for span in merged]
 
     def resource(self, name: str, span: Span, **more: Any) -> Resource:
         whole, storage = next(
@@ -55,38 +53,17 @@ class _Storages:
             name, storage, span.start - whole.start, span.size, output=True, may_stay_unwritten=True, **more
         )
 
-    def write_back(self) -> None:
-        for span, storage in self._parts:
-            if storage.undefined is not None and (defined := span.defined) is not None:
-                np.invert(storage.undefined, out=defined)
 
-
-def _undefined(span: Span) -> Any:
-    return None if (defined := span.defined) is None or defined.min(initial=0xFF) == 0xFF else ~defined
-
-
-def _is_all_unwritten(resource: Resource) -> bool:
-    undefined = resource.storage.undefined
-    return undefined is not None and undefined[resource.offset :][: resource.size].min(initial=0xFF) == 0xFF
-
-
-def _excuse_padding(fault: Fault, blank: set[str]) -> Fault:
-    """Hosts pad their tensors, and compute on the padding too. A buffer that is all unwritten is no padding."""
-    if fault.cause not in UNWRITTEN_INPUTS or fault.names[0] in blank or fault.other_role.endswith("an address"):
-        return fault
-    return replace(fault, severity="warning", message=f"{fault.message}; that is harmless if it is padding")
-
-
-def _can_replay(fault: Fault, dispatch: Dispatch) -> bool:
+def _can_replay(fault: Finding, dispatch: Dispatch) -> bool:
     """A replay gives each binding a buffer of its own, all of it defined."""
-    resources = list(dispatch.bindings.values())
+    resources = list(dispatch.resources())
     has_overlap = any(
         a is not b and a.storage is b.storage and a.offset < b.offset + b.size and b.offset < a.offset + a.size
         for a in resources
         if a.name in fault.names
         for b in resources
     )
-    return fault.cause not in UNWRITTEN_INPUTS and not (fault.kind == "race" and has_overlap)
+    return fault.cause not in (UNWRITTEN_BUFFER, UNWRITTEN_TEXEL) and not (fault.kind == "race" and has_overlap)
 
 
 class _Launch:
@@ -107,10 +84,9 @@ class _Launch:
         bound = {binding: self._bound(binding) for binding in pipeline.interface.bindings if binding.used}
         for fault in self._beyond_limits(groups, bound):
             pipeline.report(fault, groups)
-        dispatch, storages = self._prepare(groups, bound)
+        dispatch = self._prepare(groups, bound)
         is_saved = d.observer.wants_dispatches and pipeline.match
         saved = snapshot(dispatch, pipeline.name, pipeline.options) if is_saved else None
-        blank = {r.name for r in (*dispatch.bindings.values(), *dispatch.addressed.values()) if _is_all_unwritten(r)}
         started, where = time.thread_time(), f"{pipeline.name}, in dispatch {d.dispatches}"
         try:
             report = emulate(dispatch, pipeline.options)
@@ -118,15 +94,14 @@ class _Launch:
             raise DeviceError(f"{where}: {error.message}") from None
         variants = pipeline.match.variants if pipeline.match else []
         d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.thread_time() - started, d.take_seconds()))
-        storages.write_back()
         if report.printed:
             d.observer.note(Printed(pipeline.name, report.printed))
-        for fault in report.faults:
-            pipeline.report(_excuse_padding(fault, blank), groups, saved if _can_replay(fault, dispatch) else None)
-        if not report.finished and all(fault.kind != "endless" for fault in report.faults):
+        for fault in report.findings:
+            pipeline.report(fault, groups, saved if _can_replay(fault, dispatch) else None)
+        if not report.finished and all(fault.kind != "endless" for fault in report.findings):
             raise DeviceError(f"{where}: it passes the emulator's budget; --max-steps raises it")
 
-    def _prepare(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> tuple[Dispatch, _Storages]:
+    def _prepare(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> Dispatch:
         """A module that uses addresses may reach any buffer that has one."""
         pipeline, interface = self._pipeline, self._pipeline.interface
         uses_addresses = "PhysicalStorageBufferAddresses" in pipeline.sizes.needs.capabilities
@@ -134,17 +109,16 @@ class _Launch:
         storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
         pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
         names = {address // ADDRESS_STEP: name for name, address in pushed.items()}
-        dispatch = Dispatch(
+        return Dispatch(
             pipeline.spirv,
             groups,
-            {(b.set, b.binding): storages.resource(b.name, span, **more) for b, (span, more) in bound.items()},
+            {(b.set, b.binding): [storages.resource(b.name, span, **more)] for b, (span, more) in bound.items()},
             self._push,
             pipeline.constants,
             {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
             interface.variables,
             interface.push_constants,
         )
-        return dispatch, storages
 
     def _bound(self, binding: Binding) -> tuple[Span, dict[str, Any]]:
         """Its bytes, and what else the emulator needs to know of it."""
@@ -167,7 +141,7 @@ class _Launch:
             f"{self._pipeline.name}: the program has bound no {binding.kind.replace('_', ' ')} to {place}"
         )
 
-    def _beyond_limits(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> Iterator[Fault]:
+    def _beyond_limits(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> Iterator[Finding]:
         pose = self._driver.pose
         for axis, limit in enumerate(pose.target.limits.maxComputeWorkGroupCount):
             if groups[axis] > limit:

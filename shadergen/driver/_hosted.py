@@ -29,7 +29,7 @@ class _Writer:
         self._journal.append(entry)
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
-        if (key := (found.pipeline, found.width, found.fault.identity)) in self._seen:
+        if (key := (found.pipeline, found.width, found.fault.module_key)) in self._seen:
             return
         self._seen.add(key)
         write_atomically(self._journal.module_path(found.module), spirv)

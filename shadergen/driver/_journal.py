@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from shadergen.base.errors import ShadergenError
-from shadergen.emulator import Fault
+from shadergen.findings import Finding
 from shadergen.manifest import Scalar
 
 
@@ -36,7 +36,7 @@ class Ran(Struct, tag=True):
 
 
 class Found(Struct, tag=True):
-    fault: Fault
+    fault: Finding
     pipeline: str
     module: str  # its hash
     width: int

@@ -13,7 +13,8 @@ from shadergen.driver._calls import Driver, command, creates, extension, ffi, ig
 from shadergen.driver._devices import Device
 from shadergen.driver._journal import Found
 from shadergen.driver._pose import FLOAT_CONTROL
-from shadergen.emulator import EmulatorOptions, Fault, Robust
+from shadergen.emulator import EmulatorOptions, Robust
+from shadergen.findings import Finding
 from shadergen.manifest import FORMAT, Interface, Manifest, Scalar, Toolchain, Variant, is_allowed
 from shadergen.spirv import Module, reflect_alone
 from shadergen.targets import unmet_requirements
@@ -68,7 +69,7 @@ class Pipeline:
         yield from unmet_requirements(manifest, variant, target)
 
     def report(
-        self, fault: Fault, groups: tuple[int, int, int] | None = None, dispatch: Callable[[], bytes] | None = None
+        self, fault: Finding, groups: tuple[int, int, int] | None = None, dispatch: Callable[[], bytes] | None = None
     ) -> None:
         allows = self.match.manifest.kernels[self.match.variant.kernel].allow if self.match else []
         allowed = is_allowed(fault.kind, fault.names, allows, self.interface)
@@ -77,9 +78,8 @@ class Pipeline:
         self._driver.observer.found(found, self.spirv, dispatch)
 
 
-def beyond_limit(message: str, cause: str = "") -> Fault:
-    """A fault at site -1, as it belongs to no instruction."""
-    return Fault("limit", message, -1, cause=cause or message)
+def beyond_limit(message: str, cause: str = "") -> Finding:
+    return Finding("limit", message, cause=cause or message)
 
 
 def _constants(interface: Interface, info: Any) -> dict[int, Scalar]:
@@ -116,7 +116,7 @@ def _create(d: Driver, device: Device, cache: Any, count: int, infos: Any, alloc
         offered = d.pose.target.features.intersection(pipeline.sizes.needs.features)
         for name in sorted(name for name in offered - device.enabled if not FLOAT_CONTROL.match(name)):
             message = f"the module needs the feature {name}, which the program did not enable"
-            pipeline.report(Fault("limit", message, -1, "warning", cause=name))
+            pipeline.report(Finding("limit", message, severity="warning", cause=name))
 
 
 @command("DestroyPipeline")

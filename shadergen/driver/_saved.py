@@ -37,7 +37,9 @@ def saved_folder(kernel_file: Path) -> Path:
 
 def snapshot(dispatch: Dispatch, variant: str, options: EmulatorOptions) -> Callable[[], bytes]:
     """Copies the inputs now, before the dispatch changes them. The file is made only if it is asked for."""
-    arrays = {"{}.{}".format(*slot): _contents(resource) for slot, resource in dispatch.bindings.items()}
+    arrays = {
+        "{}.{}".format(*slot): _contents(r) for slot, (r,) in dispatch.bindings.items() if isinstance(r, Resource)
+    }
     for offset in range(0, len(dispatch.push) - 7, 4):
         number, start = divmod(int.from_bytes(dispatch.push[offset : offset + 8], "little"), ADDRESS_STEP)
         if (resource := dispatch.addressed.get(number)) and start < resource.size:

@@ -6,26 +6,24 @@ A module is decoded (`_program`), lowered to Python closures (`_lowering` and `i
 
 from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
-from shadergen.emulator._events import STORED, Fault, Robust
+from shadergen.emulator._events import Robust
 from shadergen.emulator._floats import Deviation
-from shadergen.emulator._machine import UNWRITTEN_INPUTS, UNWRITTEN_LOCAL
-from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource, Storage
+from shadergen.emulator._resources import ADDRESS_STEP, AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
 from shadergen.emulator._support import require_support
 
 __all__ = [
     "ADDRESS_STEP",
     "DEFAULT_STEPS",
-    "STORED",
-    "UNWRITTEN_INPUTS",
-    "UNWRITTEN_LOCAL",
+    "AddressMode",
+    "Descriptor",
     "Deviation",
     "Dispatch",
     "EmulatorOptions",
-    "Fault",
     "OverBudget",
     "Report",
     "Resource",
     "Robust",
+    "Sampler",
     "Storage",
     "Unsupported",
     "emulate",

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from shadergen.emulator._adapt import Adapter
 from shadergen.emulator._errors import OverBudget
 from shadergen.emulator._events import Fault, Listener, Robust
 from shadergen.emulator._floats import Deviation
@@ -18,6 +19,7 @@ from shadergen.emulator._resources import Dispatch
 from shadergen.emulator._support import require_support
 from shadergen.emulator._variables import Variables
 from shadergen.emulator.checkers import all_checkers
+from shadergen.findings import Finding
 from shadergen.manifest import Scalar
 
 DEFAULT_STEPS = 3_000_000
@@ -46,7 +48,7 @@ class EmulatorOptions:
 
 
 class Report(NamedTuple):
-    faults: list[Fault]
+    findings: list[Finding]
     printed: list[str]  # by debugPrintfEXT
     sensitive: dict[Deviation, int]  # the deviations that could change a value, each with a site where it could
     finished: bool  # false after an endless loop, or if it found errors and then passed its budget
@@ -78,7 +80,8 @@ class _Run:
         self._low, self._dispatch, self._options = lowering, dispatch, options
         self._local_size = lowering.local_size()
         self._record = Record(origins=dict(lowering.constant_origins))
-        self._variables = Variables(lowering, dispatch, track_unwritten=options.checks)
+        self._adapter = Adapter(dispatch)
+        self._variables = Variables(lowering, dispatch, self._adapter, track_unwritten=options.checks)
         checkers = all_checkers(lowering, self._variables, self._record, options.robust) if options.checks else []
         self._announce = cast(Listener, Announcer(checkers))
         self._machine: Machine | None = None
@@ -116,7 +119,9 @@ class _Run:
             if all(fault.severity != "error" for fault in record.faults.found.values()):
                 raise
             finished = False
-        return Report(list(record.faults.found.values()), record.printed, record.sensitive, finished, longest)
+        self._adapter.write_back()
+        findings = [self._adapter.finding(fault) for fault in record.faults.found.values()]
+        return Report(findings, record.printed, record.sensitive, finished, longest)
 
     def _run_batches(self) -> int:
         """Returns the most steps that a batch took."""

@@ -1,11 +1,18 @@
 """Memory that invocations share: buffers, images, push constants and shared variables."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from shadergen.emulator._lanes import Mask
 from shadergen.emulator._layouts import Layout
-from shadergen.emulator._resources import Storage
 from shadergen.emulator._values import UNSIGNED, Array, DType, Partial, Value, bits_of, data_of
+
+
+@dataclass(eq=False)
+class Shadowed:
+    data: Array
+    undefined: Array | None = None  # has a bit set for each undefined bit of `data`
 
 
 class Memory:
@@ -14,7 +21,7 @@ class Memory:
     A place in it is a byte offset in two parts: `base`, which all lanes share, and `varying`, which may be None.
     """
 
-    def __init__(self, storage: Storage, copies: int = 1, *, writable: bool = True) -> None:
+    def __init__(self, storage: Shadowed, copies: int = 1, *, writable: bool = True) -> None:
         self.storage, self.copies, self.writable = storage, copies, writable
         self.size = storage.data.size // copies
         self.origins: Array | None = None  # for each byte, once an undefined value has been stored

@@ -5,12 +5,13 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from shadergen.base.errors import ArgumentError
+from shadergen.emulator._adapt import Adapter, first_resource
 from shadergen.emulator._lowering import LOWERERS, Lowering
 from shadergen.emulator._machine import Machine
-from shadergen.emulator._memory import Memory
+from shadergen.emulator._memory import Memory, Shadowed
 from shadergen.emulator._pointers import Allocation, Pointer
 from shadergen.emulator._private import PrivateMemory
-from shadergen.emulator._resources import Dispatch, Resource, Storage
+from shadergen.emulator._resources import Dispatch, Resource
 from shadergen.emulator._values import Value, dtype_of, parts
 from shadergen.spirv import Instruction, enum_name
 
@@ -18,27 +19,28 @@ from shadergen.spirv import Instruction, enum_name
 class Variables:
     """Resources last for the whole dispatch. Shared and private variables are made again for each batch."""
 
-    def __init__(self, low: Lowering, dispatch: Dispatch, *, track_unwritten: bool) -> None:
+    def __init__(self, low: Lowering, dispatch: Dispatch, adapter: Adapter, *, track_unwritten: bool) -> None:
         self._low, self._track_unwritten = low, track_unwritten
+        self._adapter = adapter
         module, written = low.module, low.program.written
         low.names = dict(zip(module.nameable_variables(), dispatch.variable_names, strict=False))
         low.names = {id: name for id, name in {**module.names, **low.names}.items() if name}
         self._used = [i for i in module.by_op["OpVariable"] if i.result in module.variable_users]
-        self.memories: dict[Storage, Memory] = {}
+        self.memories: dict[Shadowed, Memory] = {}
         self.allocations: list[Allocation] = []
         self._lasting: dict[int, Value] = {}
         for i in self._used:
             decorations = module.decorations[i.result]
             if low.types[i.type].storage == "PushConstant":
-                memory = Memory(Storage(np.frombuffer(dispatch.push, np.uint8)), writable=False)
+                memory = Memory(Shadowed(np.frombuffer(dispatch.push, np.uint8)), writable=False)
                 layout, members = low.pointee_layout(i.result), dispatch.push_members
                 push = Allocation("the push constants", "push", memory, 0, memory.size, layout, members=members)
                 self._lasting[i.result] = Pointer(push, 0)
             elif "Binding" in decorations:
                 slot = decorations.get("DescriptorSet", (0,))[0], decorations["Binding"][0]
-                if slot not in dispatch.bindings:
+                if not (bound := first_resource(dispatch, slot)):
                     raise ArgumentError("nothing is bound to set {}, binding {}".format(*slot))
-                allocation = self._allocation(dispatch.bindings[slot], not written.isdisjoint({i.result, None}))
+                allocation = self._allocation(bound, not written.isdisjoint({i.result, None}))
                 self._apply_declaration(allocation, i)
                 self._lasting[i.result] = (
                     allocation if allocation.kind == "image" else Pointer(allocation, allocation.start)
@@ -48,7 +50,8 @@ class Variables:
             allocation.coherent = any("Coherent" in found for found in module.member_decorations.values())
 
     def _allocation(self, resource: Resource, written: bool) -> Allocation:
-        memory = self.memories.setdefault(resource.storage, Memory(resource.storage, writable=False))
+        storage = self._adapter.storages[resource.storage]
+        memory = self.memories.setdefault(storage, Memory(storage, writable=False))
         memory.writable |= written
         kind, start = "image" if resource.format else "buffer", resource.offset
         self.allocations.append(Allocation(resource.name, kind, memory, start, start + resource.size, None, resource))
@@ -94,7 +97,7 @@ class Variables:
         size = -(-max(self._low.pointee_layout(i.result).extent for i in variables) // 8) * 8
         data = np.zeros(size * len(m.batch.groups), np.uint8)
         unwritten = self._track_unwritten and all(len(i.args) == 1 for i in variables)
-        m.shared.append(Memory(Storage.unwritten(data) if unwritten else Storage(data), len(m.batch.groups)))
+        m.shared.append(Memory(Shadowed(data, ~data if unwritten else None), len(m.batch.groups)))
         return m.shared[-1]
 
 

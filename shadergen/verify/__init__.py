@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     )
     from shadergen.verify._results import (
         STATUSES as STATUSES,
-        Finding as Finding,
         Run as Run,
         Shared as Shared,
         VariantResult as VariantResult,

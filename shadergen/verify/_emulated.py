@@ -15,7 +15,6 @@ from shadergen.emulator import (
     Deviation,
     Dispatch,
     EmulatorOptions,
-    Fault,
     OverBudget,
     Report,
     Resource,
@@ -23,6 +22,7 @@ from shadergen.emulator import (
     Storage,
     emulate,
 )
+from shadergen.findings import UNWRITTEN_OUTPUT, Finding
 from shadergen.runtime import dtype_fields, fields, image_layout, occupied
 from shadergen.targets import Limits
 from shadergen.verify._compare import compare
@@ -44,12 +44,12 @@ class Emulated:
         except OverBudget as error:
             raise CannotRun(error.message) from None
         verdict = judge(plan, results, keep_all=keep_all) if report.finished else Verdict()
-        verdict.faults, verdict.printed = [*report.faults], report.printed
+        verdict.faults, verdict.printed = [*report.findings], report.printed
         for slot in plan.never_written:
             verdict.faults.append(
-                Fault("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause="unwritten")
+                Finding("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause=UNWRITTEN_OUTPUT)
             )
-        errors = [f for f in report.faults if f.severity == "error" and not plan.allows(f.kind, f.names)]
+        errors = [f for f in report.findings if f.severity == "error" and not plan.allows(f.kind, f.names)]
         if not report.finished and not errors:
             raise CannotRun("the emulator stopped at an allowed fault")
         if deviate and not errors and not verdict.problem and not options.deviations:
@@ -68,7 +68,7 @@ class Emulated:
         addressed: dict[int, Resource] = {}
         for slot, resource in zip(plan.slots, resources, strict=True):
             if slot.binding:
-                bindings[slot.binding.set, slot.binding.binding] = resource
+                bindings[slot.binding.set, slot.binding.binding] = [resource]
             else:
                 addressed[len(addressed) + 1] = resource
                 push[slot.push_offset : slot.push_offset + 8] = (len(addressed) * ADDRESS_STEP).to_bytes(8, "little")
@@ -78,7 +78,7 @@ class Emulated:
         )
         return emulate(dispatch, options), [resource.storage.data for resource in resources]
 
-    def _deviations(self, plan: Plan, options: EmulatorOptions, report: Report, baseline: list[Bytes]) -> list[Fault]:
+    def _deviations(self, plan: Plan, options: EmulatorOptions, report: Report, baseline: list[Bytes]) -> list[Finding]:
         """A warning for each deviation that takes an output out of its bounds.
 
         All are first tried together, since that one run most often shows that none matters.
@@ -107,7 +107,9 @@ class Emulated:
             )
             site = report.sensitive[causes[0]]
             faults.append(
-                Fault("portability", message, site, "warning", (*names, *filter(None, [output])), cause=" ".join(names))
+                Finding(
+                    "portability", message, site, "warning", (*names, *filter(None, [output])), cause=" ".join(names)
+                )
             )
         return faults
 

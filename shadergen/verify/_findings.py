@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from shadergen.base.files import relative_path
 from shadergen.base.workers import Pool
-from shadergen.emulator import STORED, UNWRITTEN_LOCAL, Fault
+from shadergen.findings import UNWRITTEN_LOCAL, Finding, Place
 from shadergen.generate import DebugBuild, SourceLine, debug_builds, own_place
 from shadergen.manifest import Manifest, Variant, is_allowed, read_module
 from shadergen.verify import _worker
-from shadergen.verify._results import Finding, Place, Run
+from shadergen.verify._results import Run
 from shadergen.verify._setup import Build, VerifyOptions
 from shadergen.verify._state import VariantState
 from shadergen.verify._worker import Sighting, Task, Work
@@ -67,9 +69,9 @@ def _unoptimized_task(state: VariantState, sightings: list[Sighting], kept: list
 def _run_unoptimized(
     tasks: dict[str, Task], debug: dict[str, DebugBuild], pool: Pool, timeout: float
 ) -> dict[str, list[Sighting]]:
-    def counts(task: Task, fault: Fault) -> bool:
+    def counts(task: Task, fault: Finding) -> bool:
         """Unoptimised code branches where optimised code selects, and what a selection discards is no fault."""
-        is_certain = fault.other_role == STORED or fault.cause == UNWRITTEN_LOCAL
+        is_certain = fault.reached == "stored" or fault.cause == UNWRITTEN_LOCAL
         return fault.kind == "undefined" and (is_certain or not task.max_cases)
 
     ready = [t._replace(stand_in=spirv) for n, t in tasks.items() if n in debug and (spirv := debug[n].unoptimized)]
@@ -105,9 +107,9 @@ def _split_allowed(manifest: Manifest, variant: Variant, sightings: Sequence[Sig
     return kept, count_distinct(silenced)
 
 
-def count_distinct(faults: Iterable[Fault]) -> int:
+def count_distinct(faults: Iterable[Finding]) -> int:
     """A fault of one module counts once, however many cases, widths and buffers show it."""
-    return len({(fault.kind, fault.site, fault.other_site, fault.cause) for fault in faults})
+    return len({(fault.kind, fault.site, fault.other and fault.other.site, fault.cause) for fault in faults})
 
 
 def locate(
@@ -121,16 +123,15 @@ def locate(
         return relative_path(found[0], root), found[1], found[2] and found[2].rstrip()[:200]
 
     f = sighting.fault
-    other = None if f.other_site is None else Place(f.other_role, *place(f.other_site))
-    return Finding(
-        f.kind, f.severity, f.message, *place(f.site), other, f.names, f.cause, sighting.case, [sighting.width]
-    )
+    other = f.other and Place(f.other.role, f.other.site, *place(f.other.site))
+    file, line, source = place(f.site)
+    return replace(f, file=file, line=line, source=source, other=other, case=sighting.case, widths=[sighting.width])
 
 
 def merged(findings: Sequence[Finding]) -> list[Finding]:
     """Each once, with all its widths. Errors come first."""
     first: dict[object, Finding] = {}
     for finding in findings:
-        kept = first.setdefault(finding.identity, finding)
-        kept.widths = sorted({*kept.widths, *finding.widths})
+        kept = first.get(finding.source_key, finding)
+        first[finding.source_key] = replace(kept, widths=sorted({*kept.widths, *finding.widths}))
     return sorted(first.values(), key=lambda finding: finding.severity)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from shadergen.arguments import as_bytes, is_float
-from shadergen.emulator import Fault
+from shadergen.findings import Finding
 from shadergen.runtime import fields, image_layout
 from shadergen.verify._case import Case, Expect
 from shadergen.verify._compare import Comparison, compare
@@ -22,7 +22,7 @@ class Verdict(Struct):
     problem: str | None = None  # a wrong result, a changed input or a write past the end
     error: float | None = None
     picture: list[str] | None = None  # only a wrong result has one
-    faults: list[Fault] = []
+    faults: list[Finding] = []
     printed: list[str] = []
     outputs: dict[str, bytes] = {}  # those that are to be compared with other runs
     declined: str | None = None  # why the executor could not run it

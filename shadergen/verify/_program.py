@@ -8,40 +8,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from shadergen.base.errors import ArgumentError, listed
+from shadergen.base.errors import ArgumentError
 from shadergen.base.files import relative_path, sha256, write_atomically
 from shadergen.base.workers import Pool
 from shadergen.driver import Blocked, Found, Journal, Pose, Printed, Problem, Ran, Settings, environment, saved_folder
+from shadergen.findings import Finding
 from shadergen.generate import DebugBuild, debug_builds, own_place
-from shadergen.manifest import Scalar
 from shadergen.verify._findings import count_distinct, locate, merged
-from shadergen.verify._results import Finding, Run, VariantResult, Verification, shared_findings
+from shadergen.verify._results import Run, VariantResult, Verification, shared_findings
 from shadergen.verify._setup import Build
 from shadergen.verify._worker import Sighting
 
 PROGRAM, NOT_IN_PROJECT = "(the program)", "(not in the project)"  # stand where a kernel's name would
-
-
-class ProgramFinding(Finding):
-    """A finding, with the first dispatch in which it showed."""
-
-    pipeline: str = ""
-    constants: dict[str, Scalar | None] = {}
-    dispatch: int = 0  # counted from 1; 0 if it showed when the pipeline was made
-    groups: tuple[int, int, int] | None = None
-    saved: str | None = None  # the file that `verify` replays
-
-    def __str__(self) -> str:
-        when = (
-            "dispatch {} ({}x{}x{} workgroups)".format(self.dispatch, *self.groups)
-            if self.groups
-            else "as it was created"
-        )
-        constants = listed((f"{name}={value}" for name, value in self.constants.items()), 40)
-        lines = [f"  pipeline {self.pipeline}, {when}" + f", with the constants {constants}" * bool(constants)]
-        return "\n".join([super().__str__(), *lines, *[f"  saved as {self.saved}"] * bool(self.saved)])
 
 
 class ProgramRun(Verification, kw_only=True):
@@ -132,14 +112,15 @@ def _findings(
         spirv, twin = journal.module_path(entry.module).read_bytes(), debug.get(entry.pipeline)
         case = f"dispatch {entry.number}" if entry.groups else "its creation"
         located = locate(Sighting(entry.fault, case, entry.width), spirv, twin.place if twin else own_place, root)
-        finding = ProgramFinding(**msgspec.structs.asdict(located), pipeline=entry.pipeline, constants=entry.constants)
-        finding.dispatch, finding.groups = entry.number, entry.groups
-        if build and entry.saved and (key := (finding.identity, finding.line or entry.pipeline)) not in saved:
+        finding = replace(
+            located, pipeline=entry.pipeline, constants=entry.constants, dispatch=entry.number, groups=entry.groups
+        )
+        if build and entry.saved and (key := (finding.source_key, finding.line or entry.pipeline)) not in saved:
             saved.add(key)
             data = (journal.folder / entry.saved).read_bytes()
             folder = saved_folder(build.kernel_files[variants[entry.pipeline].kernel])
             write_atomically(path := folder / f"{entry.pipeline}-{sha256(data)[:8]}.npz", data)
-            finding.saved = relative_path(path, root)
+            finding = replace(finding, saved=relative_path(path, root))
         findings[entry.pipeline].append(finding)
     counts = {name: count_distinct(faults) for name, faults in silenced.items()}
     return {name: merged(own) for name, own in findings.items()}, counts

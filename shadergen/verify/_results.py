@@ -5,52 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shadergen.manifest import FindingKind
+from shadergen.findings import Finding
 
 Status = Literal["passed", "checked", "failed", "advisory", "skipped", "not_run"]
 STATUSES: tuple[Status, ...] = ("passed", "checked", "failed", "advisory", "skipped", "not_run")
 Mode = Literal["native", "emulated"]
-
-
-class Place(Struct, frozen=True):
-    """The second place that a finding concerns. `role` says what happens there."""
-
-    role: str
-    file: str | None = None
-    line: int | None = None
-    source: str | None = None
-
-
-class Finding(Struct):
-    kind: FindingKind
-    severity: Literal["error", "warning"]
-    message: str
-    file: str | None = None
-    line: int | None = None
-    source: str | None = None  # the line's text
-    other: Place | None = None
-    names: tuple[str, ...] = ()  # those by which an `allow` can match it
-    cause: str = ""
-    case: str = ""  # the first in which it showed
-    widths: list[int] = []
-    replay: str | None = None  # the command that shows it again
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        """The same for one fault in any variant, case and width."""
-        places = frozenset([(self.file, self.line), *([(self.other.file, self.other.line)] if self.other else [])])
-        return self.kind, self.severity, places, self.cause, self.names if self.kind != "portability" else ()
-
-    def __str__(self) -> str:
-        lines = [f"{_where(self.file, self.line)}{self.severity}: {self.message} [{self.kind}]"]
-        lines += [f"{self.line:5} | {self.source}"] if self.line and self.source else []
-        if (other := self.other) and other.line and (other.file, other.line) != (self.file, self.line):
-            lines += [f"{_where(other.file, other.line)}note: here {other.role}", f"{other.line:5} | {other.source}"]
-        return "\n".join(lines)
-
-
-def _where(file: str | None, line: int | None) -> str:
-    return f"{file}:{line}: " if line else f"{file}: " if file else ""
 
 
 class Run(Struct):
@@ -143,7 +102,7 @@ def shared_findings(variants: list[VariantResult]) -> list[Shared]:
     found: dict[object, Shared] = {}
     for variant in variants:
         for finding in variant.findings:
-            key = finding.identity if finding.line else (finding.identity, variant.kernel)
+            key = finding.source_key if finding.line else (finding.source_key, variant.kernel)
             shared = found.setdefault(key, Shared(finding, [], []))
             shared.variants += [variant.name] * (variant.name not in shared.variants)
             shared.widths = sorted({*shared.widths, *finding.widths})

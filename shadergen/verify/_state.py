@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from shadergen.findings import Finding
 from shadergen.manifest import Variant
 from shadergen.verify import _agreement
-from shadergen.verify._results import Finding, Run, VariantResult
+from shadergen.verify._results import Run, VariantResult
 from shadergen.verify._worker import Task, Work
 
 ON_DEVICE, NOWHERE = 0, -1  # keys of `VariantState.runs`, beside the emulator's widths

@@ -16,7 +16,8 @@ import numpy as np
 from shadergen.base.errors import ArgumentError, BuildError, DeviceError
 from shadergen.base.files import code_sha256, sha256, write_atomically
 from shadergen.base.workers import announce
-from shadergen.emulator import EmulatorOptions, Fault, Unsupported, require_support
+from shadergen.emulator import EmulatorOptions, Unsupported, require_support
+from shadergen.findings import Finding
 from shadergen.generate import Cache
 from shadergen.manifest import Manifest, Variant, read_module
 from shadergen.runtime import DeviceChoice, specialize
@@ -73,7 +74,7 @@ class Task(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    fault: Fault
+    fault: Finding
     case: str
     width: int
 
@@ -168,7 +169,7 @@ class _Runner:
         work.ran.add(work.drawn)
         work.has_reference |= bool(plan.case.expected)
         for fault in verdict.faults:
-            work.sightings.setdefault((fault.identity, width), Sighting(fault, name, width))
+            work.sightings.setdefault((fault.module_key, width), Sighting(fault, name, width))
         if verdict.problem and run.status != "failed":
             run.status, run.case, run.reason = "failed", name, f"case {name!r}: {verdict.problem}"
             run.error, run.picture, run.mismatch = verdict.error, verdict.picture, bool(verdict.picture)
@@ -254,6 +255,8 @@ def _checker_identity() -> str:
     code = code_sha256(
         "arguments/*.py",
         "emulator/**/*.py",
+        "emulator/**/*.[ch]",
+        "findings.py",
         "spirv/*.*",
         "verify/*.py",
         "runtime/_blocks.py",

@@ -50,7 +50,7 @@ def check(request):
 def run(check):
     def run(*arguments, **options):
         result, report = check(*arguments, **options)
-        assert [fault.message for fault in report.faults] == []
+        assert [fault.message for fault in report.findings] == []
         return result
 
     return run
@@ -126,7 +126,9 @@ FAULTS = {"out_of_bounds": BOUNDS, "barrier": BARRIERS, "race": RACES, "undefine
 @pytest.mark.parametrize(("kind", "body", "message"), [(kind, *fault) for kind in FAULTS for fault in FAULTS[kind]])
 def test_a_fault_names_the_place_and_the_invocation(check, kind, body, message):
     errors = [
-        fault.message for fault in check(body, steps=5000)[1].faults if (fault.kind, fault.severity) == (kind, "error")
+        fault.message
+        for fault in check(body, steps=5000)[1].findings
+        if (fault.kind, fault.severity) == (kind, "error")
     ]
     assert any(re.search(message, error) for error in errors), errors
 
@@ -141,12 +143,12 @@ def test_a_fault_names_the_place_and_the_invocation(check, kind, body, message):
     ],
 )
 def test_races_that_the_field_lives_with_are_warnings(check, body):
-    assert {(fault.kind, fault.severity) for fault in check(body)[1].faults} == {("race", "warning")}
+    assert {(fault.kind, fault.severity) for fault in check(body)[1].findings} == {("race", "warning")}
 
 
 def test_every_fault_is_found_in_one_run(check):
     report = check("tile[me] = src[i + 1u]; dst[i] = tile[me ^ 1u] + float(7u / i); if (me < 9u) barrier();")[1]
-    assert {fault.kind for fault in report.faults} == {"out_of_bounds", "race", "undefined", "barrier"}
+    assert {fault.kind for fault in report.findings} == {"out_of_bounds", "race", "undefined", "barrier"}
 
 
 def test_robust_access_excuses_only_stray_reads_of_buffers(check):
@@ -154,7 +156,7 @@ def test_robust_access_excuses_only_stray_reads_of_buffers(check):
         "dst[i + 1u] = src[i + 9u]; tile[me] = 1.0; barrier(); flags[i] = uint(tile[me + 1u]);",
         robust=Robust(reads=True),
     )[1]
-    assert sorted(fault.names for fault in report.faults) == [("dst",), ("tile",)]
+    assert sorted(fault.names for fault in report.findings) == [("dst",), ("tile",)]
 
 
 @pytest.mark.parametrize(
@@ -207,7 +209,7 @@ def test_correct_code_raises_no_alarm(run, body, expected):
 )
 def test_only_the_end_of_its_range_settles_an_unwritten_signed_integer(check, update, is_settled):
     report = check(f"atomic{update}; barrier(); dst[i] = n;", "shared int n;")[1]
-    assert [fault.kind for fault in report.faults] == ([] if is_settled else ["undefined"])
+    assert [fault.kind for fault in report.findings] == ([] if is_settled else ["undefined"])
 
 
 @pytest.mark.parametrize("robust", [False, True])
@@ -218,10 +220,10 @@ def test_an_atomic_outside_its_image_changes_no_texel(robust):
         void main() { imageAtomicAdd(bins, ivec2(gl_LocalInvocationIndex, 0), 1u); }""")
     bins = np.zeros(3, np.uint32)
     image = Resource("bins", Storage(bins.view(np.uint8)), format=IMAGE_FORMATS["r32ui"], extent=(3, 1))
-    dispatch = EmulatedDispatch(built.spirv, (1, 1, 1), {(0, 0): image})
+    dispatch = EmulatedDispatch(built.spirv, (1, 1, 1), {(0, 0): [image]})
     report = emulate(dispatch, EmulatorOptions(8, robust=Robust(images=robust)))
     assert bins.tolist() == [1, 1, 1]
-    assert [fault.kind for fault in report.faults] == ([] if robust else ["out_of_bounds"])
+    assert [fault.kind for fault in report.findings] == ([] if robust else ["out_of_bounds"])
 
 
 def test_a_butterfly_that_assumes_32_lanes_is_wrong_at_64(run):
@@ -315,18 +317,18 @@ def hand_over(qualifiers, counter="flags[0]", semantics=RELEASE):
 def test_a_handover_needs_its_own_member_coherent_across_the_device(text, is_race):
     arrays, report = checked(Dispatch(compiled(text), [np.zeros(3, "u4"), np.zeros(2, "u4")], (2, 1, 1)))
     assert arrays[1].tolist() == [0, 2]
-    assert ["only if it is `coherent`" in fault.message for fault in report.faults] == [True] * is_race
+    assert ["only if it is `coherent`" in fault.message for fault in report.findings] == [True] * is_race
 
 
 def test_an_atomic_whose_result_is_ignored_acquires_nothing(check):
     body = f"flags[i + 1u] = 1u; atomicAdd(flags[0], 1u, {RELEASE}); if (i == 1u) dst[0] = flags[1];"
-    (fault,) = check(body, threads=1)[1].faults
+    (fault,) = check(body, threads=1)[1].findings
     assert "atomics do so only with a release and an acquire" in fault.message
 
 
 def test_under_the_vulkan_memory_model_a_barrier_orders_only_coherent_buffers(check, run):
     body = "{0}[i] = i; memoryBarrierBuffer(); barrier(); if (me == 0u) flags[256u + i] = uint({0}[i + 1u]);".format
-    assert "orders only what is `coherent`" in check(body("dst"), VULKAN_MODEL)[1].faults[0].message
+    assert "orders only what is `coherent`" in check(body("dst"), VULKAN_MODEL)[1].findings[0].message
     run(body("flags"), VULKAN_MODEL)
 
 
@@ -350,5 +352,5 @@ def test_an_undefined_constant_expression_is_named(check):
     declarations = "layout(constant_id = 0) const uint BITS = 32u; const uint MASK = (1u << BITS) - 1u;"
     (fault,) = check("float unused = sqrt(-src[i]); dst[i] = i < 999u ? float(i & MASK) : unused;", declarations)[
         1
-    ].faults
+    ].findings
     assert "a shift by the width" in fault.message

@@ -1,0 +1,92 @@
+"""A finding: one fault that a check saw. Decisions read its fields; `message` and `role` are only for people."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from shadergen.base.errors import listed
+from shadergen.manifest import FindingKind, Scalar
+
+Severity = Literal["error", "warning"]
+# What an undefined value did harm to. "stored" means that it stays in an output.
+Reached = Literal["stored", "address", "branch", "operand"]
+
+NO_SITE = -1  # the finding belongs to no instruction
+
+# The causes of an `undefined` finding that other packages tell apart.
+UNWRITTEN_OUTPUT = "unwritten"
+UNWRITTEN_LOCAL = "unwritten_local"
+UNWRITTEN_BUFFER = "unwritten_buffer"
+UNWRITTEN_TEXEL = "unwritten_texel"
+
+
+class Place(Struct, frozen=True):
+    """The second place that a finding concerns."""
+
+    role: str  # what happens there, to follow the word "here"
+    site: int = NO_SITE
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+
+class Finding(Struct, frozen=True):
+    """A site is an instruction's position in `Module.body`."""
+
+    # What the check knows.
+    kind: FindingKind
+    message: str
+    site: int = NO_SITE
+    severity: Severity = "error"
+    names: tuple[str, ...] = ()  # of the buffers and variables concerned; an `allow` can match any of them
+    cause: str = ""  # a short identifier, which tells apart the faults of one kind at one site
+    reached: Reached | None = None
+    other: Place | None = None
+    # Where the site lies in the source.
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None  # the line's text
+    # When it showed.
+    case: str = ""  # the first one
+    widths: list[int] = []
+    replay: str | None = None  # the command that shows it again
+    # Under `shadergen run`, the first dispatch in which it showed.
+    pipeline: str = ""
+    constants: dict[str, Scalar | None] = {}  # by name or id; JSON holds no NaN
+    dispatch: int = 0  # counted from 1; 0 if it showed when the pipeline was made
+    groups: tuple[int, int, int] | None = None
+    saved: str | None = None  # the file that `verify` replays
+
+    @property
+    def module_key(self) -> tuple[object, ...]:
+        """The same for every occurrence of one fault in one module."""
+        return self.kind, self.severity, self.site, self.other and self.other.site, self.names, self.cause
+
+    @property
+    def source_key(self) -> tuple[object, ...]:
+        """The same for one fault in any variant, case and width."""
+        places = frozenset((place.file, place.line) for place in (self, self.other) if place)
+        return self.kind, self.severity, places, self.cause, self.names if self.kind != "portability" else ()
+
+    def __str__(self) -> str:
+        lines = [f"{_where(self)}{self.severity}: {self.message} [{self.kind}]", *_quoted(self)]
+        if (other := self.other) and other.line and (other.file, other.line) != (self.file, self.line):
+            lines += [f"{_where(other)}note: here {other.role}", *_quoted(other)]
+        if self.pipeline:
+            lines.append(self._dispatch_in_words())
+        return "\n".join([*lines, f"  saved as {self.saved}"] if self.saved else lines)
+
+    def _dispatch_in_words(self) -> str:
+        when = "as it was created"
+        if self.groups:
+            when = "dispatch {} ({}x{}x{} workgroups)".format(self.dispatch, *self.groups)
+        constants = listed((f"{name}={value}" for name, value in self.constants.items()), 40)
+        return f"  pipeline {self.pipeline}, {when}" + (f", with the constants {constants}" if constants else "")
+
+
+def _where(place: Finding | Place) -> str:
+    return f"{place.file}:{place.line}: " if place.line else f"{place.file}: " if place.file else ""
+
+
+def _quoted(place: Finding | Place) -> list[str]:
+    return [f"{place.line:5} | {place.source}"] if place.line and place.source else []
