@@ -16,7 +16,7 @@ from shadergen import ops
 from shadergen.runtime import Buffer, DeviceChoice, Library, load, target_of
 from shadergen.tuning import copy_rate, measure
 
-sys.path.append(str(Path(__file__).parents[1] / "templates"))
+sys.path.append(str(Path(__file__).parents[1] / "templates/quantized"))
 from _codes import BLOCK, quantized
 from _gguf import BLOCKS, dequantized, random_weights
 

@@ -21,7 +21,7 @@ from shadergen import ops
 from shadergen.runtime import Buffer, DeviceChoice, Library, load, target_of
 from shadergen.tuning import copy_rate, measure
 
-sys.path.append(str(Path(__file__).parents[1] / "templates"))
+sys.path.append(str(Path(__file__).parents[1] / "templates/pooling"))
 from _pool_cases import pooled
 
 INPUT_BYTES, CPU_INPUT_BYTES = 512 << 20, 8 << 20

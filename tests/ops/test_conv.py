@@ -10,7 +10,7 @@ from shadergen.runtime import Buffer, load, target_of
 from shadergen.spec._layout import builtin_layout
 from shadergen.targets._select import select
 
-CASES = runpy.run_path(str(builtin_layout().source / "_conv_cases.py"))
+CASES = runpy.run_path(str(builtin_layout().source / "conv/_conv_cases.py"))
 correlate, scatter = CASES["correlate"], CASES["scatter"]
 NEUTRAL = (1, 1), (0, 0), (1, 1)
 

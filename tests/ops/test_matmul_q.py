@@ -72,7 +72,7 @@ def test_a_batch_takes_the_devices_matrices(lib, type):
 
 @pytest.mark.parametrize("type", TYPES)
 def test_the_cases_read_blocks_as_gguf_does(type):
-    helpers = runpy.run_path(str(builtin_layout().source / "_gguf.py"))
+    helpers = runpy.run_path(str(builtin_layout().source / "quantized/_gguf.py"))
     weights = helpers["random_weights"](np.random.default_rng(0), type, 5, 768)
     want = quants.dequantize(weights, GGMLQuantizationType[type.upper()])
     np.testing.assert_array_equal(helpers["dequantized"](weights, type), want)

@@ -103,7 +103,7 @@ def test_the_passes_chain_on_the_device(lib):
 def test_the_k_block_stands_in_one_place(tmp_path, device):
     source = tmp_path / "templates"
     source.mkdir()
-    for path in (Path(__file__).parents[2] / "templates").glob("row_*"):
+    for path in (Path(__file__).parents[2] / "templates/minmax").glob("row_*"):
         shutil.copy(path, source)
     kernel_file = source / "row_minmax.toml"
     kernel_file.write_text(kernel_file.read_text().replace("k_block = [256]", "k_block = [40]"))

@@ -138,7 +138,7 @@ def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
     source = tmp_path / "templates"
     source.mkdir()
     for name in ("quantize.toml", "quantize.comp.j2", "quantize.py", "_codes.py"):
-        shutil.copy(builtin_layout().source / name, source)
+        shutil.copy(builtin_layout().source / "quantized" / name, source)
     template = source / "quantize.comp.j2"
     exact, uncorrected = (
         "float inverse = divide(127.0, divisor);",
