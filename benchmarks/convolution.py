@@ -18,7 +18,7 @@ from _peers import cuda_torch, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ArgumentError, ops
-from shadergen.ops import forward
+from shadergen.ops import plan_conv2d
 from shadergen.runtime import Library, load
 from shadergen.tuning import measure
 
@@ -225,7 +225,7 @@ def run_table(lib: Library, title: str, shapes: list[Shape]) -> None:
 def check_fold(lib: Library) -> None:
     """The default tile covers the picture in fewer than 65,535 blocks, so narrower ones are pinned."""
     x, w = PICTURE.operands()
-    plan = forward(x.shape, w.shape, (1, 1), (0, 0), (1, 1))
+    plan = plan_conv2d(x.shape, w.shape, (1, 1), (0, 0), (1, 1))
     for precision in BOUNDS:
         kernel = lib.kernel("conv2d", shape_class="small", dtype="f32", precision=precision, **plan.constants)
         y = np.full(plan.out_shape, np.nan, np.float32)

@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from shadergen.ops import _conv_plan
-from shadergen.ops._conv_plan import Pair, Plan, Shape
-from shadergen.ops._library import can_set, runs_on_matrices
+from shadergen.ops._conv_plan import ConvPlan, Pair, Shape
+from shadergen.ops._library import bundled_kernel, has_kernel, runs_on_matrices
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Kernel, Library, target_of
 
@@ -35,7 +35,7 @@ def conv2d(
         if size + 2 * pad >= _MAX_PADDED_SIDE:
             raise call.error(f"a side of {size} padded by {pad} is {size + 2 * pad} long, past 32-bit indices")
     strides, dilations = call.pair("stride", stride, 1), call.pair("dilation", dilation, 1)
-    plan = _conv_plan.forward(x_shape, w_shape, strides, pads, dilations)
+    plan = _conv_plan.plan_conv2d(x_shape, w_shape, strides, pads, dilations)
     if min(plan.out_shape[2:]) < 1:
         raise call.error(
             f"the output would be empty: a kernel of {w_shape[2:]} with dilation {dilations} "
@@ -55,7 +55,9 @@ def conv_transpose2d(
     x_shape, w_shape = _shapes(call, x, w, "Cin, Cout, KH, KW")
     if 0 in x_shape[2:]:
         raise call.error(f"the output would be empty: x {x_shape} has no pixels")
-    return _run(lib, call, _conv_plan.transposed(x_shape, w_shape, call.pair("stride", stride, 1)), x, w, precision)
+    return _run(
+        lib, call, _conv_plan.plan_conv_transpose2d(x_shape, w_shape, call.pair("stride", stride, 1)), x, w, precision
+    )
 
 
 def _shapes(call: Call, x: Operand, w: Operand, w_axes: str) -> tuple[Shape, Shape]:
@@ -68,49 +70,45 @@ def _shapes(call: Call, x: Operand, w: Operand, w_axes: str) -> tuple[Shape, Sha
     return cast(Shape, x.shape), cast(Shape, w.shape)
 
 
-def _run(lib: Library, call: Call, plan: Plan, x: Operand, w: Operand, precision: str) -> Operand:
+def _run(lib: Library, call: Call, plan: ConvPlan, x: Operand, w: Operand, precision: str) -> Operand:
     if precision not in ("f32", "f16"):
         raise call.error(f'precision must be "f32" or "f16", not {precision!r}')
     dst = call.empty("the output", plan.out_shape, np.float32)
     if not dst.size:
         return call.result(dst)
     # Padding is read from the first element of src, so there must be one.
-    src, weights = call.put(x if x.size else np.zeros(1, np.float32)), call.put(w)
-    # A build may leave the helper kernels out, and one by an older release has neither splits nor promises.
-    is_older_build = not can_set(lib, plan.kernel, "SPLITS")
+    src, weights = call.upload(x if x.size else np.zeros(1, np.float32)), call.upload(w)
     matrices = precision == "f16" and runs_on_matrices(lib, plan.kernel)
     can_pack = matrices and bool(x.size) and _has_packed_kernels(lib, plan)
-    can_split = not is_older_build and can_set(lib, "conv_sum", "SPLITS")
+    can_split = has_kernel(lib, "conv_sum")
     shape_class, splits, packed = plan.schedule(matrices=matrices, can_pack=can_pack, can_split=can_split)
     axes = {"dtype": FLOATS[w.dtype], "precision": precision}
     if packed:
         src, weights = _pack(lib, src, 1), _pack(lib, weights, plan.weight_channel_axis)
         plan, axes = plan.packed(), {}
-    elif not is_older_build:
-        plan = plan.with_promises()
-    sums = dst
-    if splits > 1:
-        plan, sums = plan.split(splits), lib.device.empty((splits, dst.size), np.float32)
-    kernel = lib.kernel(plan.kernel, shape_class=shape_class, **axes, **plan.constants)
+    else:
+        plan = plan.specialized()
+    plan, sums = plan.split(splits), lib.device.empty((splits, dst.size), np.float32) if splits > 1 else dst
+    kernel = bundled_kernel(lib, plan.kernel, shape_class=shape_class, **axes, **plan.constants)
     _multiply(lib, kernel, plan, src=src, weights=weights, dst=sums)
     if splits > 1:
-        lib.kernel("conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
+        bundled_kernel(lib, "conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
     return call.result(dst)
 
 
-def _has_packed_kernels(lib: Library, plan: Plan) -> bool:
-    return "conv_pack" in lib.manifest.kernels and runs_on_matrices(lib, f"{plan.kernel}_packed")
+def _has_packed_kernels(lib: Library, plan: ConvPlan) -> bool:
+    return has_kernel(lib, "conv_pack") and runs_on_matrices(lib, f"{plan.kernel}_packed")
 
 
 def _pack(lib: Library, operand: Buffer, channel_axis: int) -> Buffer:
     """The operand rounded to float16, with each eight channels side by side in four words."""
     size, inner = operand.size // 8, math.prod(operand.shape[channel_axis + 1 :])
     packed = lib.device.empty((size, 4), np.uint32)
-    lib.kernel("conv_pack", dtype=FLOATS[operand.dtype])(size, src=operand, dst=packed, size=size, inner=inner)
+    bundled_kernel(lib, "conv_pack", dtype=FLOATS[operand.dtype])(size, src=operand, dst=packed, size=size, inner=inner)
     return packed
 
 
-def _multiply(lib: Library, kernel: Kernel, plan: Plan, **buffers: Buffer) -> None:
+def _multiply(lib: Library, kernel: Kernel, plan: ConvPlan, **buffers: Buffer) -> None:
     """Too many workgroups along y spill into z. Too many along x, the row blocks, take several dispatches."""
     tile_rows, max_groups = kernel.variant.tile[0], target_of(lib.device).limits.maxComputeWorkGroupCount[0]
     blocks = plan.row_blocks(tile_rows)

@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
-from shadergen.ops._conv_schedule import Product, Schedule, quickest
+from shadergen.ops._conv_schedule import MatrixProduct, Schedule, fastest_schedule
 
 Pair = tuple[int, int]
 Shape = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConvPlan:
     """A convolution as the kernels see it: `phases` products of (rows, depth) by (depth, pixels).
 
     The rows are the output channels, and the depth is the input channels times the taps. A transposed convolution has
@@ -65,33 +65,33 @@ class Plan:
     def schedule(self, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False) -> Schedule:
         operand_bytes = 4 * (math.prod(self.x_shape) + math.prod(self.w_shape))
         products, is_transposed = self.rows * self.phases // self.product_rows, self.kernel != "conv2d"
-        product = Product(self.product_rows, self.depth, self.pixels, products, operand_bytes, is_transposed)
-        return quickest(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
+        product = MatrixProduct(self.product_rows, self.depth, self.pixels, products, operand_bytes, is_transposed)
+        return fastest_schedule(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
 
     @property
     def shape_class(self) -> str:
         """The shape class for f32, neither split nor packed."""
         return self.schedule().shape_class
 
-    def split(self, parts: int) -> "Plan":
+    def split(self, parts: int) -> "ConvPlan":
         """The kernel then writes `parts` outputs, one after another, for conv_sum to add."""
         return replace(self, splits=parts, constants={**self.constants, "SPLITS": parts})
 
-    def packed(self) -> "Plan":
+    def packed(self) -> "ConvPlan":
         """The same product of operands that conv_pack has prepared. The channels must be a multiple of eight."""
         constants = {**self.constants, "CHANNELS": self.x_shape[1] // 8}
         return replace(self, kernel=f"{self.kernel}_packed", constants=constants)
 
-    def with_promises(self) -> "Plan":
+    def specialized(self) -> "ConvPlan":
         """Sets the constants that let an unpacked kernel do less: for very few rows, and for a plain 1x1 kernel."""
-        promises = {"MAX_ROWS": self.product_rows} if self.product_rows <= 4 else {}
+        shortcuts = {"MAX_ROWS": self.product_rows} if self.product_rows <= 4 else {}
         pointwise = _constants(self.x_shape[1], KERNEL=(1, 1), STRIDE=(1, 1), PADDING=(0, 0))
         if pointwise.items() <= self.constants.items() and self.extent[0] * self.extent[1] % 4 == 0:
-            promises["POINTWISE_QUADS"] = True
-        return replace(self, constants=self.constants | promises)
+            shortcuts["POINTWISE_QUADS"] = True
+        return replace(self, constants=self.constants | shortcuts)
 
 
-def forward(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Plan:
+def plan_conv2d(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair) -> ConvPlan:
     (batch, channels, *extent), (rows, _, *kernel) = x_shape, w_shape
     out_h, out_w = (
         (size + 2 * pad - spacing * (taps - 1) - 1) // step + 1
@@ -99,16 +99,16 @@ def forward(x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilatio
     )
     constants = _constants(channels, KERNEL=w_shape[2:], STRIDE=stride, PADDING=padding, DILATION=dilation)
     depth = channels * kernel[0] * kernel[1]
-    return Plan("conv2d", x_shape, w_shape, (batch, rows, out_h, out_w), constants, (out_h, out_w), depth)
+    return ConvPlan("conv2d", x_shape, w_shape, (batch, rows, out_h, out_w), constants, (out_h, out_w), depth)
 
 
-def transposed(x_shape: Shape, w_shape: Shape, stride: Pair) -> Plan:
+def plan_conv_transpose2d(x_shape: Shape, w_shape: Shape, stride: Pair) -> ConvPlan:
     (batch, channels, height, width), (_, rows, kernel_h, kernel_w) = x_shape, w_shape
     # Along an axis of one input the stride has no effect, and a huge one would only add empty phases.
     stride_h = min(stride[0], kernel_h) if height == 1 else stride[0]
     stride_w = min(stride[1], kernel_w) if width == 1 else stride[1]
     out_h, out_w = (height - 1) * stride_h + kernel_h, (width - 1) * stride_w + kernel_w
-    return Plan(
+    return ConvPlan(
         "conv_transpose2d",
         x_shape,
         w_shape,

@@ -46,7 +46,7 @@ _MATRIX = (
 _PACKED = (_Tile("large", 64, 128, 3, 3, 20, packed=True), _Tile("huge", 128, 128, 2, 10, 9.6, packed=True))
 
 
-class Product(NamedTuple):
+class MatrixProduct(NamedTuple):
     """A matrix product of (rows, depth) by (depth, pixels)."""
 
     rows: int
@@ -62,16 +62,16 @@ class Product(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def quickest(product: Product, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
+def fastest_schedule(product: MatrixProduct, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
     """`matrices` says whether cooperative matrices may be used."""
     max_splits = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1))
     choices = [splits for splits in _SPLITS if splits == 1 or (can_split and splits <= max_splits)]
-    ways = [(tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in choices]
-    tile, splits = min(ways, key=lambda way: _nanoseconds(product, *way))
+    candidates = [(tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in choices]
+    tile, splits = min(candidates, key=lambda candidate: _estimated_ns(product, *candidate))
     return Schedule(tile.shape_class, splits, tile.packed)
 
 
-def _tiles(product: Product, matrices: bool, can_pack: bool) -> tuple[_Tile, ...]:
+def _tiles(product: MatrixProduct, matrices: bool, can_pack: bool) -> tuple[_Tile, ...]:
     rows, depth = product.rows, product.depth
     if rows <= 8 or rows * depth <= 1024 or depth <= 8:
         return (_THIN,)
@@ -85,7 +85,7 @@ def _tiles(product: Product, matrices: bool, can_pack: bool) -> tuple[_Tile, ...
     return unpacked + _PACKED if can_pack else unpacked
 
 
-def _nanoseconds(product: Product, tile: _Tile, splits: int) -> float:
+def _estimated_ns(product: MatrixProduct, tile: _Tile, splits: int) -> float:
     tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.phases * splits
     tiles_per_core = math.ceil(tiles / _CORES)
     ns_per_depth = tiles_per_core * tile.tile_ns + math.ceil(tiles_per_core / tile.resident) * tile.round_ns

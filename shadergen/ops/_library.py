@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from shadergen.base.errors import SelectionError
+from shadergen.base.errors import SelectionError, listed
 from shadergen.runtime import Device, Kernel, Library, load, target_of
 from shadergen.targets import unmet_requirements
+
+_REBUILD = "rebuild the bundled kernels: shadergen build --builtin --out FOLDER"
 
 
 def library(device: Device | None = None) -> Library:
@@ -18,18 +20,28 @@ def library(device: Device | None = None) -> Library:
     return load(project.out, device)
 
 
+def bundled_kernel(lib: Library, name: str, /, *, shape_class: str | None = None, **keywords: Any) -> Kernel:
+    """`lib.kernel`, for a build that must have been made from this release's kernel files."""
+    rules = lib.manifest.kernels.get(name)
+    if rules is None:
+        raise SelectionError(f"this build has no kernel {name}", hint=_REBUILD)
+    missing = [keyword for keyword in keywords if keyword not in rules.values and keyword not in rules.settable]
+    if missing:
+        raise SelectionError(f"this build's {name} is outdated: it lacks {listed(missing)}", hint=_REBUILD)
+    return lib.kernel(name, shape_class=shape_class, **keywords)
+
+
 def kernel_with_infinities(lib: Library, name: str, /, **keywords: Any) -> Kernel:
     """A variant that preserves infinities if the device can, even where tuning found the fallback faster."""
     try:
-        return lib.kernel(name, infinities=True, **keywords)
+        return bundled_kernel(lib, name, infinities=True, **keywords)
     except SelectionError:
-        return lib.kernel(name, **keywords)
+        return bundled_kernel(lib, name, **keywords)
 
 
-def can_set(lib: Library, kernel: str, constant: str) -> bool:
-    """False for a build that leaves the kernel out, or that an older release made before it had this constant."""
-    rules = lib.manifest.kernels.get(kernel)
-    return rules is not None and constant in rules.settable
+def has_kernel(lib: Library, name: str) -> bool:
+    """A build may leave out the kernels that only make an op faster."""
+    return name in lib.manifest.kernels
 
 
 def runs_on_matrices(lib: Library, kernel: str) -> bool:

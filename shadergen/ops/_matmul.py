@@ -3,6 +3,7 @@
 import numpy as np
 
 from shadergen.base.errors import listed
+from shadergen.ops._library import bundled_kernel
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import check_activations, quantize_on_device
 from shadergen.runtime import Library, target_of, whole_words
@@ -30,9 +31,9 @@ def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
     product = call.empty("the product", (m, n), np.float32)
     if product.size:
         codes, scales = quantize_on_device(lib, call, x)
-        kernel = lib.kernel("matmul_q", type=type, shape_class=_shape_class(m, n, row_bytes))
+        kernel = bundled_kernel(lib, "matmul_q", type=type, shape_class=_shape_class(m, n, row_bytes))
         tokens = min(m, target_of(lib.device).limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
-        words = whole_words(call.put(weights))  # the last block may end inside a word
+        words = whole_words(call.upload(weights))  # the last block may end inside a word
         kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
     return call.result(product)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadergen.ops._library import kernel_with_infinities
+from shadergen.ops._library import bundled_kernel, kernel_with_infinities
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
@@ -66,10 +66,10 @@ def _pack(lib: Library, call: Call, x: Operand) -> tuple[Buffer, int]:
     call.check("x", x, "M, K")
     rows, k = x.shape
     _check_not_empty(call, "x", x, k)
-    pack = lib.kernel("row_pack", dtype=FLOATS[x.dtype])
+    pack = bundled_kernel(lib, "row_pack", dtype=FLOATS[x.dtype])
     vectors, strip = -(-k // _LANES), pack.variant.axes["strip"]
     packed = call.empty("the packed copy of x", (vectors, rows, _LANES), x.dtype)
-    pack(rows * -(-vectors // strip) * strip, src=call.put(x), dst=packed, rows=rows, k=k)
+    pack(rows * -(-vectors // strip) * strip, src=call.upload(x), dst=packed, rows=rows, k=k)
     return packed, k
 
 
@@ -83,7 +83,7 @@ def _already_packed(call: Call, packed: Operand, k: int | None) -> tuple[Buffer,
     k = max_k if k is None else call.integer("k", k, 1)
     if not max_k - _LANES < k <= max_k:
         raise call.error(f"packed {packed.shape} holds a K from {max_k - _LANES + 1} to {max_k}, not k={k}")
-    return call.put(packed), k
+    return call.upload(packed), k
 
 
 def _check_not_empty(call: Call, name: str, operand: Operand, k: int) -> None:

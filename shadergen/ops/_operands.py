@@ -63,7 +63,7 @@ class Call:
             raise self.error(f"{name} must be an integer or an (h, w) pair, not {value!r}")
         return self.integer(name, both[0], minimum), self.integer(name, both[1], minimum)
 
-    def put(self, value: Operand) -> Buffer:
+    def upload(self, value: Operand) -> Buffer:
         return value if isinstance(value, Buffer) else self._device.array(value)
 
     def empty(self, name: str, shape: Sequence[int], dtype: DTypeLike) -> Buffer:

@@ -2,7 +2,7 @@
 
 import math
 
-from shadergen.ops._library import can_set, kernel_with_infinities
+from shadergen.ops._library import has_kernel, kernel_with_infinities
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
@@ -21,7 +21,7 @@ def pool1d(lib: Library, x: Operand, mode: str, kernel: int, stride: int = 1, pa
     out_length = _pooled_length(call, "length", x.shape[-1], kernel, stride, padding)
     y = call.empty("the output", (*x.shape[:-1], out_length), x.dtype)
     if y.size:
-        _pool_rows(lib, call.put(x), y, mode, kernel, stride, padding)
+        _pool_rows(lib, call.upload(x), y, mode, kernel, stride, padding)
     return call.result(y)
 
 
@@ -40,7 +40,7 @@ def pool2d(
     y = call.empty("the output", (*x.shape[:-2], *out_plane), x.dtype)
     if not y.size:
         return call.result(y)
-    src = call.put(x)
+    src = call.upload(x)
     if kernel == plane and padding == (0, 0):
         _pool_whole(lib, src, y, mode, math.prod(plane))
     elif stride == (1, 1) and y.shape == x.shape and min(plane) >= _SMALL_SIDE:
@@ -75,7 +75,7 @@ def _pool_rows(lib: Library, src: Buffer, dst: Buffer, mode: str, kernel: int, s
 
 def _pool_whole(lib: Library, src: Buffer, dst: Buffer, mode: str, area: int) -> None:
     """For a window that is the whole plane. A team of invocations shares each large plane."""
-    if area * src.dtype.itemsize <= _SMALL_PLANE_BYTES or not can_set(lib, "pool2d_whole", "AREA"):
+    if area * src.dtype.itemsize <= _SMALL_PLANE_BYTES or not has_kernel(lib, "pool2d_whole"):
         _pool_rows(lib, src.view(shape=(dst.size, area)), dst.view(shape=(dst.size, 1)), mode, area, area, 0)
         return
     team = min(max(1 << (area // 16).bit_length(), 8), 128)  # a power of two, for about 16 elements each
@@ -99,7 +99,7 @@ def _pool_planes(
     *batch, out_height, out_width = dst.shape
     shape_class = "small" if out_height < _SMALL_SIDE else f"stride{stride[0]}" if stride[0] < 4 else "sparse"
     constants = {"KERNEL_H": kernel[0], "KERNEL_W": kernel[1], "STRIDE_H": stride[0], "STRIDE_W": stride[1]}
-    unpadded = padding == (0, 0) and stride == (1, 1) and can_set(lib, "pool2d", "UNPADDED_WIDTH")
+    unpadded = padding == (0, 0) and stride == (1, 1)
     if unpadded:
         constants |= {"UNPADDED_HEIGHT": src.shape[-2], "UNPADDED_WIDTH": src.shape[-1]}
     pool = kernel_with_infinities(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shadergen.ops._library import bundled_kernel
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Library
 
@@ -30,6 +31,6 @@ def quantize_on_device(lib: Library, call: Call, x: Operand) -> tuple[Buffer, Bu
     codes = call.empty("codes", (rows, columns), np.int8)
     scales = call.empty("scales", (rows, columns // BLOCK), np.float32)
     if blocks := scales.size:
-        kernel = lib.kernel("quantize", dtype=FLOATS[x.dtype])
-        kernel(blocks, src=call.put(x), codes=codes.view(np.uint8), scales=scales, blocks=blocks)
+        kernel = bundled_kernel(lib, "quantize", dtype=FLOATS[x.dtype])
+        kernel(blocks, src=call.upload(x), codes=codes.view(np.uint8), scales=scales, blocks=blocks)
     return codes, scales

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.ops import Pair, Plan
+from shadergen.ops import ConvPlan, Pair
 from shadergen.verify import Case
 
 Array = NDArray[Any]
@@ -50,7 +50,7 @@ def _is_packed(variant: Variant) -> bool:
     return variant.kernel.endswith("_packed")
 
 
-def _operands(variant: Variant, plan: Plan, rng: np.random.Generator) -> tuple[Array, Array]:
+def _operands(variant: Variant, plan: ConvPlan, rng: np.random.Generator) -> tuple[Array, Array]:
     """Where the variant may round to f16 they are rounded already, so one tight bound serves every variant."""
     operand_type = _DTYPES[variant.axes.get("precision", "f16")]
     x = rng.uniform(-1, 1, plan.x_shape).astype(operand_type).astype(np.float32)
@@ -80,7 +80,7 @@ def assign_layers(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer
     """This variant's layers for the edges of its tile, and its part of the grid's layers.
 
     Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile split
-    the four `edges` among them, and those of the direct path, the quickest to compile, split the whole `grid`.
+    the four `edges` among them, and those of the direct path, the fastest_schedule to compile, split the whole `grid`.
     A packed tile has one variant, which takes every edge.
     """
     if _is_packed(variant):
@@ -114,7 +114,7 @@ def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
     ]
 
 
-def _name(plan: Plan) -> str:
+def _name(plan: ConvPlan) -> str:
     parts: dict[str, tuple[int, ...]] = {"x": plan.x_shape, "w": plan.w_shape}
     for name, usual in (("STRIDE", 1), ("PADDING", 0), ("DILATION", 1)):
         pair = tuple(plan.constants.get(f"{name}_{axis}", usual) for axis in "HW")
@@ -123,12 +123,12 @@ def _name(plan: Plan) -> str:
     return ",".join(f"{name}={'x'.join(map(str, value))}" for name, value in parts.items())
 
 
-def _grid(variant: Variant, plan: Plan) -> Pair:
+def _grid(variant: Variant, plan: ConvPlan) -> Pair:
     return plan.row_blocks(variant.tile[0]) * variant.tile[0], plan.pixels
 
 
 def verify_case(
-    variant: Variant, plan: Plan, reference: Callable[[Array, Array], Array], rng: np.random.Generator
+    variant: Variant, plan: ConvPlan, reference: Callable[[Array, Array], Array], rng: np.random.Generator
 ) -> Case:
     x, w = _operands(variant, plan, rng)
     name, channel_axis = _name(plan), plan.weight_channel_axis
@@ -137,7 +137,7 @@ def verify_case(
     if _is_packed(variant):
         plan, x, w = plan.packed(), pack(x, 1), pack(w, channel_axis)
     elif plan.splits > 1:
-        plan = plan.with_promises()
+        plan = plan.specialized()
     return Case(
         name,
         _grid(variant, plan),
@@ -148,14 +148,14 @@ def verify_case(
     )
 
 
-def benchmark_cases(variant: Variant, plans: Iterable[Plan]) -> Iterator[Case]:
+def benchmark_cases(variant: Variant, plans: Iterable[ConvPlan]) -> Iterator[Case]:
     """Each plan as `ops` would dispatch it, if that is with this kernel."""
     packed = _is_packed(variant)
     for whole in plans:
         schedule = whole.schedule(matrices=variant.axes.get("precision") != "f32", can_pack=packed, can_split=True)
         if schedule.packed != packed:
             continue
-        plan = (whole.packed() if packed else whole.with_promises()).split(schedule.splits)
+        plan = (whole.packed() if packed else whole.specialized()).split(schedule.splits)
         yield Case(
             _name(whole),
             _grid(variant, plan),

@@ -7,7 +7,7 @@ import numpy as np
 from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, correlate, edge_sizes, split_layers, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops import Pair, Plan, forward
+from shadergen.ops import ConvPlan, Pair, plan_conv2d
 from shadergen.verify import Case
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
@@ -38,7 +38,7 @@ def input_for(layer: Layer, out: Pair) -> Pair:
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Iterator[Case]:
         geometry = layer.stride, layer.padding, layer.dilation
-        plan = forward((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), *geometry)
+        plan = plan_conv2d((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), *geometry)
         if min(plan.out_shape) > 0:
             yield verify_case(variant, plan.split(splits), lambda x, w: correlate(x, w, *geometry), rng)
 
@@ -56,7 +56,7 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     return benchmark_cases(variant, _benchmark_plans())
 
 
-def _benchmark_plans() -> Iterator[Plan]:
+def _benchmark_plans() -> Iterator[ConvPlan]:
     for batch, channels, side, rows, taps, pad in (
         (1, 3, 224, 8, 3, 0),
         (8, 1, 224, 8, 2, 0),
@@ -71,4 +71,4 @@ def _benchmark_plans() -> Iterator[Plan]:
         (1, 32, 1536, 64, 3, 0),
         (16, 256, 19, 4096, 4, 0),
     ):
-        yield forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))
+        yield plan_conv2d((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (pad, pad), (1, 1))

@@ -8,7 +8,7 @@ import numpy as np
 from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, edge_sizes, scatter, split_layers, verify_case
 
 from shadergen.manifest import Variant
-from shadergen.ops import Pair, Plan, transposed
+from shadergen.ops import ConvPlan, Pair, plan_conv_transpose2d
 from shadergen.verify import Case
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.
@@ -37,7 +37,9 @@ def input_for(layer: Layer, pixels: Pair) -> Pair:
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Case:
-        plan = transposed((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
+        plan = plan_conv_transpose2d(
+            (batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride
+        )
         return verify_case(variant, plan.split(splits), functools.partial(scatter, stride=layer.stride), rng)
 
     edges, assigned = assign_layers(variant, EDGES, GRID)
@@ -54,7 +56,7 @@ def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     return benchmark_cases(variant, _benchmark_plans())
 
 
-def _benchmark_plans() -> Iterator[Plan]:
+def _benchmark_plans() -> Iterator[ConvPlan]:
     for batch, channels, side, rows, taps in (
         (1, 64, 128, 3, 4),
         (1, 256, 8, 128, 4),
@@ -64,4 +66,4 @@ def _benchmark_plans() -> Iterator[Plan]:
         (8, 256, 64, 128, 2),
         (16, 512, 32, 256, 4),
     ):
-        yield transposed((batch, channels, side, side), (channels, rows, taps, taps), (2, 2))
+        yield plan_conv_transpose2d((batch, channels, side, side), (channels, rows, taps, taps), (2, 2))

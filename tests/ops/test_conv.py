@@ -4,10 +4,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from shadergen import ArgumentError, ops
+from shadergen import ArgumentError, SelectionError, ops
 from shadergen.ops import _conv_plan, _conv_schedule
 from shadergen.runtime import Buffer, load, target_of
 from shadergen.spec._layout import builtin_layout
+from shadergen.targets import unmet_requirements
 from shadergen.targets._select import select
 
 CASES = runpy.run_path(str(builtin_layout().source / "conv/_conv_cases.py"))
@@ -57,7 +58,7 @@ def test_conv_transpose2d_on_a_worked_example(lib):
     ],
 )
 def test_conv2d_matches_float64(lib, shape_class, x_shape, w_shape, geometry, dtype):
-    assert _conv_plan.forward(x_shape, w_shape, *geometry).shape_class == shape_class
+    assert _conv_plan.plan_conv2d(x_shape, w_shape, *geometry).shape_class == shape_class
     x, w = random(x_shape, w_shape)
     w = w.astype(dtype)
     assert error(ops.conv2d(lib, x, w, *geometry), correlate(x, w, *geometry)) < 1e-6
@@ -90,7 +91,9 @@ def test_conv_transpose2d_matches_float64(lib, x_shape, w_shape, stride, dtype):
 )
 def test_a_small_deep_layer_is_split_and_its_parts_are_added(lib, monkeypatch, x_shape, w_shape, precision, packs):
     monkeypatch.setattr(_conv_schedule, "_MATRIX", (_conv_schedule._MATRIX[0]._replace(tile_ns=1000),))
-    monkeypatch.setattr(_conv_plan, "quickest", _conv_schedule.quickest.__wrapped__)  # so that packing pays here
+    monkeypatch.setattr(
+        _conv_plan, "fastest_schedule", _conv_schedule.fastest_schedule.__wrapped__
+    )  # so that packing pays here
     asked, kernel = [], lib.kernel
     monkeypatch.setattr(lib, "kernel", lambda name, **keywords: asked.append(name) or kernel(name, **keywords))
     x, w = (array.astype(np.float16).astype(np.float32) for array in random(x_shape, w_shape))
@@ -111,7 +114,9 @@ def test_packing_keeps_a_nan_of_any_bits_and_rounds_ties_to_even(lib):
 
 def test_layers_of_real_models_are_scheduled_to_fill_a_gpu():
     def schedule(side, taps, rows, channels, batch):
-        plan = _conv_plan.forward((batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (1, 1), (1, 1))
+        plan = _conv_plan.plan_conv2d(
+            (batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (1, 1), (1, 1)
+        )
         return plan.schedule(matrices=True, can_pack=True, can_split=True)
 
     assert schedule(8, 3, 1280, 1280, 2).splits >= 8  # 20 tiles
@@ -180,14 +185,14 @@ def folds(lib, plan):
 
 def test_conv2d_folds_blocks_into_z(lib):
     x, w = random((1, 1, 2900, 2901), (1, 1, 1, 2))
-    assert folds(lib, _conv_plan.forward(x.shape, w.shape, *NEUTRAL))
+    assert folds(lib, _conv_plan.plan_conv2d(x.shape, w.shape, *NEUTRAL))
     want = x[..., :-1] * w[0, 0, 0, 0] + x[..., 1:] * w[0, 0, 0, 1]
     np.testing.assert_allclose(ops.conv2d(lib, x, w), want, atol=1e-5)
 
 
 def test_conv_transpose2d_folds_blocks_into_z(lib):
     x, w = random((1, 1, 2900, 2901), (1, 1, 1, 2))
-    assert folds(lib, _conv_plan.transposed(x.shape, w.shape, (1, 2)))
+    assert folds(lib, _conv_plan.plan_conv_transpose2d(x.shape, w.shape, (1, 2)))
     np.testing.assert_array_equal(ops.conv_transpose2d(lib, x, w, (1, 2)), (x[..., None] * w).reshape(1, 1, 2900, -1))
 
 
@@ -208,6 +213,78 @@ def test_a_nan_reaches_only_the_outputs_that_read_it(lib):
     x[0, 0, 4, 4] = np.nan
     np.testing.assert_array_equal(np.isnan(ops.conv2d(lib, x, w)), np.isnan(correlate(x, w, *NEUTRAL)))
     np.testing.assert_array_equal(np.isnan(ops.conv_transpose2d(lib, x, w, 2)), np.isnan(scatter(x, w, (2, 2))))
+
+
+def one_product_at_a_time(plan, x, w):
+    """The outputs in float64, with no product made for padding."""
+    (stride_h, stride_w), (pad_h, pad_w) = (
+        [plan.constants.get(f"{n}_{a}", 0) for a in "HW"] for n in ("STRIDE", "PADDING")
+    )
+    out, is_transposed = np.zeros(plan.out_shape), plan.kernel == "conv_transpose2d"
+    for top, left, tap_y, tap_x in np.ndindex(*(x if is_transposed else out).shape[2:], *w.shape[2:]):
+        y, column = top * stride_h + tap_y - pad_h, left * stride_w + tap_x - pad_w
+        taps = w[..., tap_y, tap_x].astype(np.float64)
+        if is_transposed:
+            out[..., y, column] += (x[:, :, None, top, left] * taps).sum(1)
+        elif 0 <= y < x.shape[2] and 0 <= column < x.shape[3]:
+            out[..., top, left] += (x[:, None, :, y, column] * taps).sum(2)
+    return out
+
+
+def tiles(paths):
+    return [pytest.param(path, marks=[] if path in ("direct", "unpacking") else pytest.mark.slow) for path in paths]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("path", tiles(["direct", "tiled", "matrix", "packed", "unpacking"]))
+@pytest.mark.parametrize(
+    "plan",
+    [
+        ops.plan_conv2d((2, 16, 5, 9), (35, 16, 3, 3), (1, 1), (1, 2), (1, 1)).split(2),
+        ops.plan_conv_transpose2d((2, 16, 3, 5), (16, 19, 4, 4), (2, 2)),
+        ops.plan_conv_transpose2d((2, 16, 3, 5), (16, 19, 3, 5), (2, 2)),
+    ],
+    ids=["padded", "transposed", "uneven"],
+)
+def test_an_infinity_spoils_only_the_outputs_that_depend_on_it(lib, plan, path):
+    x, w = (array.astype(np.float16).astype(np.float32) for array in random(plan.x_shape, plan.w_shape))
+    w[0, 0, 0, 0], w[-1, -1, -1, -1], w[5, 9, 1, 0], x[0, 0, 0, 0], x[1, 3, 2, 4] = (
+        np.inf,
+        -np.inf,
+        np.nan,
+        np.inf,
+        np.inf,
+    )
+    want = one_product_at_a_time(plan, x, w)
+    if path in ("packed", "unpacking"):
+        plan, x, w = plan.packed(), CASES["pack"](x, 1), CASES["pack"](w, plan.weight_channel_axis)
+    variants = {
+        variant.axes["tile"]["name"]: variant
+        for variant in lib.manifest.variants
+        if (variant.kernel, variant.axes.get("tile", {}).get("path")) == (plan.kernel, path)
+        and variant.axes.get("dtype", "f32") == "f32"
+        and not unmet_requirements(lib.manifest, variant, target_of(lib.device))
+    }
+    assert variants
+    for variant in variants.values():
+        parts, rows = np.zeros((plan.splits, *plan.out_shape), np.float32), variant.tile[0]
+        kernel = lib.kernel(variant.name, **plan.constants)
+        kernel((plan.row_blocks(rows) * rows, plan.pixels), src=x, weights=w, dst=parts, first_block=0, **plan.sizes)
+        finite = np.isfinite(want)
+        np.testing.assert_array_equal(np.isfinite(parts.sum(0)), finite, variant.name)
+        np.testing.assert_allclose(parts.sum(0)[finite], want[finite], atol=1e-4, err_msg=variant.name)
+
+
+def test_an_outdated_build_is_refused(project, device):
+    project.kernel("", "#version 450\nvoid main() {}\n", name="conv2d")
+    project.run("build")
+    x, w = random((1, 1, 3, 3), (1, 1, 3, 3))
+    with load("build", device) as lib:
+        with pytest.raises(SelectionError, match="conv2d is outdated: it lacks dtype") as outdated:
+            ops.conv2d(lib, x, w)
+        with pytest.raises(SelectionError, match="has no kernel pool2d") as missing:
+            ops.pool2d(lib, x, "max", 2)
+    assert all("shadergen build --builtin" in raised.value.hint for raised in (outdated, missing))
 
 
 def test_operands_may_have_any_strides(lib):
