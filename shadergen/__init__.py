@@ -14,12 +14,19 @@ from shadergen.base.errors import (
     ShadergenError,
     ToolchainError,
 )
-from shadergen.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from shadergen._project import Project
 else:
-    __getattr__ = on_first_use(__name__)
+
+    def __getattr__(name):
+        """`Project` stands above every other package, and importing one of those must not load them all."""
+        if name != "Project":
+            raise AttributeError(f"module 'shadergen' has no attribute {name!r}")
+        from shadergen._project import Project
+
+        return Project
+
 
 __version__ = "0.1.0"
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shadergen.base.errors import ArgumentError, ShadergenError, formatted
 from shadergen.generate import BuildOptions, BuildResult, build
 from shadergen.manifest import Manifest, Variant
-from shadergen.spec import ProjectLayout, builtin_layout, find_layout
+from shadergen.spec import ProjectLayout, builtin_layout, find_layout, glslc_path
 
 if TYPE_CHECKING:  # building loads neither NumPy nor the process pool
     from shadergen.base.workers import Pool
@@ -46,7 +45,7 @@ class Project:
         if jobs is not None and jobs < 1:
             raise ArgumentError("jobs must be at least 1")
         self._source, self._out, self._toolchain = self._path(source), self._path(out), self._path(toolchain)
-        self._glslc = self._path(glslc and ((not os.path.dirname(glslc) and shutil.which(glslc)) or glslc))
+        self._glslc = glslc_path(os.fspath(glslc), self._root) if glslc else None
         self._builtin, self._jobs, self._cache, self._device = builtin, jobs, not no_cache, _text(device)
         given = {"source": source, "out": out, "toolchain": toolchain, "glslc": self._glslc}
         self._flags = ["--builtin"] * builtin + [
@@ -63,10 +62,11 @@ class Project:
         prefix: str = "",
         depfile: StrPath | None = None,
         keep_going: bool = False,
+        check: bool = False,
     ) -> Manifest:
         """Bring the output folder up to date, for all kernels or those that `globs` match."""
         flags = {"profile": profile, "require_profile": require_profile, "emit": emit, "c_files": c_files}
-        return self._build(globs, depfile=depfile, prefix=prefix, keep_going=keep_going, **flags).manifest  # type: ignore[arg-type]
+        return self._build(globs, depfile=depfile, prefix=prefix, keep_going=keep_going, check=check, **flags).manifest  # type: ignore[arg-type]
 
     def verify(
         self,
@@ -138,6 +138,8 @@ class Project:
             )
         if not re.fullmatch(r"([A-Za-z_]\w*)?", more.get("prefix", ""), re.ASCII):
             raise ArgumentError(f"the prefix {more['prefix']!r} is not a C identifier")
+        if more.get("check") and (globs or depfile is not None or more.get("keep_going")):
+            raise ArgumentError("check compares a whole build, so it takes no names, depfile or keep_going")
         if c_files < 0:
             raise ArgumentError("c_files must be at least 0")
         layout = self._layout()

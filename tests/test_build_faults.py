@@ -118,7 +118,7 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
         from pathlib import Path
         from shadergen import manifest
         from shadergen.manifest import read_module
-        from shadergen.generate._build import BuildOptions, build
+        from shadergen.generate import BuildOptions, build
         from shadergen.spec._layout import find_layout
 
         def write(version):

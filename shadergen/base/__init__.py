@@ -1,1 +1,4 @@
-"""What every layer may use: errors, files, limits and worker processes. Import its modules by name."""
+"""What every layer may use: errors, files, limits, the template sandbox and worker processes.
+
+Import its modules by name.
+"""

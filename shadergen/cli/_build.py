@@ -26,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--prefix", default="", metavar="NAME", help="for emitted symbols (default shadergen)")
     add("--keep-going", action="store_true", help="write the variants that compile, even if others do not")
+    add("--check", action="store_true", help="write nothing, and fail if an output is out of date")
     add("--c-files", type=at_least(1), default=0, metavar="N", help="with --emit c: always N module files")
     add("--depfile", nargs="?", const="", metavar="FILE", help="write a depfile (default OUT/manifest.d)")
     add("--watch", action="store_true", help="build again after every save")
@@ -38,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
         args.usage_error("--verify goes with --watch; otherwise run `shadergen verify`")
     if args.c_files and "c" not in args.emit:
         args.usage_error("--c-files goes with --emit c")
+    if args.check and (args.globs or args.watch or args.keep_going or args.depfile is not None):
+        args.usage_error("--check compares a whole build, so it takes no GLOB, --watch, --keep-going or --depfile")
     if args.watch:
         from shadergen.cli._watch import watch
 
@@ -50,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
 def build_once(args: argparse.Namespace, project: CommandProject, **options: Any) -> BuildResult:
     started = time.perf_counter()
-    flags = ("profile", "require_profile", "emit", "c_files", "prefix", "depfile", "keep_going")
+    flags = ("profile", "require_profile", "emit", "c_files", "prefix", "depfile", "keep_going", "check")
     result = project.update(**{flag: getattr(args, flag) for flag in flags}, **options)
     manifest = project.layout.out / "manifest.json"
     summary = {
@@ -65,10 +68,11 @@ def build_once(args: argparse.Namespace, project: CommandProject, **options: Any
         return result
     for name, reason in result.reasons.items() if args.explain else ():
         print(f"{name}: {reason}")
+    done = "up to date" if args.check else f"{result.compiled:,} compiled"
     skipped = f", {summary['skipped']:,} skipped" if summary["skipped"] else ""
     print(
         f"{shown(manifest)}: {counted(summary['variants'], 'variant')} in "
-        f"{counted(summary['modules'], 'module')}, {result.compiled:,} compiled{skipped} "
+        f"{counted(summary['modules'], 'module')}, {done}{skipped} "
         f"({time.perf_counter() - started:.2f} s)",
         flush=True,
     )

@@ -77,7 +77,7 @@ def add_project(parser: argparse.ArgumentParser, *, globs: bool = True) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the output folder")
     parser.add_argument("-j", "--jobs", type=at_least(1), metavar="N", help="workers; default: one a core")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the shared cache")
-    parser.add_argument("--glslc", metavar="PATH", help="compile with this glslc")
+    parser.add_argument("--glslc", metavar="PATH", help="compile with this glslc from now on; `pinned` goes back")
     add_toolchain(parser)
 
 

@@ -3,13 +3,15 @@
 import argparse
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shadergen.base.errors import SelectionError, counted, suggest
 from shadergen.cli._common import CommandProject, add_device, add_project, print_json, print_table
 from shadergen.manifest import Manifest, Variant, described, label
 from shadergen.spec import Excluded, ProjectLayout, plan
-from shadergen.targets import Target
+
+if TYPE_CHECKING:  # a plain list needs no target
+    from shadergen.targets import Target
 
 Entry = dict[str, Any]
 
@@ -67,7 +69,7 @@ def _entry(variant: Variant, kernel: str) -> Entry:
     return {"name": variant.name, "kernel": kernel, "axes": variant.axes, "constants": variant.constants}
 
 
-def _target(args: argparse.Namespace) -> Target | None:
+def _target(args: argparse.Namespace) -> "Target | None":
     if args.profile:
         from shadergen.targets import read_profile
 
@@ -105,7 +107,7 @@ def _add_fit(
     entries: list[Entry],
     variants: Sequence[Variant],
     manifest: Manifest,
-    target: Target,
+    target: "Target",
     project: ProjectLayout,
     shape_class: str | None,
     refusals: Mapping[str, str],

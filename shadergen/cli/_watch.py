@@ -24,7 +24,8 @@ def watch(args: argparse.Namespace, build_once: Callable[..., BuildResult]) -> i
     with Pool(args.jobs) as pool:
         session = _Session(args, build_once, pool)
         session.rebuild()
-        warm_up(pool, CommandProject(args).build_options)
+        project = CommandProject(args)
+        warm_up(pool, project.layout, project.build_options)
         print("watching; Ctrl-C stops", file=sys.stderr)
         while True:
             session.follow()

@@ -1,18 +1,27 @@
 """Renders, compiles, caches and emits. Other packages may use the names below."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from shadergen.base.lazy import on_first_use
+from shadergen.generate._build import build
+from shadergen.generate._depfile import write_depfile
+from shadergen.generate._options import BuildOptions, BuildResult
+from shadergen.generate._output import LANGUAGES
 
 if TYPE_CHECKING:
-    from shadergen.generate._build import BuildOptions, BuildResult, build, warm_up
     from shadergen.generate._cache import Cache, parse_size, size_cap
     from shadergen.generate._debug import DebugBuild, SourceLine, debug_builds, own_place
-    from shadergen.generate._depfile import write_depfile
     from shadergen.generate._inspect import check_compiler, disassemble, rendered_source
-    from shadergen.generate._output import LANGUAGES
+    from shadergen.generate._rebuild import warm_up
 else:
-    __getattr__ = on_first_use(__name__)
+
+    def __getattr__(name):
+        """These modules load Jinja and SPIR-V's grammar, which would double the time of a build with nothing to do."""
+        for module in ("_cache", "_inspect", "_rebuild", "_debug") if name in __all__ else ():
+            if name in (names := vars(importlib.import_module(f"{__name__}.{module}"))):
+                return names[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "LANGUAGES",

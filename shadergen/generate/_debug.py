@@ -14,10 +14,10 @@ from shadergen.base.files import shared_folder
 from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate import _worker
-from shadergen.generate._build import BuildOptions
 from shadergen.generate._cache import Cache
-from shadergen.generate._compiler import find_compiler
+from shadergen.generate._compiler import Compilers
 from shadergen.generate._line_map import LineMap
+from shadergen.generate._options import BuildOptions
 from shadergen.generate._render import Renderer, source_line
 from shadergen.generate._snapshot import Snapshot
 from shadergen.generate._stale import generator_identity
@@ -113,7 +113,7 @@ def debug_builds(
     """Each variant is compiled unoptimised, and those named in `as_shipped` also as they ship."""
     files, names, snapshot = project.kernel_files(), {variant.name for variant in variants}, Snapshot()
     planned = expand_kernels(project, (files[kernel] for kernel in sorted({variant.kernel for variant in variants})))
-    compiler, builds = find_compiler(options.glslc, options.toolchain), {}
+    compiler, builds = Compilers(project, options).glsl, {}
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(
             shared_folder() if options.cache and not compiler.is_script else Path(scratch),

@@ -49,7 +49,7 @@ class Emitter:
         }
 
     def _jinja(self, loader: Any) -> Any:
-        from shadergen.spec import Sandbox
+        from shadergen.base.sandbox import Sandbox
 
         # A sound template writes a few lines and a module's numbers for each variant, so the limits grow with those.
         room = sum(16 * (self._variables["modules"][v.spirv] + 1024) for v in self._manifest.variants)
@@ -90,7 +90,7 @@ class Emitter:
     def _from_own_template(self, path: str) -> bytes:
         import jinja2
 
-        from shadergen.spec import explain
+        from shadergen.base.sandbox import explain
 
         def load(name: str) -> tuple[str, str, None]:
             file = os.path.normpath(os.path.join(os.path.dirname(path), name))

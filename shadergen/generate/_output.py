@@ -16,6 +16,7 @@ from shadergen.generate._stamps import Stamps
 MANIFEST = "manifest.json"
 LANGUAGES = ("c", "rust")  # in which modules can be emitted
 _SPIRV = b"\x03\x02\x23\x07", b"0x07230203", b"{0x07230203"  # how a module starts, in each output format
+_PRIVATE, _STATE = ".shadergen", "state.json"
 _SIGNATURE = b"Written by shadergen"
 
 
@@ -23,6 +24,13 @@ class Totals(msgspec.Struct, frozen=True):
     variants: int = 0
     modules: int = 0
     skipped: int = 0
+
+
+class CompilerChoice(msgspec.Struct, frozen=True):
+    """The paths given to --glslc and --toolchain. One inside the project is relative to the source folder."""
+
+    glslc: str = ""
+    toolchain: str = ""
 
 
 class State(msgspec.Struct, frozen=True):
@@ -35,6 +43,14 @@ class State(msgspec.Struct, frozen=True):
     prefix: str = ""
     emitted_from: dict[str, str | None] = {}  # the project's own templates for emitted files
     totals: Totals = Totals()  # so that a build with nothing to do need not read the manifest
+    compiler: CompilerChoice | None = None
+
+
+def read_state(folder: Path) -> State:
+    try:
+        return msgspec.json.decode((folder / _PRIVATE / _STATE).read_bytes(), type=State)
+    except (OSError, ValueError, msgspec.DecodeError):
+        return State()
 
 
 def _is_manifest(data: bytes) -> bool:
@@ -59,17 +75,12 @@ class Output:
 
     def __init__(self, folder: Path, stamps: Stamps) -> None:
         self.folder, self._stamps = folder, stamps
-        self._private = folder / ".shadergen"
-        self.scratch, self._state_file = self._private / "staging", self._private / "state.json"
+        self._private = folder / _PRIVATE
+        self.scratch, self._state_file = self._private / "staging", self._private / _STATE
         self._staged: dict[str, str] = {}
         self._hashes: dict[str, str | None] = {}
-        self.state = self._read_state()
-
-    def _read_state(self) -> State:
-        try:
-            return msgspec.json.decode(self._state_file.read_bytes(), type=State)
-        except (OSError, ValueError, msgspec.DecodeError):
-            return State()
+        self._is_read_only = False
+        self.state = read_state(folder)
 
     def manifest(self) -> manifests.Manifest | None:
         """The manifest that the state describes, if it is still there."""
@@ -97,13 +108,32 @@ class Output:
 
         self._private.mkdir(parents=True, exist_ok=True)
         with FileLock(self._private / "lock"):
-            self.state, self._hashes = self._read_state(), {}
+            self.state, self._hashes = read_state(self.folder), {}
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()
             try:
                 yield
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def read_only(self) -> Iterator[None]:
+        """Stage files outside the folder, for a build that will not be committed."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as scratch:
+            self.scratch, self._is_read_only = Path(scratch), True
+            yield
+
+    def written_files(self) -> set[str]:
+        """The files that some build wrote here. A checkout may have them without the state that lists them."""
+        found = {name for name in self.state.files if (self.folder / name).is_file()}
+        found |= {f"modules/{path.name}" for path in self.folder.glob(f"modules/{'?' * 24}.spv")}
+        for path in filter(Path.is_file, self.folder.glob("*")):
+            with path.open("rb") as file:
+                if _SIGNATURE in file.read(99) and path.suffix != ".j2":
+                    found.add(path.name)
+        return found
 
     def _refuse_foreign(self, name: str) -> None:
         """A file that is not on our list may still be ours, or a module that a former build system wrote."""
@@ -122,7 +152,8 @@ class Output:
         """Returns the hash of `data`, which a caller that knows it passes. `owner` is the variant to name in errors."""
         digest = digest or sha256(data)
         if name not in self._staged and not self.holds(name, digest):
-            self._refuse_foreign(name)
+            if not self._is_read_only:
+                self._refuse_foreign(name)
             self._staged[name] = self._write(str(len(self._staged)), data, name, owner)
         return digest
 
@@ -143,7 +174,13 @@ class Output:
         """Modules first and the manifest last: whenever this is cut short, one build or the other is whole."""
         written = self.state.files | state.files
         # This is the state while files move. Should we be killed, it tells the next build all that it may remove.
-        journal = State(inputs={name: {} for name in state.inputs}, files=written, emit=state.emit, prefix=state.prefix)
+        journal = State(
+            inputs={name: {} for name in state.inputs},
+            files=written,
+            emit=state.emit,
+            prefix=state.prefix,
+            compiler=state.compiler,
+        )
         staged_journal = self._write("journal", msgspec.json.encode(journal), "journal")
         staged_state = self._write("state", msgspec.json.encode(state), "state")
         moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)

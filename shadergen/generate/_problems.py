@@ -103,11 +103,11 @@ class Problems:
     def to_report(self, severity: str) -> list[ShadergenError]:
         problems = sorted(self._found[severity].values(), key=lambda p: (str(p.error.path), p.error.line or 0))
         for problem in problems[:_SHOWN]:
-            problem.error.hint = "\n".join(filter(None, (self._reach(problem), problem.error.hint)))
+            problem.error.hint = "\n".join(filter(None, (self._variants_affected(problem), problem.error.hint)))
         errors = [problem.error for problem in problems[:_SHOWN]]
         return errors + [BuildError(f"and {len(problems) - _SHOWN} more")] * (len(problems) > _SHOWN)
 
-    def _reach(self, problem: _Problem) -> str:
+    def _variants_affected(self, problem: _Problem) -> str:
         """Says which variants have the problem, and which values set them apart from the others."""
         if not problem.variants:  # it concerns the kernel as a whole
             return ""

@@ -12,10 +12,11 @@ import jinja2
 
 from shadergen.base.errors import BuildError, shown
 from shadergen.base.files import read_text, relative_path
+from shadergen.base.sandbox import LimitPassed, Sandbox, explain
 from shadergen.generate._job import PREAMBLE_LINE, Source
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import label
-from shadergen.spec import Kernel, LimitPassed, Planned, Sandbox, explain, macro_text
+from shadergen.spec import Kernel, Planned, macro_text
 
 MACROS = Path(__file__).with_name("macros")
 _TAG = re.compile(r"{%.*?%}|{#.*?#}")

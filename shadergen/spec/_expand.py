@@ -110,14 +110,14 @@ class _Expansion:
         # `shadergen import` writes this output. It is handled here so that such projects need not import Jinja.
         if text and source == ENTRY_OUTPUT and "entry" in self.known:
             return lambda scope: f"{scope['entry']}.spv"
-        from shadergen.spec import _jinja  # plain lists of variants never need Jinja
+        from shadergen.base import sandbox  # plain lists of variants never need Jinja
 
         file = self.kernel.file
         try:
-            evaluate, reads = (_jinja.text if text else _jinja.expression)(source)
+            evaluate, reads = (sandbox.text if text else sandbox.expression)(source)
         except Exception as error:
-            raise file.error(f"{source!r}: {_jinja.explain(error, {})[0]}", *keys, source) from None
-        for name in sorted(reads - self.known - _jinja.GLOBALS):
+            raise file.error(f"{source!r}: {sandbox.explain(error, {})[0]}", *keys, source) from None
+        for name in sorted(reads - self.known - sandbox.GLOBALS):
             if name in self.kernel.rules.settable:
                 message = f"{keys[-1]} cannot depend on {name}, which the caller sets"
                 raise file.error(message, *keys, source, hint=f"give {name} a list of values instead")
@@ -130,7 +130,7 @@ class _Expansion:
                 try:
                     memo[key] = evaluate(inputs)
                 except Exception as error:  # the user's expression may raise anything
-                    message, hint = _jinja.explain(error, inputs)
+                    message, hint = sandbox.explain(error, inputs)
                     hint = hint or (f"with {described(inputs)}" if inputs else None)
                     raise file.error(f"{source!r}: {message}", *keys, source, hint=hint) from None
             return memo[key]

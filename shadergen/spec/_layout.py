@@ -14,6 +14,7 @@ from shadergen.manifest import Allow, FindingKind
 from shadergen.spec._toml import TomlFile
 
 _NOT_KERNELS = {"shadergen.toml", "pyproject.toml", "Cargo.toml"}
+_LAYOUT_KEYS = ("source", "out", "include_dirs", "emit", "glslc")  # the project file's others are defaults
 
 
 class Defaults(msgspec.Struct, frozen=True):
@@ -47,6 +48,7 @@ class _ProjectFile(Defaults, frozen=True):
     source: str = "templates"
     out: str = "build"
     emit: list[str] = []
+    glslc: str | None = None
 
 
 def read_allows(file: TomlFile, entries: list[dict[str, Any]], *under: str) -> list[Allow]:
@@ -71,6 +73,7 @@ class ProjectLayout:
     defaults: dict[str, Any] = field(default_factory=dict)
     file: Path | None = None
     emit: tuple[str, ...] = ()  # languages, and the paths of templates
+    glslc: str | None = None  # a path, or "pinned"
 
     def walk(self) -> Iterator[tuple[str, list[str]]]:
         """Each folder that may hold kernels, once however it is linked, with its files."""
@@ -110,6 +113,15 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))
 
 
+def glslc_path(name: str, folder: Path) -> str:
+    """A name with no folder is looked for on PATH first."""
+    import shutil
+
+    if name == "pinned":
+        return name
+    return str(absolute(folder / ((not os.path.dirname(name) and shutil.which(name)) or name)))
+
+
 def find_layout(source: Path | None = None, out: Path | None = None, root: Path | None = None) -> ProjectLayout:
     """The project that holds `source`, or else `root`, or else the working folder. The arguments override its file."""
     root = absolute(root or ".")
@@ -124,9 +136,10 @@ def find_layout(source: Path | None = None, out: Path | None = None, root: Path 
                 absolute(source or folder / config.source),
                 absolute(out or folder / config.out),
                 tuple(absolute(folder / name) for name in config.include_dirs),
-                {key: value for key, value in data.items() if key not in ("source", "out", "include_dirs", "emit")},
+                {key: value for key, value in data.items() if key not in _LAYOUT_KEYS},
                 file.path,
                 tuple(name if "." not in name else str(absolute(folder / name)) for name in config.emit),
+                config.glslc and glslc_path(config.glslc, folder),
             )
     return ProjectLayout(root, absolute(source or root / "templates"), absolute(out or root / "build"))
 

@@ -1,34 +1,27 @@
 """What a device can do, which variant fits it, and why. Other packages may use the names below."""
 
-from typing import TYPE_CHECKING
-
-from shadergen.base.lazy import on_first_use
-
-if TYPE_CHECKING:
-    from shadergen.targets._fit import left_to_host, unmet_requirements
-    from shadergen.targets._grid import checked_groups, workgroups
-    from shadergen.targets._profile import read_profile, read_whole_profile
-    from shadergen.targets._select import (
-        best,
-        foreign_constants,
-        ranked,
-        request_of,
-        requests,
-        require_coverage,
-        select,
-    )
-    from shadergen.targets._target import Limits, Subgroups, Target, describe, is_core
-    from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
-    from shadergen.targets._vulkan import (
-        COMPONENT_TYPES,
-        FEATURES,
-        NEWEST_VULKAN,
-        STAGES,
-        SUBGROUP_OPERATIONS,
-        declarations,
-    )
-else:
-    __getattr__ = on_first_use(__name__)
+from shadergen.targets._fit import left_to_host, unmet_requirements
+from shadergen.targets._grid import checked_groups, workgroups
+from shadergen.targets._profile import read_profile, read_whole_profile
+from shadergen.targets._select import (
+    best,
+    foreign_constants,
+    ranked,
+    request_of,
+    requests,
+    require_coverage,
+    select,
+)
+from shadergen.targets._target import Limits, Subgroups, Target, describe, is_core
+from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
+from shadergen.targets._vulkan import (
+    COMPONENT_TYPES,
+    FEATURES,
+    NEWEST_VULKAN,
+    STAGES,
+    SUBGROUP_OPERATIONS,
+    declarations,
+)
 
 __all__ = [
     "COMPONENT_TYPES",
