@@ -1,6 +1,6 @@
 """Times builds of generated projects, beside one glslc process a variant with as many workers.
 
-python benchmarks/build_speed.py [small] [large] [unrolled] [imported] [linear] [watch]
+python benchmarks/build_speed.py [small] [large] [unrolled] [imported] [linear] [watch] [slang]
 python benchmarks/build_speed.py PROJECT_FOLDER
 
 The second form takes a project of your own. It gives the share of a cold build's CPU time that is spent outside the
@@ -145,6 +145,53 @@ def against_glslc(text: str, rows: int, columns: int) -> None:
     print(f"  with nothing to do: {idle()}")
 
 
+SLANG = """RWStructuredBuffer<float> data;
+groupshared float tile[64];
+[shader("compute")] [numthreads(64, 1, 1)]
+void main(uint3 id: SV_DispatchThreadID, uint i: SV_GroupIndex, uniform uint n) {
+    tile[i] = id.x < n ? data[id.x] * A + B : 0;
+    GroupMemoryBarrierWithGroupSync();
+    if (id.x < n) data[id.x] = WaveActiveSum(tile[63 - i]);
+}
+"""
+# slangpy has no slangc. This stands in for it: it starts a session and compiles once, at the default -O1.
+SLANGC = """import ctypes as c, sys
+slang = c.CDLL(sys.argv[1])
+slang.spCreateSession.restype = slang.spCreateCompileRequest.restype = c.c_void_p
+request = c.c_void_p(slang.spCreateCompileRequest(c.c_void_p(slang.spCreateSession(None))))
+words = (c.c_char_p * len(sys.argv[2:]))(*map(str.encode, sys.argv[2:]))
+failed = slang.spProcessCommandLineArguments(request, words, len(words)) or slang.spCompile(request)
+sys.exit(failed or slang.spGetTargetCodeBlob(request, 0, c.byref(c.c_void_p())))
+"""
+
+
+def slang() -> None:
+    """It gives CPU time too, which other work on the machine disturbs less."""
+
+    def cpu() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    Path("templates").mkdir()
+    Path("templates/k.slang").write_text(SLANG)
+    Path("templates/k.toml").write_text(f"[axes]\nA = {list(range(2, 22))}\nB = {list(range(10))}\n")
+    before, ours = cpu(), cold_build()
+    print(f"200 Slang variants, cold: {ours}, {cpu() - before:.1f} s of CPU")
+    python = [sys.executable, "-S", "-c"]
+    slangc = [*python, SLANGC, str(toolchain.slang().library), "templates/k.slang", "-target", "spirv"]
+    commands = [
+        [*slangc, f"-DA={v.axes['A']}", f"-DB={v.axes['B']}"] for v in manifest.read("build/manifest.json").variants
+    ]
+    for name, each in {
+        "a process a variant": commands,
+        "of which Python's start": [[*python, "import ctypes"]] * 200,
+    }.items():
+        before, started = cpu(), time.perf_counter()
+        with ThreadPoolExecutor(cpu_count()) as threads:
+            list(threads.map(elapsed, each))
+        print(f"  {name}: {time.perf_counter() - started:.1f} s, {cpu() - before:.1f} s of CPU")
+    print(f"  with nothing to do: {idle()}")
+
+
 def imported() -> None:
     """2,000 commands over 150 files, half of them for one file, with 15 defines each."""
     lines = []
@@ -241,6 +288,7 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     "imported": imported,
     "linear": linear,
     "watch": watch,
+    "slang": slang,
 }
 
 if __name__ == "__main__":

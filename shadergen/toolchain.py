@@ -1,4 +1,4 @@
-"""Finds or fetches the pinned compiler and the pinned CPU driver."""
+"""Finds or fetches the pinned compiler and the pinned CPU driver, and finds Slang."""
 
 import os
 import shutil
@@ -14,6 +14,7 @@ __all__: list[str] = []
 # A prefix of the user's own. While it is set, nothing is fetched.
 OWN_PREFIX = "SHADERGEN_TOOLCHAIN"
 MIRROR = "SHADERGEN_CONDA_MIRROR"  # the URL or folder of a copy of the conda-forge channel
+SLANG_HINT = "install shadergen with its extra: pip install 'shadergen[slang]'"
 _FETCH_SECONDS = 3600
 
 
@@ -147,6 +148,27 @@ def compiler(given: Path | None = None) -> CompilerLibraries:
         find_library(prefix, "glslang"),
         need("shaderc", "shaderc_shared"),
     )
+
+
+@dataclass(frozen=True)
+class SlangLibraries:
+    name: str
+    library: Path
+    paths: tuple[Path, ...]  # with those that it loads later
+
+
+def slang() -> SlangLibraries:
+    """The compiler in the `slangpy` package, which is not imported: that would load a graphics library."""
+    import importlib.util
+
+    package = importlib.util.find_spec("slangpy")
+    for folder in map(Path, (package and package.submodule_search_locations) or ()):
+        if found := sorted(folder.glob("*slang-compiler*")):
+            version = next((path.name.rpartition("-")[2] for path in folder.glob("slang-standard-module-*")), "")
+            return SlangLibraries(
+                f"Slang {version}".strip(), found[0], (found[0], *sorted(folder.glob("*slang-glsl-module*")))
+            )
+    raise ToolchainError("Slang and HLSL need the Slang compiler, which is not installed", hint=SLANG_HINT)
 
 
 def damaged_compiler(why: str) -> ToolchainError:

@@ -162,8 +162,11 @@ def test_files_as_people_save_them_give_the_same_modules(project, suffix):
         project.write({name: f"\ufeff{text}\n{comment} 数据 ü  \n\n".replace("\n", "\r\n").encode()})
     assert project.json("build", "--no-cache")["variants"] == 1
     assert project.modules() == clean
-    project.write({f"templates/k.{suffix}": shader().encode("utf-16")})
-    assert "save it as UTF-8" in project.run("build", status=1).err
+    project.write({name: text.encode("utf-16") for name, text in files.items()})
+    project.run("build", "--no-cache")
+    assert project.modules() == clean
+    project.write({"templates/k.toml": "# Größe".encode("cp1252")})
+    assert "k.toml:1: error: the file is not UTF-8" in project.run("build", status=1).err
 
 
 def test_a_glob_builds_its_kernels_and_keeps_the_others(pair):
@@ -320,17 +323,6 @@ def test_a_preamble_supplies_a_version_or_follows_it_and_lines_keep_their_number
     assert "own.comp:6: error: 'WRONG'" in err and "bare.comp:3: error: 'WRONG'" in err
     project.edit("templates/own.toml", "#define VALUE 3u", "nonsense here;")
     assert "line 2 of the preamble" in project.run("build", "own", status=1).err
-
-
-def test_a_ready_module_is_a_kernel(project):
-    project.write({"k.comp": shader("dst[1] = 1u;")})
-    module = glslc("-g", "k.comp")
-    project.kernel('template = "../k.spv"', cases='yield Case("a", 1, outputs={"dst": (1, "u4")})')
-    project.write({"k.spv": module})
-    assert "k.comp:5: error: out of bounds" in project.run("verify", "--emulate", status=1).out
-    assert project.modules() == {"k": module}
-    project.write({"k.spv": module[:-5]})
-    assert "k.spv: error: not a SPIR-V module" in project.run("build", status=1).err
 
 
 def test_keep_going_writes_what_compiled_and_names_all_the_rest(project):

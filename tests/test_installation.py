@@ -53,10 +53,20 @@ def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bun
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     interpreter = tmp_path / "env/bin/python"
     subprocess.run(
-        [sys.executable, "-m", "pip", "--python", interpreter, "install", "-q", "--no-compile", wheel], check=True
+        [sys.executable, "-m", "pip", "--python", interpreter, "install", "-q", "--no-compile", f"{wheel}[slang]"],
+        check=True,
     )
     for command in ("init", "build", "verify"):
         subprocess.run([tmp_path / "env/bin/shadergen", command], check=True)
+    race = """
+        {# Two invocations write one element. #}
+        RWStructuredBuffer<uint> dst;
+        [shader("compute")] [numthreads({{ 2 }}, 1, 1)]
+        void main(uint i: SV_GroupIndex) { dst[0] = i; }
+    """
+    project.kernel("", race, 'yield Case("a", 2, outputs={"dst": (1, "u4")})', suffix="slang.j2")
+    found = subprocess.run([tmp_path / "env/bin/shadergen", "verify", "k"], capture_output=True, text=True)
+    assert found.returncode == 1 and "templates/k.slang.j2:4: error: race on dst[0]" in found.stdout
     bundled_build()
     monkeypatch.setenv("SHADERGEN_CACHE", str(run_folder / "cache"))
     use = """

@@ -1,6 +1,7 @@
 """Reads users' files, and writes ours atomically."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -33,9 +34,15 @@ def code_sha256(*patterns: str) -> str:
     return sha256(b"".join(path.read_bytes() for pattern in patterns for path in sorted(package.glob(pattern))))
 
 
-def read_text(path: Path, error: type[ShadergenError]) -> str:
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """A text file's bytes: UTF-8, with or without a byte order mark, or UTF-16 as Windows tools write it."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def read_text(path: Path, error: type[ShadergenError], errors: str = "strict") -> str:
+    """Every line of the result ends in a plain newline."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return decoded(path.read_bytes(), errors).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as cause:
         raise error(f"cannot read the file: {cause.strerror}", path=path) from None
     except UnicodeDecodeError as cause:

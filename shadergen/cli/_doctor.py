@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         ]
     report = {
         "compiler": compiler,
+        "slang": _slang(),
         "cpu_driver": str(cpu.icd) if cpu else _FETCH,
         "system_drivers": system or f"{count} found",
         "radv": str(radv) if radv else "not found; `analyze --gpu` needs Debian 12's mesa-vulkan-drivers",
@@ -61,6 +62,13 @@ def _compiler(prefix: Path | None) -> tuple[str, bool]:
         return check_compiler(prefix), True
     except ShadergenError as error:
         return str(error), False
+
+
+def _slang() -> str:
+    try:
+        return toolchain.slang().name
+    except ShadergenError:
+        return f"not installed; for Slang and HLSL, {toolchain.SLANG_HINT}"
 
 
 def _device(pool: Pool, choice: DeviceChoice) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("variant", metavar="VARIANT", help="its name, or a glob that matches one")
     add_project(parser, globs=False)
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("--glsl", action="store_true", help="the rendered GLSL; needs no compiler")
+    what.add_argument("--glsl", "--rendered", action="store_true", help="the rendered source; needs no compiler")
     what.add_argument("--asm", "--spirv", action="store_true", help="the disassembly of the module")
     what.add_argument("--interface", action="store_true", help="what a host passes and needs (the default)")
 

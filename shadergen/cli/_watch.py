@@ -58,7 +58,7 @@ class _Session:
         stamps, inputs = {}, set(map(os.path.normpath, self._inputs))
         for folder in self._folders():
             for entry in os.scandir(folder):
-                if entry.path in inputs or entry.name.endswith((".toml", ".py", ".j2", ".comp")):
+                if entry.path in inputs or entry.name.endswith((".toml", ".py", ".j2", ".comp", ".slang", ".hlsl")):
                     try:
                         stamps[entry.path] = entry.stat().st_mtime_ns, entry.stat().st_size
                     except FileNotFoundError:

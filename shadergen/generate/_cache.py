@@ -17,10 +17,12 @@ from typing import TypeVar
 import msgspec
 
 from shadergen.base.errors import BuildError
-from shadergen.base.files import sha256, write_atomically
+from shadergen.base.files import sha256, shared_folder, write_atomically
+from shadergen.generate._compiler import Compiler
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import Built, Outcome, Source, Trace
 from shadergen.generate._snapshot import Snapshot
+from shadergen.generate._stale import generator_identity
 
 T = TypeVar("T")
 _TRACES_KEPT = 8
@@ -44,10 +46,18 @@ class Cache:
     folder: Path
     salt: str = ""  # the compiler's identity and ours
 
+    @classmethod
+    def of(cls, compiler: Compiler, scratch: Path, *, shared: bool) -> "Cache":
+        """Without the shared cache, one in `scratch` still spares one build repeated optimising."""
+        folder = shared_folder() if shared and not compiler.is_script else scratch
+        return cls(folder, compiler.identity + generator_identity())
+
     def source_key(self, source: Source) -> str:
         """Where the files lie does not matter, unless -g embeds it."""
         placeless = source._replace(
-            path="", include_dirs=(), compiler_paths=source.compiler_paths if source.debug else ()
+            path="",
+            include_dirs=source.relative_include_dirs if source.by_slang else (),  # its traces hold paths, not names
+            compiler_paths=source.compiler_paths if source.debug else (),
         )
         return sha256(self.salt.encode() + repr(tuple(placeless[1:])).encode() + source.text)
 

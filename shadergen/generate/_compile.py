@@ -5,8 +5,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from shadergen.base.errors import BuildError, ManyErrors, ShadergenError, counted
+from shadergen.base.errors import BuildError, ManyErrors, ShadergenError, ToolchainError, counted
 from shadergen.base.files import sha256
 from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.base.workers import Pool, WorkerLost
@@ -23,7 +24,9 @@ from shadergen.manifest import Manifest, Skipped, Variant
 from shadergen.spec import Planned
 from shadergen.spirv import Reflection
 from shadergen.targets import request_of
-from shadergen.toolchain import damaged_compiler
+from shadergen.toolchain import SLANG_HINT, damaged_compiler
+
+Tools = Callable[[bool], tuple[Compiler, Cache]]  # given whether Slang compiles the source
 
 
 @dataclass
@@ -43,12 +46,11 @@ class Compilation:
         planned: Mapping[str, Sequence[Planned]],
         snapshot: Snapshot,
         output: Output,
-        cache: Cache,
         tables: Manifest,
     ) -> None:
         """`tables` gains the interfaces, needs and rules of what is compiled."""
         self._tables, self._entries = tables, dict[str, Variant | BuildError]()
-        self._planned, self._snapshot, self._output, self._cache = planned, snapshot, output, cache
+        self._planned, self._snapshot, self._output = planned, snapshot, output
         self._problems = Problems(planned, snapshot)
         self._done = 0
         self.units: dict[tuple[object, ...], Unit] = {}
@@ -58,39 +60,43 @@ class Compilation:
         self.failed_kernels: set[str] = set()
         self.warnings: list[ShadergenError] = []
 
-    def run(self, compiler: Compiler, pool: Pool, progress: Callable[[int, int], None]) -> None:
+    def run(self, tools: Tools, pool: Pool, progress: Callable[[int, int], None]) -> None:
         total = sum(map(len, self._planned.values()))
-        for job, outcome in pool.map(_worker.run, self._jobs(compiler), COMPILE_SECONDS):
+        for job, outcome in pool.map(_worker.run, self._jobs(tools), COMPILE_SECONDS):
             unit = self.units[_identity(job.key, job.source)]
             unit.compiled = True
             self._finish(unit, _lost(outcome, job, pool) if isinstance(outcome, WorkerLost) else outcome)
             progress(self._done, total)
 
-    def _jobs(self, compiler: Compiler) -> Iterator[_worker.Job]:
+    def _jobs(self, tools: Tools) -> Iterator[_worker.Job]:
         build = os.urandom(8).hex()
         for name, variants in self._planned.items():
-            renderer = Renderer(variants[0].kernel, self._snapshot)
+            renderers: dict[Path, Renderer] = {}  # by shader
             sharing = defaultdict(list)
             for variant in variants:
-                sharing[repr(variant.variables), variant.options].append(variant)
+                sharing[variant.kernel.shader, repr(variant.variables), variant.options].append(variant)
             for group in sharing.values():
+                if (kernel := group[0].kernel).shader not in renderers:
+                    renderers[kernel.shader] = Renderer(kernel, self._snapshot)
                 try:
-                    source = renderer.source(group[0])
+                    source = renderers[kernel.shader].source(group[0])
                 except BuildError as error:
                     self._problems.add(error, group)
                     if isinstance(error, RenderingLimit):  # each further variant would take as long to fail
                         break
                     continue
-                key = self._cache.source_key(source)
+                compiler, cache = tools(source.by_slang)
+                key = cache.source_key(source)
                 unit = self.units.setdefault(_identity(key, source), Unit())
                 unit.variants += group
                 self._done += len(group)
                 if len(unit.variants) == len(group):
-                    if cached := self._cache.lookup(key, source, self._snapshot):
+                    if cached := cache.lookup(key, source, self._snapshot):
                         self._finish(unit, cached)
                     else:
-                        yield _worker.Job(compiler, self._cache, key, source, build)
-            self.inputs[name].update(renderer.inputs)
+                        yield _worker.Job(compiler, cache, key, source, build)
+            for renderer in renderers.values():
+                self.inputs[name].update(renderer.inputs)
 
     def _finish(self, unit: Unit, outcome: Outcome) -> None:
         """Put the module on disk at once, so that memory does not grow with the project."""
@@ -115,7 +121,7 @@ class Compilation:
         manifest, skipped = self._tables, []
         for unit in self.units.values():
             self._describe(unit)
-            by_kernel = defaultdict(list)
+            by_shader = defaultdict(list)
             lacking = None if unit.reflection else missing_extension(unit.outcome.diagnostics)
             for variant in unit.variants:
                 self._note_inputs(variant.kernel.name, unit.outcome.inputs)
@@ -123,12 +129,12 @@ class Compilation:
                     skipped.append(_skipped(variant, f"the compiler lacks {lacking}"))
                     self._problems.add_hidden_error(unit.outcome.diagnostics, unit.outcome.files, variant)
                     continue
-                by_kernel[variant.kernel.name].append(variant)
+                by_shader[variant.kernel.name, variant.kernel.shader].append(variant)
                 if isinstance(entry := self._entries.get(variant.name), BuildError):
                     self._problems.add(entry, [variant])
                 elif entry:
                     entries[variant.name] = entry
-            for variants in by_kernel.values():
+            for variants in by_shader.values():
                 outcome = unit.outcome
                 self._problems.add_diagnostics(outcome.diagnostics, outcome.files, variants, not unit.reflection)
         for name, planned in self._planned.items():
@@ -173,6 +179,8 @@ def _identity(key: str, source: Source) -> tuple[object, ...]:
 def _lost(lost: WorkerLost, job: _worker.Job, pool: Pool) -> Outcome:
     if lost.doing == _worker.LOADING:
         raise damaged_compiler(f"it {lost}")
+    if lost.doing == _worker.LOADING_SLANG:
+        raise ToolchainError(f"cannot load Slang: it {lost}", hint=SLANG_HINT)
     if lost.doing != _worker.OPTIMIZING:
         return Outcome(None, [Diagnostic("error", f"the compiler {lost}")], [], {})
     # The optimiser's input is not validated, to save time, and an invalid one can crash it.

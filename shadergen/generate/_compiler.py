@@ -1,4 +1,4 @@
-"""Which compiler a build uses."""
+"""Which compilers a build uses."""
 
 import contextlib
 import os
@@ -27,6 +27,7 @@ class Compiler(NamedTuple):
     libraries: tuple[Path, ...] = ()
     glslc: Path | None = None
     is_script: bool = False  # what lies behind it can change unseen, so its modules stay out of the shared cache
+    slang: Path | None = None  # with it, the libraries only optimise and validate
 
 
 def find_compiler(glslc: Path | None, prefix: Path | None = None, stamps: Stamps | None = None) -> Compiler:
@@ -60,6 +61,16 @@ class Compilers:
     @cached_property
     def glsl(self) -> Compiler:
         return find_compiler(self._glslc, self._prefix, self._stamps)
+
+    @cached_property
+    def slang(self) -> Compiler:
+        tools, found = find_compiler(None, self._prefix, self._stamps), toolchain.slang()
+        digests = [(self._stamps or Stamps()).file_sha256(str(path)) for path in found.paths]
+        identity = sha256(str([tools.identity, *digests]).encode())
+        return Compiler(found.name, identity, tools.libraries, slang=found.library)
+
+    def pick(self, *, by_slang: bool) -> Compiler:
+        return self.slang if by_slang else self.glsl
 
     def _recalled(self, stored: str) -> Path | None:
         if not stored:

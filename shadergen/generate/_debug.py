@@ -10,7 +10,6 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from shadergen.base.files import shared_folder
 from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate import _worker
@@ -20,7 +19,6 @@ from shadergen.generate._line_map import LineMap
 from shadergen.generate._options import BuildOptions
 from shadergen.generate._render import Renderer, source_line
 from shadergen.generate._snapshot import Snapshot
-from shadergen.generate._stale import generator_identity
 from shadergen.manifest import Variant
 from shadergen.spec import Planned, ProjectLayout, expand_kernels
 from shadergen.spirv import Module, string
@@ -113,12 +111,8 @@ def debug_builds(
     """Each variant is compiled unoptimised, and those named in `as_shipped` also as they ship."""
     files, names, snapshot = project.kernel_files(), {variant.name for variant in variants}, Snapshot()
     planned = expand_kernels(project, (files[kernel] for kernel in sorted({variant.kernel for variant in variants})))
-    compiler, builds = Compilers(project, options).glsl, {}
+    compilers, builds = Compilers(project, options), {}
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Cache(
-            shared_folder() if options.cache and not compiler.is_script else Path(scratch),
-            compiler.identity + generator_identity(),
-        )
         waiting: dict[_worker.Job, list[DebugBuild]] = {}
         for variant in (variant for group in planned.values() for variant in group if variant.name in names):
             build = builds[variant.name] = DebugBuild(variant, snapshot)
@@ -126,6 +120,8 @@ def debug_builds(
             if source.precompiled:
                 build.modules = {variant.options.optimize: source.text}
                 continue
+            compiler = compilers.pick(by_slang=source.by_slang)
+            cache = Cache.of(compiler, Path(scratch), shared=options.cache)
             source = source._replace(debug=True, compiler_paths=(source.path, *source.include_dirs))
             unoptimized = source._replace(optimize="none")
             for twin in {unoptimized, source} if variant.name in as_shipped else {unoptimized}:

@@ -1,6 +1,5 @@
 """The back end for a glslc executable of the user's own: a process for each step."""
 
-import codecs
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from shadergen.generate._compiler import Compiler
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, Rejected, Source
 from shadergen.generate._shaderc import BLOCK_LAYOUTS, environment_name, too_deep
+from shadergen.generate._snapshot import for_compiler
 from shadergen.spirv import Outline
 from shadergen.toolchain import find_library
 
@@ -110,6 +110,7 @@ class Glslc:
     def _run(self, source: Source, *extra: str) -> tuple[bytes | None, str]:
         flags = [f"--target-env={source.target}", *extra, *source.flags, *(f"-D{n}={v}" for n, v in source.defines)]
         flags += [f"-fshader-stage={source.stage}"] * source.stage.isalpha()
+        flags += ["-x", "hlsl", f"-fentry-point={source.entry_point or 'main'}"] * (source.language == "hlsl")
         flags += [f"--target-spv=spv{source.spirv}"] * bool(source.spirv)
         flags += ["-g"] * source.debug + ["-Werror"] * source.warnings_as_errors
         with tempfile.TemporaryDirectory() as scratch:
@@ -118,7 +119,7 @@ class Glslc:
                 name, cwd = os.path.basename(source.path).removesuffix(".j2"), scratch
                 folders = (os.path.dirname(source.path), *source.include_dirs)
                 Path(scratch, name).write_bytes(source.text)
-            if copies := _without_marks(self._includes, Path(scratch, "copies")):
+            if copies := _plain_copies(self._includes, Path(scratch, "copies")):
                 name = str(copies(source.path.removesuffix(".j2")))
                 folders, cwd = tuple(str(copies(folder)) for folder in source.include_dirs), scratch
                 Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -147,19 +148,19 @@ def _working_folder(source: Source) -> str | None:
     return None
 
 
-def _without_marks(includes: list[str], folder: Path) -> Callable[[str], Path] | None:
-    """glslc cannot read an include that starts with a byte order mark. If one does, this copies them all into
-    `folder` without it, and returns the function that gives a path's copy."""
+def _plain_copies(includes: list[str], folder: Path) -> Callable[[str], Path] | None:
+    """glslc cannot read an include that has a byte order mark or is UTF-16. If there is one, this copies them all into
+    `folder` as plain UTF-8, and returns the function that gives a path's copy."""
 
     def copy_of(path: str) -> Path:
         return folder.joinpath(*Path(os.path.normpath(path)).parts[1:])
 
     texts = {path: Path(path).read_bytes() for path in includes}
-    if not any(text.startswith(codecs.BOM_UTF8) for text in texts.values()):
+    if all(for_compiler(text) == text for text in texts.values()):
         return None
     for path, text in texts.items():
         copy_of(path).parent.mkdir(parents=True, exist_ok=True)
-        copy_of(path).write_bytes(text.removeprefix(codecs.BOM_UTF8))
+        copy_of(path).write_bytes(for_compiler(text))
     return copy_of
 
 

@@ -1,4 +1,4 @@
-"""Resolves #include as glslc does, and remembers every path that it tried."""
+"""Resolves #include as glslc does, serves Slang its files, and remembers every path that was tried."""
 
 import os
 
@@ -43,6 +43,25 @@ class Includes:
                 return compiler_path, found[0]
         return None
 
+    def load(self, name: str) -> bytes | None:
+        """For Slang, which does its own searching: the file at this path from the shader's folder, if there is one."""
+        path = os.path.normpath(os.path.join(os.path.dirname(self._source.path), name))  # as slangc does, links or not
+        found = self._snapshot.read(path)
+        self.inputs[path] = found[1] if found else None
+        if (include := Include(name, True, MAIN, found[1] if found else "")) not in self.trace:
+            self._index.setdefault(self.as_slang_spells(name), len(self.trace))
+            self.trace.append(include)
+            self.paths.append(path)
+        return found[0] if found else None
+
+    def as_slang_spells(self, name: str) -> str:
+        """A path from the shader's folder, as the compiler is to see it."""
+        return os.path.normpath(os.path.join(os.path.dirname(self._source.compiler_paths[0]), name))
+
     def replay(self, trace: list[Include]) -> bool:
         """Whether these includes lead to the same contents here and now."""
+        if self._source.by_slang:
+            for include in trace:
+                self.load(include.name)
+            return self.trace == trace
         return all(self.resolve(i.name, i.quoted, i.parent) and self.trace[-1] == i for i in trace)

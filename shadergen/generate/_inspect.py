@@ -14,7 +14,7 @@ from shadergen.spec import Planned
 
 def rendered_source(variant: Planned) -> str:
     if variant.kernel.precompiled:
-        raise BuildError("this is a ready module, with no GLSL", path=variant.kernel.shader, hint="see it with --asm")
+        raise BuildError("this is a ready module, with no source", path=variant.kernel.shader, hint="see it with --asm")
     source = Renderer(variant.kernel, Snapshot()).source(variant)
     # After the text, so that its line numbers stay the compiler's.
     flags = "".join(f" -D{name}={value}" for name, value in source.defines)

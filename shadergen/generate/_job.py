@@ -1,10 +1,12 @@
 """What passes between a build and its compile workers."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
+from shadergen.base.files import relative_path
 from shadergen.spirv import Reflection
 
 PREAMBLE_LINE = 1_000_000  # a preamble's lines are numbered from here, so that the shader's own keep theirs
@@ -26,12 +28,22 @@ class Source(NamedTuple):
     defines: tuple[tuple[str, str], ...]
     include_dirs: tuple[str, ...]
     compiler_paths: tuple[str, ...]  # `path` and `include_dirs` as the compiler is told them; -g embeds these
-    flags: tuple[str, ...] = ()  # glslc's, for the rarer options
+    flags: tuple[str, ...] = ()  # glslc's or slangc's, for the rarer options
     precompiled: bool = False  # `text` is SPIR-V
+    language: str = "glsl"
+    by_slang: bool = False
+    entry_point: str | None = None
+
+    @property
+    def relative_include_dirs(self) -> tuple[str, ...]:
+        return tuple(relative_path(folder, os.path.dirname(self.path)) for folder in self.include_dirs)
 
 
 class Include(msgspec.Struct, frozen=True, array_like=True):
-    """An #include as it was written, so that another checkout can resolve it again."""
+    """An #include as it was written, so that another checkout can resolve it again.
+
+    For Slang it is a path that the compiler tried, from the shader's folder. The hash is empty if no file was there.
+    """
 
     name: str
     quoted: bool

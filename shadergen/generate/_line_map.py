@@ -70,7 +70,7 @@ class LineMap:
         if line > len(self._lines):
             return None
         pieces = self._lines[line - 1]
-        token = re.match(r"'(\w+)'", message)
+        token = re.search(r"'(\w+)'", message)
         written = [piece for piece in pieces if piece[0].strip()] or pieces
         chosen = next((p for p in written if token and re.search(rf"\b{token[1]}\b", p[0])), written[0])
         return chosen[1], chosen[2]

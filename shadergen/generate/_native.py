@@ -53,6 +53,10 @@ _SHADERC: dict[str, tuple[Any, ...]] = {
     "compile_options_set_forced_version_profile": (None, _P, c_int, c_int),
     "compile_options_set_nan_clamp": (None, _P, c_bool),
     "compile_options_set_auto_bind_uniforms": (None, _P, c_bool),
+    "compile_options_set_source_language": (None, _P, c_int),
+    "compile_options_set_hlsl_io_mapping": (None, _P, c_bool),
+    "compile_options_set_hlsl_offsets": (None, _P, c_bool),
+    "compile_options_set_hlsl_16bit_types": (None, _P, c_bool),
     "result_get_bytes": (_P, _P),
     "result_get_length": (c_size_t, _P),
     "result_get_compilation_status": (c_int, _P),
@@ -94,15 +98,15 @@ def load(libraries: Sequence[Path]) -> tuple[SimpleNamespace, SimpleNamespace, S
         # Loading each by its path makes the ones that were hashed the ones that the next links to.
         tools, optimizer, *_, shaderc = (ctypes.CDLL(str(path)) for path in libraries)
         return (
-            _bind(shaderc, "shaderc_", _SHADERC),
-            _bind(tools, "spv", _TOOLS),
-            _bind(optimizer, "spvOptimizer", _OPTIMIZER),
+            bind(shaderc, "shaderc_", _SHADERC),
+            bind(tools, "spv", _TOOLS),
+            bind(optimizer, "spvOptimizer", _OPTIMIZER),
         )
     except (OSError, AttributeError) as error:
         raise damaged_compiler(str(error)) from None
 
 
-def _bind(library: ctypes.CDLL, prefix: str, signatures: dict[str, tuple[Any, ...]]) -> SimpleNamespace:
+def bind(library: ctypes.CDLL, prefix: str, signatures: dict[str, tuple[Any, ...]]) -> SimpleNamespace:
     functions = {name: getattr(library, prefix + name) for name in signatures}
     for name, (result, *arguments) in signatures.items():
         functions[name].restype, functions[name].argtypes = result, arguments

@@ -34,7 +34,7 @@ def _first_cause(diagnostics: Sequence[Diagnostic]) -> Sequence[Diagnostic]:
 
 def _macro_hint(diagnostic: Diagnostic, text: str | None, variant: Planned) -> str | None:
     """A plain shader gets its axes as macros, so a variable of the same name turns into a number."""
-    for name, value in macros_of(variant) if text and "syntax error" in diagnostic.message else ():
+    for name, value in macros_of(variant) if text and re.search("syntax error|unexpected", diagnostic.message) else ():
         if name not in dict(variant.options.defines) and re.search(rf"\w\s+{re.escape(name)}\s*[=;,)\[]", text or ""):
             return f"`{name}` is defined as a macro, with the value {value}, by the kernel file; rename one of the two"
     return None
@@ -63,7 +63,7 @@ class Problems:
     def add_diagnostics(
         self, diagnostics: Sequence[Diagnostic], files: Sequence[str], variants: Sequence[Planned], failed: bool
     ) -> None:
-        """`variants` are of one kernel and share the text that was compiled."""
+        """`variants` are of one kernel and shader, and share the text that was compiled."""
         lacking = missing_extension(diagnostics) if failed else None
         if lacking:
             first = next(d for d in diagnostics if lacking in d.message)
@@ -124,5 +124,6 @@ class Problems:
         text = f"in {len(hit)} of {len(among)} variants" + (f", all with {described(common)}" if common else "")
         text = f"{text}: {listed((variant.name for variant in hit), 3)}" if len(among) > 1 else f"in {first.name}"
         if problem.rendered and first.kernel.templated:
-            text += f"\nsee the rendered source: shadergen show {first.name} --glsl"
+            flag = "glsl" if first.options.language == "glsl" else "rendered"
+            text += f"\nsee the rendered source: shadergen show {first.name} --{flag}"
         return text

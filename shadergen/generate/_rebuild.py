@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
 from shadergen import manifest as manifests, spec, targets
 from shadergen.base.errors import BuildError
@@ -13,11 +14,11 @@ from shadergen.generate import _worker
 from shadergen.generate._cache import Cache
 from shadergen.generate._check import require_up_to_date
 from shadergen.generate._compile import Compilation
-from shadergen.generate._compiler import Compilers
+from shadergen.generate._compiler import Compiler, Compilers
 from shadergen.generate._emit import Emitter, formatted_module
 from shadergen.generate._options import BuildOptions, BuildResult, totals_of
 from shadergen.generate._output import MANIFEST, State
-from shadergen.generate._stale import FAILED, generator_identity
+from shadergen.generate._stale import FAILED, SLANG
 from shadergen.generate._survey import Survey, is_language
 from shadergen.manifest import Manifest, Variant, encode_manifest
 
@@ -30,7 +31,7 @@ def warm_up(pool: Pool, project: spec.ProjectLayout, options: BuildOptions) -> N
 class Rebuild:
     def __init__(self, survey: Survey) -> None:
         self.survey, self.project, self.options, self.output = survey, survey.project, survey.options, survey.output
-        self.files, self.snapshot, self.compiler = survey.files, survey.snapshot, survey.compilers.glsl
+        self.files, self.snapshot, self.compilers = survey.files, survey.snapshot, survey.compilers
 
     def run(self) -> BuildResult:
         last, globs = self.survey.last, self.options.globs
@@ -51,22 +52,16 @@ class Rebuild:
         spec.check_unique(self.files, named)
         spec.check_globs(globs, {**kept, **expanded})
 
-        identity = manifests.Toolchain(self.compiler.name, self.compiler.identity)
         # Compiling adds its kernels, interfaces and needs to these, and `_assemble` keeps those still in use.
-        tables = last.manifest or Manifest(manifests.FORMAT, identity, {}, {}, {}, [])
+        tables = last.manifest or Manifest(manifests.FORMAT, self._toolchain({}), {}, {}, {}, [])
         compilation = self._compile(planned, tables)
         built, skipped = compilation.collect(self.options.keep_going)
         inputs = {name: last.inputs[name] for name in kept}
         for name, variants in planned.items():
-            if not variants[0].kernel.spec.template:  # a new NAME.comp.j2 would replace NAME.comp
-                places = spec.shader_candidates(self.files[name])
-                own[name] |= {
-                    str(p): self.snapshot.hash(str(p)) for p in places[: places.index(variants[0].kernel.shader)]
-                }
-            read = {last.relative(path): digest for path, digest in (own[name] | compilation.inputs[name]).items()}
-            inputs[name] = dict(sorted(read.items())) | ({FAILED: None} if name in compilation.failed_kernels else {})
+            inputs[name] = self._inputs_of(variants, own[name] | compilation.inputs[name])
+            inputs[name] |= {FAILED: None} if name in compilation.failed_kernels else {}
         skipped += [entry for entry in tables.skipped if entry.kernel in kept]
-        manifest = self._assemble(tables, identity, kept | built, skipped)
+        manifest = self._assemble(tables, self._toolchain(inputs), kept | built, skipped)
         for target in self.options.required:
             targets.require_coverage(manifest, target)
 
@@ -92,6 +87,25 @@ class Rebuild:
             raise compilation.failure
         return self._account(self.survey.result(lambda: manifest, totals, {**inputs, "": templates}), compilation)
 
+    def _inputs_of(self, variants: Sequence[spec.Planned], read: dict[str, str | None]) -> dict[str, str | None]:
+        """One kernel's entry in the state, given the files that building it read."""
+        kernel = variants[0].kernel
+        places = [] if kernel.spec.template else spec.shader_candidates(kernel.file.path)
+        for shader in {variant.kernel.shader for variant in variants}.intersection(places):
+            # A new NAME.comp.j2 would replace NAME.comp.
+            read |= {str(path): self.snapshot.hash(str(path)) for path in places[: places.index(shader)]}
+        inputs = {self.survey.last.relative(path): digest for path, digest in read.items()}
+        if any(variant.options.by_slang for variant in variants):
+            inputs[SLANG] = self.compilers.slang.identity
+        return dict(sorted(inputs.items()))
+
+    def _toolchain(self, inputs: Mapping[str, Mapping[str, str | None]]) -> manifests.Toolchain:
+        glsl = self.compilers.glsl
+        if not any(SLANG in own for own in inputs.values()):
+            return manifests.Toolchain(glsl.name, glsl.identity)
+        slang = self.compilers.slang
+        return manifests.Toolchain(f"{glsl.name}, {slang.name}", sha256((glsl.identity + slang.identity).encode()))
+
     def _stage_outputs(self, manifest: Manifest, built: Collection[str]) -> dict[str, str]:
         """The copies of modules that kernel files name, with their hashes."""
         files, owners = {}, dict[str, Variant]()
@@ -108,16 +122,19 @@ class Rebuild:
         return files
 
     def _compile(self, planned: Mapping[str, Sequence[spec.Planned]], tables: Manifest) -> Compilation:
-        options, is_shared = self.options, self.options.cache and not self.compiler.is_script
-        # Without the shared cache, one that lasts for this build still spares repeated optimising.
-        folder = shared_folder() if is_shared else self.output.scratch / "cache"
-        cache = Cache(folder, self.compiler.identity + generator_identity())
-        compilation = Compilation(planned, self.snapshot, self.output, cache, tables)
+        options = self.options
+
+        @cache
+        def tools(by_slang: bool) -> tuple[Compiler, Cache]:
+            compiler = self.compilers.pick(by_slang=by_slang)
+            return compiler, Cache.of(compiler, self.output.scratch / "cache", shared=options.cache)
+
+        compilation = Compilation(planned, self.snapshot, self.output, tables)
         with contextlib.nullcontext(options.pool) if options.pool else Pool(options.jobs) as pool:
-            compilation.run(self.compiler, pool, options.progress)
+            compilation.run(tools, pool, options.progress)
         options.looked_at.update(path for unit in compilation.units.values() for path in unit.outcome.inputs)
-        if is_shared and compilation.bytes_cached:
-            cache.note_written(compilation.bytes_cached)
+        if options.cache and compilation.bytes_cached:
+            Cache(shared_folder()).note_written(compilation.bytes_cached)
         return compilation
 
     def _assemble(

@@ -75,7 +75,7 @@ class Templates(Sandbox):
     def _located(self, error: Exception, variables: dict[str, Any]) -> BuildError:
         message, hint = explain(error, variables)
         if vars(error).get("name") in self.kernel.constants and isinstance(error, jinja2.UndefinedError):
-            hint = "a template cannot see specialization constants: declare it in GLSL with its constant_id"
+            hint = "a template cannot see specialization constants: declare it in the shader with its constant_id"
         if isinstance(error, jinja2.TemplateNotFound):
             library = ", ".join(f"shadergen/{path.name}" for path in sorted(MACROS.iterdir()))
             message = f"there is no template {os.path.basename(str(error.name))!r}"
@@ -103,12 +103,12 @@ class _Loader(jinja2.BaseLoader):
 
 
 def source_line(path: str, line: int | None) -> str | None:
-    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").split("\n") if line else []
+    lines = read_text(Path(path), BuildError, "replace").split("\n") if line else []
     return lines[line - 1] if line and line <= len(lines) else None
 
 
 class Renderer:
-    """Makes the sources of one kernel's variants."""
+    """Makes the sources of those variants of a kernel that have its shader."""
 
     def __init__(self, kernel: Kernel, snapshot: Snapshot) -> None:
         self._kernel, self._snapshot = kernel, snapshot
@@ -148,6 +148,9 @@ class Renderer:
             compiler_paths,
             options.flags,
             self._kernel.precompiled,
+            options.language,
+            options.by_slang,
+            options.entry_point,
         )
 
     def _plain(self) -> bytes:
@@ -176,6 +179,8 @@ def _in_numbers(condition: re.Match[str]) -> str:
 
 def macros_of(variant: Planned) -> tuple[tuple[str, str], ...]:
     """What the compiler gets as -D. A template reads its axes through Jinja, and a plain shader as macros."""
+    if variant.kernel.precompiled:
+        return ()
     defines = variant.options.defines
     return defines if variant.kernel.templated else tuple((dict(defines) | dict(_macros(variant))).items())
 

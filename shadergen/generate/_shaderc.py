@@ -32,6 +32,7 @@ BLOCK_LAYOUTS = {
     ),
 }
 _PROFILES = ("", "core", "compatibility", "es")
+_HLSL = 1
 _INDENT_WITH_NAMES = 0x8 | 0x40
 
 
@@ -76,12 +77,13 @@ class Shaderc:
         options = self._options(source)
         api.compile_options_set_include_callbacks(options, *callbacks, None)
         text, name = source.text, os.fsencode(source.compiler_paths[0])
+        entry = (source.entry_point or "main").encode()
         forced, yielding = _KINDS[source.stage.lstrip(".")]
         # Forcing the stage saves a run of the preprocessor, and is the same unless there is a pragma.
-        result = function(self._compiler, text, len(text), forced, name, b"main", options)
+        result = function(self._compiler, text, len(text), forced, name, entry, options)
         if source.stage.startswith(".") and any(b"shader_stage" in part for part in (text, *(i.content for i in held))):
             api.result_release(result)
-            result = function(self._compiler, text, len(text), yielding, name, b"main", options)
+            result = function(self._compiler, text, len(text), yielding, name, entry, options)
         try:
             log = os.fsdecode(api.result_get_error_message(result))
             if api.result_get_compilation_status(result):
@@ -106,6 +108,11 @@ class Shaderc:
                 api.compile_options_set_forced_version_profile(options, int(flag[5:8]), _PROFILES.index(flag[8:]))
         api.compile_options_set_nan_clamp(options, "-fnan-clamp" in source.flags)
         api.compile_options_set_auto_bind_uniforms(options, "-fauto-bind-uniforms" in source.flags)
+        if source.language == "hlsl":
+            api.compile_options_set_source_language(options, _HLSL)
+        api.compile_options_set_hlsl_io_mapping(options, "-fhlsl-iomap" in source.flags)
+        api.compile_options_set_hlsl_offsets(options, "-fhlsl-offsets" in source.flags)
+        api.compile_options_set_hlsl_16bit_types(options, "-fhlsl-16bit-types" in source.flags)
         for define in source.defines:
             name, value = map(str.encode, define)
             api.compile_options_add_macro_definition(options, name, len(name), value, len(value))

@@ -1,9 +1,8 @@
 """The source files of one build."""
 
-import codecs
 import os
 
-from shadergen.base.files import sha256
+from shadergen.base.files import decoded, sha256
 
 
 class Snapshot:
@@ -21,8 +20,16 @@ class Snapshot:
             if os.path.isfile(path):
                 with open(path, "rb") as file:
                     data = file.read()
-                self._files[path] = data.removeprefix(codecs.BOM_UTF8), sha256(data)
+                self._files[path] = for_compiler(data), sha256(data)
         return self._files[path]
 
     def hash(self, path: str) -> str | None:
         return found[1] if (found := self.read(path)) else None
+
+
+def for_compiler(data: bytes) -> bytes:
+    """Text as UTF-8 with no byte order mark. Stray bytes, as in an old comment, and binary files stay as they are."""
+    try:
+        return decoded(data).encode()
+    except UnicodeError:
+        return data.removeprefix(b"\xef\xbb\xbf")

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from shadergen.base.errors import listed, shown
 from shadergen.base.files import code_sha256, relative_path
+from shadergen.generate._compiler import Compilers
 from shadergen.generate._output import MANIFEST, Output
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Manifest, Variant
 
 FAILED = ""  # stands among the inputs of a kernel that --keep-going wrote only in part
+SLANG = ":slang"  # stands among them, with the compiler's hash, if Slang compiled any of its variants
 
 
 @cache
@@ -40,8 +42,10 @@ class LastBuild:
     `relative` turns a path into the form that the state file holds, and `path` turns it back.
     """
 
-    def __init__(self, output: Output, source: Path, settings: Mapping[str, str], snapshot: Snapshot) -> None:
-        self._output, self._source, self._snapshot = output, source, snapshot
+    def __init__(
+        self, output: Output, source: Path, settings: Mapping[str, str], snapshot: Snapshot, compilers: Compilers
+    ) -> None:
+        self._output, self._source, self._snapshot, self._compilers = output, source, snapshot, compilers
         state = output.state
         changed = [name for name in settings if state.settings.get(name) != settings[name]]
         self.stands = not changed and output.holds(MANIFEST, state.files.get(MANIFEST, ""))
@@ -95,10 +99,14 @@ class LastBuild:
             return {None: "some of its variants did not compile"}
         found: dict[str | None, str] = {}
         for relative, digest in inputs.items():
+            if relative == SLANG:
+                continue
             path = self.path(relative)
             if (now := self._snapshot.hash(path)) != digest:
                 what = "changed" if now and digest else "is new" if now else "is gone"
                 found[os.path.normpath(path)] = f"{shown(path)} {what}"
+        if not found and SLANG in inputs and inputs[SLANG] != self._compilers.slang.identity:
+            found[None] = "the Slang compiler changed"
         if not found and not self.is_whole(kernel):
             found[None] = "an output was deleted or altered"
         return found

@@ -15,6 +15,7 @@ import msgspec
 from shadergen.base.files import file_sha256, sha256, shared_folder, write_atomically
 
 _MIN_FILES = 200  # fewer are as quickly read
+_MIN_BYTES = 24 << 20  # unless one is as large as Slang's library
 _CHECKSUM = "checksum"  # the key of the hash of the other entries
 
 
@@ -31,6 +32,7 @@ class Stamps:
             self._file = shared_folder().joinpath("entries", key[:2], key)
         self._known = _read(self._file) if self._file else {}  # by stamp: the hash that the last build saved
         self._seen: dict[str, tuple[str, int]] = {}  # by stamp: the hash and ctime that this build found
+        self._saw_large_file = False
 
     def note(self, path: str, digest: str) -> None:
         """Records the hash of a file that was written just now."""
@@ -45,6 +47,7 @@ class Stamps:
             return None
         if digest := self._known.get(stamp) or file_sha256(path):
             self._seen[stamp] = digest, ctime
+            self._saw_large_file |= int(stamp.split()[1]) >= _MIN_BYTES
         return digest
 
     def differing(self, folder: Path, digests: Mapping[str, str]) -> list[str]:
@@ -59,7 +62,7 @@ class Stamps:
 
         A file that is no older is left out: it could change again within that tick of the clock, and keep its stamp.
         """
-        if self._file and len(self._seen) >= _MIN_FILES:
+        if self._file and (len(self._seen) >= _MIN_FILES or self._saw_large_file):
             with contextlib.suppress(OSError):
                 now = newest.stat().st_ctime_ns
                 settled = {stamp: digest for stamp, (digest, ctime) in self._seen.items() if ctime < now}

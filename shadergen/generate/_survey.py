@@ -11,7 +11,7 @@ from shadergen.generate._compiler import Compilers
 from shadergen.generate._options import BuildOptions, BuildResult
 from shadergen.generate._output import Output, Totals
 from shadergen.generate._snapshot import Snapshot
-from shadergen.generate._stale import FAILED, LastBuild, generator_identity
+from shadergen.generate._stale import FAILED, SLANG, LastBuild, generator_identity
 from shadergen.manifest import Manifest
 
 
@@ -32,7 +32,7 @@ class Survey:
             "profile": _hash(options.profiles),
         }
         self.snapshot = Snapshot(self.options.looked_at)
-        self.last = LastBuild(self.output, self.project.source, self.settings, self.snapshot)
+        self.last = LastBuild(self.output, self.project.source, self.settings, self.snapshot, compilers)
         # A kernel whose outputs cannot be kept is built even if no glob names it, or the manifest would lose it.
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
         wanted = sorted(
@@ -68,7 +68,12 @@ class Survey:
     def result(
         self, read_manifest: Callable[[], Manifest], totals: Totals, inputs: Mapping[str, Mapping[str, str | None]]
     ) -> BuildResult:
-        read = {path: bool(digest) for paths in inputs.values() for path, digest in paths.items() if path != FAILED}
+        read = {
+            path: bool(digest)
+            for paths in inputs.values()
+            for path, digest in paths.items()
+            if path not in (FAILED, SLANG)
+        }
         return BuildResult(
             read_manifest, self.options.globs, totals, {self.last.path(path): there for path, there in read.items()}
         )

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from shadergen.base.workers import announce, discard_native_output
@@ -13,10 +14,11 @@ from shadergen.generate._glslc import Glslc
 from shadergen.generate._includes import Includes
 from shadergen.generate._job import MAIN, PREAMBLE_LINE, Built, Diagnostic, Outcome, Rejected, Source, Trace
 from shadergen.generate._shaderc import Shaderc
+from shadergen.generate._slang import Slang
 from shadergen.generate._snapshot import Snapshot
 from shadergen.spirv import Outline, SpirvError, reflect
 
-LOADING, OPTIMIZING = "loading", "optimising"
+LOADING, LOADING_SLANG, OPTIMIZING = "loading", "loading Slang", "optimising"
 OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some variants with no_optimize = "..."'
 
 _LOG_LINE = re.compile(r"(.*?)(?::(-?\d+))?: (error|warning): (.*)")
@@ -38,14 +40,26 @@ class Job(NamedTuple):
     build: str = ""  # the same for all jobs of one build, which then read each include once
 
 
-@cache
 def backend(compiler: Compiler) -> Shaderc | Glslc:
+    return _load(compiler.glslc, compiler.libraries)
+
+
+@cache
+def _load(glslc: Path | None, libraries: tuple[Path, ...]) -> Shaderc | Glslc:
     discard_native_output()  # without a #version, glslang prints thousands of lines of its own built-ins
     announce(LOADING)
-    tools = Glslc(compiler.glslc) if compiler.glslc else Shaderc(compiler.libraries)
+    tools = Glslc(glslc) if glslc else Shaderc(libraries)
     announce("")
     gc.freeze()  # what is loaded by now lasts, so the collector need not look at it again
     return tools
+
+
+@cache
+def _load_slang(library: Path) -> Slang:
+    announce(LOADING_SLANG)
+    slang = Slang(library)
+    announce("")
+    return slang
 
 
 def warm_up(compiler: Compiler) -> None:
@@ -64,12 +78,17 @@ def _snapshot(build: str) -> Snapshot:
 def run(job: Job) -> Outcome:
     tools, source = backend(job.compiler), job.source
     includes = Includes(source, _snapshot(job.build) if job.build else Snapshot())
-    unoptimized, log = _ready(source) if source.precompiled else tools.compile(source, includes)
-    diagnostics = _parse_log(log, includes, failed=unoptimized is None)
+    if job.compiler.slang:
+        unoptimized, diagnostics = _load_slang(job.compiler.slang).compile(source, includes)
+    else:
+        unoptimized, log = _ready(source) if source.precompiled else tools.compile(source, includes)
+        diagnostics = _parse_log(log, includes, failed=unoptimized is None)
     built, fresh = None, False
     if unoptimized is not None:
         module = Outline(unoptimized)
-        diagnostics += [] if source.precompiled else _half_miscompile(tools, source, includes, module)
+        diagnostics += (
+            [] if source.precompiled or source.language != "glsl" else _half_miscompile(tools, source, includes, module)
+        )
         key = job.cache.built_key(source, unoptimized)
         try:
             if not (built := job.cache.built(key)):

@@ -5,12 +5,14 @@ from shadergen.spec._kernel import STAGES, Kernel, MissingShader, cases_file, sh
 from shadergen.spec._layout import ProjectLayout, absolute, builtin_layout, find_layout, glslc_path
 from shadergen.spec._options import MACRO, OUTPUT_FORMATS, SPIRV_VERSIONS, STD, SWITCHES, TARGETS, macro_text
 from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches, plan
+from shadergen.spec._slang_flags import SLANG_STAGES, slang_flag_values
 from shadergen.spec._toml import TomlFile
 
 __all__ = [
     "ENTRY_OUTPUT",
     "MACRO",
     "OUTPUT_FORMATS",
+    "SLANG_STAGES",
     "SPIRV_VERSIONS",
     "STAGES",
     "STD",
@@ -37,4 +39,5 @@ __all__ = [
     "matches",
     "plan",
     "shader_candidates",
+    "slang_flag_values",
 ]

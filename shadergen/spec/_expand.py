@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shadergen.base import limits
@@ -12,7 +12,7 @@ from shadergen.base.errors import suggest
 from shadergen.base.files import stays_inside
 from shadergen.manifest import Scalar, described, label
 from shadergen.spec._constants import ConstantSpec
-from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed
+from shadergen.spec._kernel import IDENTIFIER, Kernel, Listed, find_shader, is_computed
 from shadergen.spec._options import CompilerOptions, options_for
 
 _Evaluator = Callable[[Mapping[str, Any]], Any]
@@ -53,15 +53,33 @@ def expand(kernel: Kernel, excluded: list[Excluded] | None = None) -> Iterator[P
     if (count := combinations(kernel)) > limits.COMBINATIONS:
         message = f"{count:,} combinations pass the limit of {limits.COMBINATIONS:,}"
         raise kernel.file.error(message, "axes", hint="put values that belong together into one table")
-    usual, survivors = _Expansion(kernel, kernel.constants), 0
+    usual, survivors, ready = _Expansion(kernel, kernel.constants), 0, dict[object, Planned]()
     for number in range(len(kernel.listed) or 1):
         expansion = _Expansion(kernel, own) if (own := kernel.entry_constants.get(number)) else usual
         for variant in expansion.run(number, excluded):
             survivors += 1
+            if variant.kernel.precompiled:
+                _require_difference(variant, ready)
             yield variant
     if not survivors and excluded is None:
         hint = f"see why: shadergen list-variants {kernel.name} --excluded"
         raise kernel.file.error(f"where excludes all {count} combinations", "where", hint=hint)
+
+
+def _require_difference(variant: Planned, seen: dict[object, Planned]) -> None:
+    """A ready module sees no axes or macros, so variants that differ in nothing else would be one under two names."""
+    kernel = variant.kernel
+    effect = kernel.shader, repr(variant.constants), variant.tile, variant.axes.get("wave"), variant.options.optimize
+    twin = seen.setdefault(effect, variant)
+    ours, theirs = (dict(v.options.defines) | v.axes for v in (variant, twin))
+    if name := next((name for name in ours | theirs if ours.get(name) != theirs.get(name)), None):
+        raise kernel.file.error(
+            f"{name} has no effect on the ready module {kernel.shader.name}: {variant.name} is {twin.name} again",
+            "axes" if name in variant.axes else "defines",
+            name,
+            hint=f'name a module for each value, as in template = "{kernel.name}_{{{{ {name} }}}}.spv",\n'
+            "or one in each of [[variants]], or make it a specialization constant under [constants]",
+        )
 
 
 def _choices(kernel: Kernel, constants: Mapping[str, ConstantSpec]) -> dict[str, list[Any]]:
@@ -92,6 +110,10 @@ class _Expansion:
         self.where = [self._compile(source, "where") for source in self.conditions]
         self.tile = [self._compile(size, "dispatch", "tile") for size in kernel.dispatch.tile or ()]
         self.name = self._compile(spec.name, "name", text=True)
+        self.templates = {
+            template: self._compile(template if is_computed(template) else None, "template", text=True)
+            for template in (spec.template, *(entry.template for entry in kernel.listed))
+        }
         self.known.add("name")
         self.output = self._compile(spec.output, "output", text=True)
         self.no_optimize = self._compile(spec.no_optimize, "no_optimize")
@@ -143,6 +165,8 @@ class _Expansion:
         listed, options = kernel.listed[number] if kernel.listed else None, options_for(kernel, number)
         base = {"kernel": kernel.name, "defines": dict(options.defines), "name": listed and listed.name}
         base["entry"] = base["name"]
+        template = (listed and listed.template) or kernel.spec.template
+        by_template = {} if is_computed(template) or (listed and listed.template) else {template: (kernel, options)}
         for choice in itertools.product(*values.values()):
             chosen = dict(zip(values, choice, strict=True))
             scope = base | chosen
@@ -150,15 +174,23 @@ class _Expansion:
                 scope[name] = evaluate(scope)
             failed = next((i for i, holds in enumerate(self.where) if not holds(scope)), None)
             if failed is None:
-                yield self._variant(listed, options, chosen, scope)
+                if (path := self.templates[template](scope) or template) not in by_template:
+                    entry = ("variants", number) if listed and listed.template else ()
+                    own = replace(kernel, shader=find_shader(kernel.file, path, *entry))
+                    by_template[path] = own, options_for(own, number)
+                yield self._variant(*by_template[path], listed, chosen, scope)
             elif excluded is not None:
                 shown = {"name": listed.name, **chosen} if listed else chosen
                 excluded.append(Excluded(kernel.name, shown, self.conditions[failed]))
 
     def _variant(
-        self, listed: Listed | None, options: CompilerOptions, chosen: dict[str, Any], scope: dict[str, Any]
+        self,
+        kernel: Kernel,
+        options: CompilerOptions,
+        listed: Listed | None,
+        chosen: dict[str, Any],
+        scope: dict[str, Any],
     ) -> Planned:
-        kernel = self.kernel
         name = self._name(listed, chosen, scope)
         constants: dict[str, Any] = {n: scope.get(n, constant.default) for n, constant in self.constants.items()}
         for constant in self.computed:

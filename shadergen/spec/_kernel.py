@@ -20,6 +20,7 @@ STAGES = (
     "rgen", "rint", "rahit", "rchit", "rmiss", "rcall",
 )  # fmt: skip
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\Z")
+_SHADER_SUFFIXES = (".comp.j2", ".comp", ".spv", ".slang.j2", ".slang", ".hlsl.j2", ".hlsl")
 _WAVES = (0, 4, 8, 16, 32, 64, 128)
 
 
@@ -32,6 +33,9 @@ class Listed(Struct, frozen=True):
     """One entry of [[variants]]. What it leaves out is the kernel's."""
 
     name: str
+    template: str | None = None
+    language: str | None = None
+    entry_point: str | None = None
     defines: dict[str, bool | int | float | str] = {}
     output: str | None = None
     target: str | None = None
@@ -48,6 +52,11 @@ class Listed(Struct, frozen=True):
     nan_clamp: bool | None = None
     preserve_bindings: bool | None = None
     auto_bind_uniforms: bool | None = None
+    hlsl_compiler: str | None = None
+    hlsl_iomap: bool | None = None
+    hlsl_offsets: bool | None = None
+    hlsl_16bit_types: bool | None = None
+    slang_flags: list[str] | None = None
     output_format: str | None = None
     constants: dict[str, Any] = {}
     use: list[str] = []  # the names of [sets], whose keys it takes
@@ -55,6 +64,8 @@ class Listed(Struct, frozen=True):
 
 class KernelFile(Defaults, frozen=True):
     template: str | None = None
+    language: str | None = None
+    entry_point: str | None = None
     cases: str | None = None
     stage: str | None = None
     output: str | None = None
@@ -78,7 +89,7 @@ class Kernel:
     entry_constants: dict[int, dict[str, ConstantSpec]]  # by number, for the entries that have their own
     dispatch: Dispatch
     listed: list[Listed]
-    shader: Path
+    shader: Path  # where variants differ in this, each has a copy of the kernel that holds its own
     rules: Rules
 
     @property
@@ -92,7 +103,7 @@ class Kernel:
 
 def shader_candidates(path: Path) -> list[Path]:
     """Where the shader of the kernel file `path` may be, in the order tried."""
-    return [path.with_suffix(".comp.j2"), path.with_suffix(".comp"), path.with_suffix(".spv")]
+    return [path.with_suffix(suffix) for suffix in _SHADER_SUFFIXES]
 
 
 def cases_file(path: Path) -> Path:
@@ -132,7 +143,9 @@ def load_kernel(project: ProjectLayout, path: Path) -> Kernel:
         file.convert(spec.dispatch, Dispatch, "dispatch"),
         _rules(file, spec, [constants, *own.values()], allows),
     )
-    return Kernel(path.stem, project, file, spec, constants, own, dispatch, listed, _shader(file, spec), rules)
+    is_per_variant = is_computed(spec.template) or (listed and all(entry.template for entry in listed))
+    shader = path if is_per_variant else find_shader(file, spec.template)
+    return Kernel(path.stem, project, file, spec, constants, own, dispatch, listed, shader, rules)
 
 
 def _entry(file: TomlFile, spec: KernelFile, number: int, entry: dict[str, Any]) -> Listed:
@@ -153,15 +166,23 @@ class MissingShader(BuildError):
     places: list[Path]  # where it was looked for
 
 
-def _shader(file: TomlFile, spec: KernelFile) -> Path:
-    places = [absolute(file.path.parent / spec.template)] if spec.template else shader_candidates(file.path)
+def is_computed(template: str | None) -> bool:
+    """Whether a `template` key is a Jinja string rather than a plain path."""
+    return template is not None and ("{{" in template or "{%" in template)
+
+
+def find_shader(file: TomlFile, template: str | None, *entry: str | int) -> Path:
+    """`entry` is the place in the file of the [[variants]] entry that names it, if one does."""
+    places = [absolute(file.path.parent / template)] if template else shader_candidates(file.path)
     for place in places:
         if place.is_file():
             return place
     message = "the kernel has no shader: there is no " + " or ".join(map(shown, places[:2]))
+    message += "" if template else ", nor a .slang, .hlsl or .spv file of that name"
     error = MissingShader(message)
     vars(error).update(
-        vars(file.error(message, "template", hint='put one there, or name it with template = "path"')), places=places
+        vars(file.error(message, *entry, "template", hint='put one there, or name it with template = "path"')),
+        places=places,
     )
     raise error
 

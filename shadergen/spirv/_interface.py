@@ -21,6 +21,10 @@ _STAGES = {
 }  # fmt: skip
 _OPAQUE = {"OpTypeSampler": "sampler", "OpTypeAccelerationStructureKHR": "acceleration_structure"}
 _RESOURCES = ("UniformConstant", "Uniform", "StorageBuffer")
+# What compilers of Slang and HLSL make up: the name of a buffer's array, and structs that only hold an array.
+_UNNAMED_MEMBERS = ("__member0", "@data")
+_WRAPPERS = ("_Array_", "_MatrixStorage_")
+_SLANG = 40  # its number among the generators of SPIR-V
 
 
 @dataclass
@@ -35,6 +39,7 @@ class _Resource:
     count: int
     min_bytes: int
     type: Type
+    members: tuple[Member, ...]
 
 
 def read_interface(named: Outline, shipped: Outline) -> Interface:
@@ -78,6 +83,7 @@ class _Reader:
     def __init__(self, module: Outline) -> None:
         self.module = module
         self.types = module.types
+        self._by_slang = module.generator == _SLANG
         self._members: dict[int, tuple[Member, ...]] = {}
 
     def pointee(self, variable: Instruction) -> Type:
@@ -113,10 +119,8 @@ class _Reader:
 
     def _member(self, block: Type, index: int) -> Member:
         decorations = self.module.member_decorations[block.id, index]
-        type, dimensions = block.parts[index], []
-        while type.kind in ("array", "runtime_array"):
-            dimensions.append((self.length(type), type.stride))
-            type = type.element
+        type, arrays = self._innermost(block.parts[index])
+        dimensions = [(self.length(array), array.stride) for array in arrays]
         if type.kind == "matrix":
             strides = [decorations.get("MatrixStride", (0,))[0], type.bits // 8]
             strides = strides[::-1] if "RowMajor" in decorations else strides
@@ -132,12 +136,22 @@ class _Reader:
             members=self.members(type) if type.kind == "struct" else (),
         )
 
+    def _innermost(self, type: Type) -> tuple[Type, list[Type]]:
+        """What a member holds, and the arrays round that, outermost first."""
+        arrays = []
+        while (is_array := type.kind in ("array", "runtime_array")) or self._is_wrapper(type):
+            arrays += [type] * is_array
+            type = type.element
+        return type, arrays
+
+    def _is_wrapper(self, type: Type) -> bool:
+        return self._by_slang and len(type.parts) == 1 and self.module.names.get(type.id, "").startswith(_WRAPPERS)
+
     def extent(self, block: Type) -> int:
         """Where a block's last byte ends, a runtime array aside."""
         end = 0
         for member, type in zip(self.members(block), block.parts, strict=True):
-            while type.kind in ("array", "runtime_array"):
-                type = type.element
+            type = self._innermost(type)[0]
             size = self.extent(type) if type.kind == "struct" else type.bits // 8
             last = sum((n - 1) * stride for n, stride in zip(member.shape, member.strides, strict=True))
             end = max(end, member.offset + (last + size if all(member.shape) else 0))
@@ -158,7 +172,7 @@ class _Reader:
             elements = list(dict.fromkeys(resource.element for resource in found))
             reads, writes = any(r.reads for r in found), any(r.writes for r in found)
             first = found[0].type
-            layouts = list(dict.fromkeys(self.members(r.type) for r in found if r.type.kind == "struct")) or [()]
+            layouts = list(dict.fromkeys(r.members for r in found if r.type.kind == "struct")) or [()]
             bindings.append(
                 Binding(
                     *slot,
@@ -192,16 +206,20 @@ class _Reader:
             return on_all or decoration in module.decorations[variable.result]
 
         names, element, min_bytes = [module.names.get(variable.result, "")], "", 0
+        layout = self.members(type) if type.kind == "struct" else ()
+        if len(layout) == 1 and layout[0].name in _UNNAMED_MEMBERS and names[0]:
+            layout = (replace(layout[0], name=names[0]),)
         if type.kind == "struct":
             storage = enum_name("StorageClass", variable.args[0]) == "StorageBuffer"
             kind = "storage_buffer" if storage or "BufferBlock" in module.decorations[type.id] else "uniform_buffer"
-            only = self.members(type) if len(type.parts) == 1 else ()
-            names = [*(member.name for member in only), *names, module.names.get(type.id, "")]
+            only = layout if len(layout) == 1 else ()
+            block_name = "" if self._by_slang else module.names.get(type.id, "")  # Slang's is that of its buffer type
+            names = [*(member.name for member in only), *names, block_name]
             element, min_bytes = only[0].type if only else "struct", self.extent(type)
         else:
             kind = _opaque_kind(type)
         writes = kind.startswith("storage") and not marked("NonWritable")
-        return _Resource(names, kind, element, not marked("NonReadable"), writes, count, min_bytes, type)
+        return _Resource(names, kind, element, not marked("NonReadable"), writes, count, min_bytes, type, layout)
 
 
 def _opaque_kind(type: Type) -> str:

@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
-from shadergen.spirv._binary import Instruction
+from shadergen.spirv._binary import Instruction, string
 from shadergen.spirv._outline import Outline
 from shadergen.spirv._types import Type
+
+# Slang's -g2 and glslang's -gV give lines with these instructions, in place of OpLine.
+_DEBUG_INFO, _DEBUG_LINE, _DEBUG_NO_LINE = "NonSemantic.Shader.DebugInfo.", 103, 104
 
 
 class Module(Outline):
@@ -19,12 +22,23 @@ class Module(Outline):
             i = self.functions.decode(at, line, len(found))
             if i.op in ("OpLine", "OpNoLine"):
                 line = i.args[:2]
+            elif i.op == "OpExtInst" and i.args[0] in self._debug_sets and i.args[1] in (_DEBUG_LINE, _DEBUG_NO_LINE):
+                found.append(i)
+                line = self._debug_line(i.args[2:]) if i.args[1] == _DEBUG_LINE else ()
             elif i.op == "OpLabel":
                 line = ()
                 found.append(i._replace(line=line))
             else:
                 found.append(i)
         return found
+
+    @cached_property
+    def _debug_sets(self) -> set[int]:
+        return {i.result for i in self.by_op["OpExtInstImport"] if string(i.args).startswith(_DEBUG_INFO)}
+
+    def _debug_line(self, operands: tuple[int, ...]) -> tuple[int, ...]:
+        """Its first operands are a DebugSource, which names the file, and a constant."""
+        return self.declared[operands[0]].args[2], self.declared[operands[1]].args[0]
 
     @cached_property
     def body_by_op(self) -> dict[str, list[Instruction]]:

@@ -19,6 +19,7 @@ class Outline:
         self.by_op = Section(data, HEADER_WORDS, stop=OPCODES["OpFunction"])  # declarations only
         words = self.by_op.words
         self.version = (words[1] >> 16 & 0xFF, words[1] >> 8 & 0xFF)
+        self.generator: int = words[2] >> 16
         self.id_bound: int = words[3]
         try:
             self._index()
