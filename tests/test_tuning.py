@@ -56,6 +56,13 @@ def test_the_loader_takes_the_fastest_correct_variant_until_its_module_changes(w
     assert picks(device) == ["slow", "slow"]
 
 
+@pytest.mark.parametrize("command", ["tune", "bench"])
+def test_an_emulated_device_is_not_timed(work, monkeypatch, command):
+    monkeypatch.setenv("SHADERGEN_DEVICE", "emulated:minimum")
+    assert "would be the emulator's" in work.run(command, status=1).err
+    assert not (work / "build/tuning.json").exists()
+
+
 def test_a_stopped_run_resumes(work):
     process = work.spawn("tune")
     wait_for((work / "build/.shadergen/tune.json").exists)

@@ -88,6 +88,11 @@ class Target(msgspec.Struct, frozen=True):
     stated: frozenset[str] | None = None  # the features and properties that a profile mentions; None for a device
     cores: int = 0  # NVIDIA's multiprocessors, AMD's compute units or Arm's shader cores; 0 if unknown
 
+    @property
+    def is_emulated(self) -> bool:
+        """Our own driver marks its devices' names."""
+        return self.name.endswith(" (emulated)")
+
     def is_silent_on(self, name: str) -> bool:
         return self.stated is not None and name not in self.stated
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shadergen.base.errors import shown
+from shadergen.base.errors import DeviceError, shown
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Variant
 from shadergen.runtime import unrunnable
@@ -17,6 +17,9 @@ class Bench:
         self.build, self.manifest, self.options, self.pool = build, build.manifest, options, pool
         self._device = build.device(options)
         self.target = self._device.describe(pool)
+        if self.target.is_emulated:
+            message = f"times on {self.target.name} would be the emulator's, and say nothing of that GPU"
+            raise DeviceError(message, hint="name a real device with --device")
 
     def why_not(self, variant: Variant) -> str | None:
         cases = self.build.source(variant, self.options).path
