@@ -3,6 +3,7 @@ import os
 import subprocess
 import tomllib
 
+import numpy as np
 import pytest
 from projects import glslc, shader, tool
 
@@ -68,7 +69,12 @@ def test_make_changes_folder_and_outputs_with_one_name_keep_theirs(project):
             "log:1: error: the flag -finvert-y cannot be honoured",
         ),
         ("glslc --target-env=opengl src/draw.frag -o a.spv", "--target-env=opengl"),
-        ("glslc -x hlsl src/draw.frag -o a.spv", "-x hlsl"),
+        ("glslc -x cobol src/draw.frag -o a.spv", "-x cobol"),
+        ("glslc src/draw.frag -o a.spv && spirv-opt --loop-unroll a.spv -o a.spv", "spirv-opt's flag --loop-unroll"),
+        ("glslc src/draw.frag -o a.spv\nspirv-remap --do-everything -i a.spv -o .", "spirv-remap changes a.spv"),
+        ("slangc a.slang -target spirv -o a.spv -obfuscate", "slangc's flag -obfuscate"),
+        ("slangc a.slang -entry a -entry b -o a.spv", "at most one entry point"),
+        (b"glslc -DX=Gr\xf6sse src/draw.frag -o a.spv", "a byte that is not UTF-8"),
         ("glslc @flags -o a.spv src/draw.frag", "@flags"),
         ("glslc -O 'src/draw.frag -o a.spv", "No closing quotation"),
         ("glslc gone.comp -o a.spv", "there is no shader gone.comp"),
@@ -220,3 +226,69 @@ def test_what_variants_share_is_written_once(project):
     text = (project / "kernels/same.toml").read_text()
     assert '{ name = "k_half_beta", use = [' in text
     assert (text.count("A_TYPE"), text.count("B_TYPE"), text.count("VALUE")) == (5, 5, 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+def test_a_log_is_read_as_windows_saves_it(project, encoding):
+    project.write(FILES | {"log": "Größe: 3\r\nglslc src/draw.frag -o a.spv\r\n".encode(encoding)})
+    assert project.json("import", "log") == {"commands": 1, "variants": 1, "kernels": 1, "other_lines": 1}
+
+
+def test_a_database_is_json_however_it_is_spelt(project):
+    entry = '{"command": "glslc src/%s -o a.spv", "\\u0064irectory": "."}'
+    project.write(FILES | {"db": f"[{entry % 'draw.frag'}]", "gone.json": f"[{entry % 'gone.frag'}]", "cut.json": "[{"})
+    assert project.json("import", "db")["variants"] == 1
+    assert (
+        "gone.json: error: entry 1: there is no shader src/gone.frag"
+        in project.run("import", "gone.json", status=1).err
+    )
+    assert "not a compilation database" in project.run("import", "cut.json", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("log", "optimize"),
+    [
+        ("glslc src/draw.frag -o a.spv && spirv-opt -O a.spv -o a.spv", True),
+        ("glslc src/draw.frag -o tmp.spv\n${SPIRV_OPT} --target-env=vulkan1.0 -Os tmp.spv -o a.spv", "size"),
+        ("glslc src/draw.frag -o - | spirv-opt -O - -o a.spv", True),
+    ],
+)
+def test_a_chained_optimiser_is_followed_and_named(project, log, optimize):
+    project.write(FILES | {"log": log + "\ndxc -spirv -T cs_6_0 b.hlsl -Fo b.spv\nspirv-opt -O b.spv -o b.spv"})
+    err = project.run("import", "log").err
+    assert "1 command ran spirv-opt" in err and "dxc is left out" in err and "spirv-opt is left out" in err
+    kernel = tomllib.loads((project / "kernels/draw.toml").read_text())
+    assert (kernel.get("optimize", True), kernel["variants"]) == (optimize, [{"name": "a", "output": "a.spv"}])
+
+
+HLSL = "RWStructuredBuffer<uint> dst;\n[numthreads(1, 1, 1)] void fill() { dst[0] = VALUE; }\n"
+
+
+def test_hlsl_commands_of_glslc_change_no_byte(project):
+    commands = {
+        "a.spv": "-x hlsl -fentry-point=fill -DVALUE=1 -O k.comp",
+        "b.spv": "-fshader-stage=compute -fentry-point=fill -fhlsl-iomap -fauto-bind-uniforms -DVALUE=2 k.hlsl",
+    }
+    log = "\n".join(f"glslc {flags} -o {name}" for name, flags in commands.items())
+    project.write({"k.comp": HLSL, "k.hlsl": HLSL, "log": log})
+    project.run("import", "log")
+    project.run("build")
+    for name, flags in commands.items():
+        assert (project / "build" / name).read_bytes() == glslc(*flags.split())
+
+
+def test_commands_of_slangc_build_and_run(project, device):
+    log = """
+        slangc k.slang -target spirv -entry fill -stage compute -D VALUE=three() -Ilib -O2 -o a.spv -depfile a.d
+        slangc.exe k.slang -profile cs_6_0+spirv_1_4 -entry fill -DVALUE=4 -I lib -g -fvk-u-shift 2 0 -O0 -o b.spv
+        slangc k.slang -target metal -entry fill -o k.metal
+    """
+    project.write({"k.slang": "import three;\n" + HLSL, "lib/three.slang": "uint three() { return 3; }", "log": log})
+    assert project.json("import", "log")["variants"] == 2
+    project.run("build", "-j1")
+    assert {name: module[5] for name, module in project.modules().items()} == {"a": 5, "b": 4}  # SPIR-V 1.x
+    dst = np.zeros(1, np.uint32)
+    with load("build", device) as lib:
+        for name, value in (("a", 3), ("b", 4)):
+            lib.kernel(name)(1, dst=dst)
+            assert dst[0] == value

@@ -2,15 +2,22 @@
 
 import argparse
 import sys
+from collections import Counter
 from pathlib import Path
 
 import tomli_w
 
-from shadergen.base.errors import BuildError, counted, listed, shown
+from shadergen.base.errors import BuildError, counted, formatted, listed, shown
 from shadergen.base.files import relative_path, write_atomically, write_new
 from shadergen.cli._common import print_json
 from shadergen.importer import convert, read_commands
 from shadergen.spec import absolute
+
+_INSTEAD = {
+    "glslangValidator": "not glslc",
+    "slangc": "whose optimiser is not ours",
+    "spirv-opt": "for which the key `optimize` now stands",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,15 +30,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    commands, others = read_commands(args.file, absolute(args.directory))
+    log = read_commands(args.file, absolute(args.directory))
+    commands, others = log.commands, log.other_lines
+    for left_out in log.left_out:
+        print(formatted(left_out, "warning"), file=sys.stderr)
     if not commands:
         hint = "a quiet build hides them: try make -nB, make VERBOSE=1 or ninja -t commands"
         raise BuildError(
-            f"none of its {counted(others, 'line')} is a glslc command, or one of glslangValidator",
+            f"none of its {counted(others, 'line')} is a glslc command, or one of glslangValidator or slangc",
             path=args.file,
             hint=hint,
         )
-    kernels, variants = convert(commands, args.file, absolute(args.source))
+    kernels, variants = convert(commands, absolute(args.source))
     project = {key: relative_path(getattr(args, key), ".") for key in ("source", "out")}
     files = {**kernels, Path("shadergen.toml"): tomli_w.dumps(project).encode()}
     if args.force:
@@ -44,10 +54,9 @@ def run(args: argparse.Namespace) -> int:
             f"warning: these kernel files are not from this log, and are built too: {listed(map(shown, left))}",
             file=sys.stderr,
         )
-    if by_glslang := sum(command.by_glslang for command in commands):
+    for tool, count in Counter(tool for command in commands for tool in command.unlike).items():
         print(
-            f"note: {counted(by_glslang, 'command')} ran glslangValidator, not glslc, so the bytes may differ",
-            file=sys.stderr,
+            f"note: {counted(count, 'command')} ran {tool}, {_INSTEAD[tool]}, so the bytes may differ", file=sys.stderr
         )
     if not all(command.writes_output for command in commands):
         print("note: the headers that --vn wrote are not written; see `shadergen build --emit`", file=sys.stderr)

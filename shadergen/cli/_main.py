@@ -25,7 +25,7 @@ COMMANDS = {
     "tune": "find the fastest variants on a device, for the loader to use",
     "analyze": "show a driver's registers, spills and assembly, with or without its GPU",
     "init": "start a project with one kernel",
-    "import": "turn glslc or glslangValidator commands into a project",
+    "import": "turn glslc, glslangValidator or slangc commands into a project",
     "doctor": "show the toolchain and devices, and what to do about any that is missing",
     "toolchain": "fetch the pinned compiler and CPU driver ahead of time",
     "cache": "inspect or prune the compile cache",

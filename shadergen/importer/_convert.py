@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from shadergen.base.errors import BuildError, shown
+from shadergen.base.errors import shown
 from shadergen.base.files import relative_path
+from shadergen.importer._command import Command
 from shadergen.importer._factor import kernel_file
-from shadergen.importer._flags import Command
-from shadergen.spec import SWITCHES, absolute, identifier
+from shadergen.spec import SWITCHES, identifier
 
 _RESERVED = ("shadergen", "pyproject", "cargo")
 
 
-def convert(commands: Sequence[Command], log: Path, source: Path) -> tuple[dict[Path, bytes], int]:
+def convert(commands: Sequence[Command], source: Path) -> tuple[dict[Path, bytes], int]:
     """The kernel files to write under `source`, and how many variants they list."""
-    commands = _distinct(commands, log)
-    outputs = [absolute(command.folder / command.output) for command in commands]
+    commands = _distinct(commands)
+    outputs = [command.output_path for command in commands]
     # File names alone, unless two are alike; then their folders come along.
     clash = len({path.name.lower() for path in outputs}) < len(outputs)
     base = os.path.commonpath([path.parent for path in outputs])
@@ -41,17 +41,17 @@ def _with_folder(path: str) -> str:
     return "/".join(Path(path).parts[-2:])
 
 
-def _distinct(commands: Iterable[Command], log: Path) -> list[Command]:
+def _distinct(commands: Iterable[Command]) -> list[Command]:
     """A log may show a command twice."""
     by_output: dict[Path, Command] = {}
     for command in commands:
         if not command.shader.is_file():
-            hint = "if the commands ran in another folder, name it with --directory"
-            raise BuildError(f"there is no shader {shown(command.shader)}", path=log, line=command.line, hint=hint)
-        first = by_output.setdefault(absolute(command.folder / command.output), command)
-        if vars(first) | {"line": 0} != vars(command) | {"line": 0}:
-            message = f"this command and the different one on line {first.line} both write {command.output}"
-            raise BuildError(message, path=log, line=command.line)
+            hint = "if the commands ran in another folder, name it with --directory\n"
+            hint += "if the log names the folders of another machine, replace them in it with yours"
+            raise command.origin.error(f"there is no shader {shown(command.shader)}", hint)
+        if (first := by_output.setdefault(command.output_path, command)) != command:
+            message = f"this command and the different one on {first.origin} both write {command.output}"
+            raise command.origin.error(message)
     return list(by_output.values())
 
 
@@ -76,13 +76,17 @@ def _settings(command: Command, source: Path) -> dict[str, Any]:
     return {
         "target": command.target,
         "spirv": command.spirv,
+        "language": command.language,
+        "entry_point": command.entry_point,
+        "hlsl_compiler": command.hlsl_compiler,
+        "slang_flags": command.slang_flags,
         "stage": command.stage,
         "optimize": command.optimize,
         "debug": command.debug,
         # -g embeds paths as they were typed.
         "debug_paths": [command.source, *command.include_dirs] if command.debug else None,
         "warnings_as_errors": command.warnings_as_errors,
-        "include_dirs": [relative_path(command.folder / folder, source) for folder in command.include_dirs],
+        "include_dirs": [relative_path(folder, source) for folder in command.include_paths],
         "std": command.std,
         "preamble": command.preamble,
         "output_format": command.output_format,

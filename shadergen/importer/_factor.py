@@ -11,7 +11,7 @@ from shadergen.spec import ENTRY_OUTPUT, SWITCHES
 
 _DEFAULTS = {
     "target": "vulkan1.1", "optimize": True, "debug": False, "warnings_as_errors": False, "include_dirs": [],
-    "output_format": "bin", **dict.fromkeys(SWITCHES, False),
+    "output_format": "bin", "hlsl_compiler": "slang", "slang_flags": [], **dict.fromkeys(SWITCHES, False),
 }  # fmt: skip
 # A setting or a macro, as the TOML that gives it, such as (True, 'A_TYPE = "float"') for a macro.
 Item = tuple[bool, str]

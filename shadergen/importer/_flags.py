@@ -1,20 +1,24 @@
-"""Reads the flags of one glslc or glslangValidator command."""
+"""Reads the flags of one command of glslc, glslangValidator or spirv-opt."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from shadergen.spec import MACRO, OUTPUT_FORMATS, SPIRV_VERSIONS, STAGES, STD, SWITCHES, TARGETS, absolute
+from shadergen.importer._command import Command, Refused
+from shadergen.spec import OUTPUT_FORMATS, SPIRV_VERSIONS, STAGES, STD, SWITCHES, TARGETS
 
 _STAGE_NAMES = {
     "vertex": "vert", "fragment": "frag", "compute": "comp", "geometry": "geom",
     "tesscontrol": "tesc", "tesseval": "tese", **{stage: stage for stage in STAGES},
 }  # fmt: skip
 _OPTIMIZE: dict[str, bool | str] = {"-O": True, "-Os": "size", "-O0": False}
-_WITH_VALUE = ("-o", "-I", "-D", "-MF", "-MT", "-x")
-_NO_EFFECT = ("-c", "-MD", "-w", "-fentry-point=main")  # on the module's bytes
+_WITH_VALUE = ("-o", "-I", "-D", "-MF", "-MT")
+_NO_EFFECT = ("-c", "-MD", "-w")  # on the module's bytes
 _SWITCH_FOR = {flag: key for key, flag in SWITCHES.items()}
+_SPIRV_OPT_NO_EFFECT = (
+    "--target-env", "--strip-debug", "--skip-validation", "--skip-block-layout", "--scalar-block-layout", "--validate-",
+)  # fmt: skip
 _GLSLANG_SWITCHES = {
     "--nan-clamp": "nan_clamp",
     "--amb": "auto_bind_uniforms",
@@ -29,42 +33,17 @@ _GLSLANG_WITH_VALUE = (
 )  # fmt: skip
 
 
-@dataclass
-class Command:
-    line: int
-    folder: Path
-    source: str = ""
-    output: str = ""
-    defines: dict[str, str] = field(default_factory=dict)
-    include_dirs: list[str] = field(default_factory=list)
-    target: str = "vulkan1.0"  # glslc's default, unlike ours
-    spirv: str | None = None
-    stage: str | None = None
-    optimize: bool | str = False
-    debug: bool = False
-    warnings_as_errors: bool = False
-    std: str | None = None
-    preamble: str | None = None
-    switches: set[str] = field(default_factory=set)  # the keys that are true, such as nan_clamp
-    output_format: str = "bin"
-    by_glslang: bool = False
-    writes_output: bool = True  # false if its output is in a form that we do not write
-
-    @property
-    def shader(self) -> Path:
-        return absolute(self.folder / self.source)
-
-
-class Refused(Exception):
-    """A command that cannot be imported faithfully."""
-
-
 def glslc_commands(arguments: list[str], command: Command, stdout: str | None) -> Iterator[Command]:
-    sources, words = [], iter(arguments)
+    sources, words, language = [], iter(arguments), ""
     for word in words:
         flag, _, value = word.partition("=")
         if short := next((short for short in _WITH_VALUE if word.startswith(short)), None):
-            _set(command, short, word[len(short) :] or next(words, ""))
+            command.take(short, word[len(short) :] or next(words, ""))
+        elif word.startswith("-x"):
+            if (language := word[2:] or next(words, "")) not in ("glsl", "hlsl"):
+                raise Refused(f"the flag -x {language} cannot be honoured")
+        elif flag == "-fentry-point":
+            command.entry_point = None if value == "main" else value
         elif word in _OPTIMIZE:
             command.optimize = _OPTIMIZE[word]
         elif word == "-g":
@@ -91,35 +70,45 @@ def glslc_commands(arguments: list[str], command: Command, stdout: str | None) -
         raise Refused("a command needs one shader for each output")
     for source, stage in sources:
         name = os.path.basename(source)
-        if name.endswith(".hlsl"):
-            raise Refused(f"{name} is HLSL, and only GLSL can be built")
-        default = (name.removesuffix(".glsl") + ".spv") if "-c" in arguments else "a.spv"
+        default = (name.removesuffix(".glsl").removesuffix(".hlsl") + ".spv") if "-c" in arguments else "a.spv"
         output = (stdout if command.output == "-" else command.output) or default
-        yield replace(command, source=source, stage=stage, output=output)
+        own = replace(command, source=source, stage=stage, output=output)
+        if language == "hlsl" or (not language and name.endswith(".hlsl")):
+            yield _as_hlsl(own)
+        else:  # glslc ignores -fentry-point in GLSL
+            yield replace(own, entry_point=None, language="glsl" if name.endswith((".hlsl", ".slang")) else None)
 
 
-def _set(command: Command, flag: str, value: str) -> None:
-    if not value or (flag == "-x" and value != "glsl"):
-        raise Refused(f"the flag {flag} {value or 'without a value'} cannot be honoured")
-    if flag == "-o":
-        command.output = value
-    elif flag == "-I":
-        command.include_dirs.append(value)
-    elif flag == "-D":
-        name, _, text = value.partition("=")
-        if not MACRO.match(name):
-            raise Refused(f"-D{value} does not name a macro")
-        command.defines[name] = text
+def _as_hlsl(command: Command) -> Command:
+    return replace(command, language=None if command.source.endswith(".hlsl") else "hlsl", hlsl_compiler="glslc")
+
+
+def optimized(command: Command, arguments: list[str], folder: Path, stdout: str | None) -> Command:
+    """The nearest to `command` followed by spirv-opt with these arguments, in `folder`."""
+    after, words = replace(command, output="", switches=set(command.switches)), iter(arguments)
+    for word in words:
+        if word == "-o":
+            name = next(words, "")
+            after.output = name and str(folder / (stdout or name if name == "-" else name))
+        elif word in ("-O", "-Os"):
+            after.optimize = _OPTIMIZE[word]
+        elif word == "--preserve-bindings":
+            after.switches.add("preserve_bindings")
+        elif word.startswith("-") and word != "-" and not word.startswith(_SPIRV_OPT_NO_EFFECT):
+            raise Refused(f"spirv-opt's flag {word} cannot be honoured", "the passes can be those of -O or of -Os")
+    if not after.output or not after.optimize:
+        raise Refused("spirv-opt can be honoured only with -O or -Os, and with -o")
+    return replace(after, unlike=(*command.unlike, "spirv-opt"))
 
 
 def glslang_command(arguments: list[str], command: Command) -> Command:
     """The nearest that glslc can do. glslangValidator optimises only for -Os, and with other passes."""
-    command.by_glslang, sources, words = True, [], iter(arguments)
+    command.unlike, sources, words = ("glslangValidator",), [], iter(arguments)
     for word in words:
         if word in _GLSLANG_WITH_VALUE:
             _set_for_glslang(command, word, next(words, ""))
         elif word.startswith(("-D", "-I")) and word != "-D":  # alone, -D means HLSL
-            _set(command, word[:2], word[2:] or next(words, ""))
+            command.take(word[:2], word[2:] or next(words, ""))
         elif word.startswith("-P"):
             _set_for_glslang(command, "--P", word[2:])
         elif word in _GLSLANG_SWITCHES:
@@ -132,18 +121,23 @@ def glslang_command(arguments: list[str], command: Command) -> Command:
             command.output_format = "num"
         elif not word.startswith(("-", "@")):
             sources.append(word)
-        elif word not in _GLSLANG_NO_EFFECT:
+        elif word not in (*_GLSLANG_NO_EFFECT, "-D"):
             raise Refused(f"glslangValidator's flag {word} cannot be honoured")
     if len(sources) != 1:
         raise Refused("a command needs one shader for each output")
     suffix = Path(sources[0].removesuffix(".glsl")).suffix[1:]
     stage = command.stage or (suffix if suffix in STAGES and sources[0].endswith(".glsl") else None)
-    return replace(command, source=sources[0], stage=stage, output=command.output or f"{stage or suffix}.spv")
+    command = replace(command, source=sources[0], stage=stage, output=command.output or f"{stage or suffix}.spv")
+    if "-D" in arguments or command.source.endswith(".hlsl"):
+        return _as_hlsl(command)
+    if command.entry_point:
+        raise Refused(f"glslangValidator's flag -e {command.entry_point} cannot be honoured in GLSL")
+    return command
 
 
 def _set_for_glslang(command: Command, flag: str, value: str) -> None:
     if flag in ("-o", "--define-macro", "--D"):
-        _set(command, "-o" if flag == "-o" else "-D", value)
+        command.take("-o" if flag == "-o" else "-D", value)
     elif flag == "-S" and value in STAGES:
         command.stage = value
     elif flag == "--target-env" and value in TARGETS:
@@ -156,5 +150,7 @@ def _set_for_glslang(command: Command, flag: str, value: str) -> None:
         command.preamble = f"{command.preamble or ''}{value}\n"
     elif flag in ("--vn", "--variable-name"):
         command.writes_output = False
-    elif flag != "--depfile" and (flag, value) not in (("-e", "main"), ("--client", "vulkan100")):
+    elif flag == "-e":
+        command.entry_point = None if value == "main" else value
+    elif flag != "--depfile" and (flag, value) != ("--client", "vulkan100"):
         raise Refused(f"glslangValidator's flag {flag} {value} cannot be honoured")
