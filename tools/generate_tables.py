@@ -134,14 +134,42 @@ def runtime_features(registry: Any, enabling: dict[str, list[str]]) -> dict[str,
     return table
 
 
+def host_tables(registry: Any, extensions: Collection[str]) -> dict[str, Any]:
+    """What the emitted C and Rust need beside the feature structs. A property is given as its struct's sType, and
+    the index of its 32-bit word after pNext."""
+    numbers = {field.name: field.value for field in registry.enums["VkStructureType"].fields}
+    properties = {}
+    for name in ("SubgroupProperties", "FloatControlsProperties", "MeshShaderPropertiesEXT"):
+        struct, word = registry.structs[f"VkPhysicalDevice{name}"], 0
+        for member in struct.members[2:]:
+            if member.name.startswith(("supported", "quad", "shader", "maxMeshOutput")):
+                properties[member.name] = [numbers[struct.sType], word]
+            word += int(member.fixedSizeArray[0]) if member.fixedSizeArray else 1
+
+    def needed_by(name: str) -> set[str]:
+        named = set(re.findall(r"\w+", registry.extensions[name].depends or "")) & registry.extensions.keys()
+        direct = {n for n in named if registry.extensions[n].device and registry.extensions[n].promotedTo != "VK_VERSION_1_1"}
+        return direct.union(*map(needed_by, direct))
+
+    newest = registry.structs["VkPhysicalDeviceVulkan14Features"]
+    return {
+        "core": [member.name for member in registry.structs["VkPhysicalDeviceFeatures"].members],
+        "1.4": [numbers[newest.sType], " ".join(member.name for member in newest.members[2:])],
+        "properties": properties,
+        "dependencies": {n: sorted(needed_by(n)) for n in extensions if n in registry.extensions and needed_by(n)},
+    }
+
+
 def tables() -> dict[Path, bytes]:
     registry, spirv = get_vulkan_object(), grammar()
     spirv["enablers"] = enablers(registry, spirv.pop("aliases"), spirv["Capability"].values())
     promoted = {name: core for name, e in registry.extensions.items() if (core := version(e.promotedTo))}
+    features = runtime_features(registry, spirv["enablers"])
     contents = {
         "spirv/grammar.json": spirv,
         "targets/promoted.json": promoted,
-        "targets/features.json": runtime_features(registry, spirv["enablers"]),
+        "targets/features.json": features,
+        "generate/hosts/vulkan.json": host_tables(registry, features),
     }
     files = {PACKAGE / name: compact(table).encode() for name, table in contents.items()}
     files[PACKAGE.parent / "docs/manifest.schema.json"] = f"{json.dumps(manifest.schema(), indent=1)}\n".encode()

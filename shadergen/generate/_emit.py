@@ -15,7 +15,9 @@ from shadergen.base.files import read_text
 from shadergen.base.limits import RENDER_BYTES
 from shadergen.generate._output import LANGUAGES
 from shadergen.generate._snapshot import Snapshot
+from shadergen.generate.hosts import Tables, api_version, c_string, c_variables, rust_string, rust_variables
 from shadergen.manifest import Manifest, Member, Variant, label, pack_scalar
+from shadergen.targets import read_winners
 
 C_FILE_BYTES = 4 << 20
 _TEXT_PER_WORD = 12
@@ -29,9 +31,12 @@ _SYSTEM_HEADERS = (
 
 
 class Emitter:
-    """`read` gives a module by its path."""
+    """`read` gives a module by its path, and `tuning` is the path of the tuning file."""
 
-    def __init__(self, manifest: Manifest, read: Callable[[str], bytes], prefix: str, snapshot: Snapshot) -> None:
+    def __init__(
+        self, manifest: Manifest, read: Callable[[str], bytes], prefix: str, snapshot: Snapshot, tuning: Path
+    ) -> None:
+        self._tuning = tuning
         self._manifest, self._read, self._prefix, self._snapshot = manifest, read, prefix or _DEFAULT_PREFIX, snapshot
         self.inputs: dict[str, str | None] = {}  # the project's own templates that were read
 
@@ -47,6 +52,10 @@ class Emitter:
             "rows": [_row(manifest, variant) for variant in variants],
             "symbol": _symbol,
         }
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self._manifest, self._variables["variants"], self._read, read_winners(self._tuning))
 
     def _jinja(self, loader: Any) -> Any:
         from shadergen.base.sandbox import Sandbox
@@ -72,18 +81,24 @@ class Emitter:
         if what not in LANGUAGES:
             yield os.path.basename(what).removesuffix(".j2"), self._from_own_template(what)
             return
-        jinja = self._jinja(jinja2.FileSystemLoader(Path(__file__).with_name("hosts")))
+        jinja = self._jinja(jinja2.FileSystemLoader(Path(__file__).with_name("hosts") / what))
 
         def render(template: str, **variables: Any) -> bytes:
             return bytes(jinja.get_template(template).render(self._variables, **variables).encode())
 
         if what == "rust":
-            yield "shaders.rs", render("shaders.rs.j2")
+            yield "shaders.rs", render("shaders.rs.j2", **rust_variables(self._tables))
             return
-        yield "shaders.h", render("shaders.h.j2", with_aliases=self._prefix != _DEFAULT_PREFIX)
-        if self._prefix.lower() not in (_DEFAULT_PREFIX, "shaders", *_SYSTEM_HEADERS):
-            yield f"{self._prefix}.h", render("shaders.h.j2", with_aliases=False)
+        prefix, vulkan = self._prefix, c_variables(self._tables, self._prefix)
+        yield "shaders.h", render("shaders.h.j2", with_aliases=prefix != _DEFAULT_PREFIX)
+        yield "shaders_vulkan.h", render("shaders_vulkan.h.j2", table_header="shaders.h", **vulkan)
+        if prefix.lower() not in (_DEFAULT_PREFIX, "shaders", "shaders_vulkan"):
+            header = "shaders.h" if prefix.lower() in _SYSTEM_HEADERS else f"{prefix}.h"
+            yield f"{prefix}_vulkan.h", render("shaders_vulkan.h.j2", table_header=header, **vulkan)
+            if header != "shaders.h":
+                yield header, render("shaders.h.j2", with_aliases=False)
         yield "shaders.c", render("shaders.c.j2")
+        yield "shaders_vulkan.c", render("shaders_vulkan.c.j2", **vulkan)
         for number, paths in enumerate(_shards(self._variables["modules"], count)):
             yield f"shaders_{number}.c", render("modules.c.j2", paths=paths, number=number)
 
@@ -165,7 +180,7 @@ def _row(manifest: Manifest, variant: Variant) -> dict[str, Any]:
     return {
         "variant": variant,
         "interface": interface,
-        "vulkan": needs.vulkan[0] << 22 | needs.vulkan[1] << 12,
+        "vulkan": api_version(needs.vulkan),
         "fold": "xy".index(variant.fold) if variant.fold else -1,
         "axes": [(name, label(value)) for name, value in variant.axes.items()],
         "constants": constants,
@@ -179,13 +194,3 @@ def _row(manifest: Manifest, variant: Variant) -> dict[str, Any]:
             *(f"unknown:{name}" for name in needs.unknown),
         ],
     }
-
-
-def c_string(text: str) -> str:
-    """Octal escapes end by themselves, unlike hex ones; `?` could start a trigraph."""
-    plain = set(range(32, 127)) - set(b'"\\?')
-    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in text.encode()) + '"'
-
-
-def rust_string(text: str) -> str:
-    return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else f"\\u{{{ord(c):x}}}" for c in text) + '"'

@@ -29,6 +29,9 @@ def generator_identity() -> str:
         "targets/*.py",
         "generate/*.py",
         "generate/*/*.j2",
+        "generate/hosts/*.*",
+        "generate/hosts/c/*",
+        "generate/hosts/rust/*",
     )
 
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from shadergen.runtime._device import is_software as is_software, target_of as target_of
     from shadergen.runtime._image import CannotHold as CannotHold
     from shadergen.runtime._kernel import launch as launch, range_limit as range_limit
-    from shadergen.runtime._pipeline import pinned_width as pinned_width, uses_subgroups as uses_subgroups
+    from shadergen.runtime._pipeline import pinned_width as pinned_width
     from shadergen.runtime._statistics import compile_only as compile_only, compiler_target as compiler_target
     from shadergen.runtime._survey import inspect_device as inspect_device, system_devices as system_devices
     from shadergen.runtime._vulkan import EMULATED as EMULATED

@@ -7,7 +7,7 @@ from shadergen.base.errors import SelectionError
 from shadergen.manifest import Interface, Manifest, Needs, Scalar, Variant, pack_scalar
 from shadergen.runtime._arguments import unrunnable, uses_addresses
 from shadergen.runtime._context import Context, Owner
-from shadergen.targets import Subgroups
+from shadergen.targets import Subgroups, uses_subgroups
 
 DESCRIPTOR_TYPES = {
     "combined_image_sampler": 1,
@@ -141,7 +141,3 @@ def pinned_width(variant: Variant, needs: Needs, subgroups: Subgroups) -> int:
         and not 0 < subgroups.max_subgroups < x * y * z / size
     ]
     return next((size for size in usable if x % size == 0), usable[0] if usable and variant.widths else 0)
-
-
-def uses_subgroups(needs: Needs) -> bool:
-    return any(name.startswith(("GroupNonUniform", "Subgroup", "CooperativeMatrix")) for name in needs.capabilities)

@@ -1,18 +1,20 @@
 """What a device can do, which variant fits it, and why. Other packages may use the names below."""
 
-from shadergen.targets._fit import left_to_host, unmet_requirements
+from shadergen.targets._fit import alternatives, layout_limits, left_to_host, unmet_requirements, uses_subgroups
 from shadergen.targets._grid import checked_groups, workgroups
 from shadergen.targets._profile import read_profile, read_whole_profile
 from shadergen.targets._select import (
     best,
+    caller_names,
     foreign_constants,
     ranked,
     request_of,
     requests,
     require_coverage,
     select,
+    values_of,
 )
-from shadergen.targets._target import Limits, Subgroups, Target, describe, is_core
+from shadergen.targets._target import STAGE_NAMES, Limits, Subgroups, Target, describe, is_core
 from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
 from shadergen.targets._vulkan import (
     COMPONENT_TYPES,
@@ -34,7 +36,13 @@ __all__ = [
     "Subgroups",
     "Target",
     "Winner",
+    "STAGE_NAMES",
+    "alternatives",
     "best",
+    "caller_names",
+    "layout_limits",
+    "uses_subgroups",
+    "values_of",
     "checked_groups",
     "declarations",
     "describe",

@@ -37,6 +37,30 @@ def left_to_host(variant: Variant) -> str:
     return " and ".join(text for size, text in _HOST_SIZES.items() if size in variant.depends_on_host)
 
 
+def layout_limits(interface: Interface, *, with_unused: bool = False) -> dict[str, int]:
+    """What a pipeline layout for this interface needs of each limit."""
+    bindings = [binding for binding in interface.bindings if binding.used or with_unused]
+    return {
+        "maxPushConstantsSize": interface.push_bytes if interface.push_used or with_unused else 0,
+        **{name: sum(b.count for b in bindings if b.kind in kinds) for name, kinds in _DESCRIPTOR_LIMITS.items()},
+        "maxBoundDescriptorSets": max((b.set + 1 for b in bindings), default=0),
+    }
+
+
+def alternatives(needs: Needs) -> list[tuple[str, ...]]:
+    """The features, extensions and subgroup operations needed. A device must have one way of each entry."""
+    return [
+        *((f"feature:{name}",) for name in needs.features),
+        *((f"extension:{name}",) for name in needs.extensions),
+        *((f"subgroup:{name}",) for name in needs.subgroup_operations),
+        *needs.one_of,
+    ]
+
+
+def uses_subgroups(needs: Needs) -> bool:
+    return any(name.startswith(("GroupNonUniform", "Subgroup", "CooperativeMatrix")) for name in needs.capabilities)
+
+
 def _width(variant: Variant, needs: Needs, target: Target) -> Iterator[str]:
     subgroups, wave, x = target.subgroups, variant.wave, variant.local_size[0]
     widths = subgroups.guaranteed(may_vary=needs.vulkan >= (1, 3))
@@ -73,13 +97,7 @@ def _limits(variant: Variant, interface: Interface, needs: Needs, target: Target
             return f"needs {name} of {need}; the file does not say, and Vulkan guarantees only {limit}"
         return f"{name} is {limit}; needs {need}"
 
-    used = [binding for binding in interface.bindings if binding.used]
-    wanted = {
-        "maxPushConstantsSize": interface.push_bytes if interface.push_used else 0,
-        **{name: sum(b.count for b in used if b.kind in kinds) for name, kinds in _DESCRIPTOR_LIMITS.items()},
-        "maxBoundDescriptorSets": max((b.set + 1 for b in used), default=0),
-        **dict(needs.limits),
-    }
+    wanted = layout_limits(interface) | dict(needs.limits)
     if interface.stage == "comp" and "local_size" not in variant.depends_on_host:
         wanted["maxComputeWorkGroupInvocations"] = math.prod(variant.local_size)
         for axis, limit in enumerate(target.limits.maxComputeWorkGroupSize):
@@ -95,12 +113,7 @@ def _limits(variant: Variant, interface: Interface, needs: Needs, target: Target
 def _features(interface: Interface, needs: Needs, target: Target) -> Iterator[str]:
     if needs.vulkan > target.vulkan:
         yield "the device has Vulkan {}.{}; needs {}.{}".format(*target.vulkan, *needs.vulkan)
-    for ways in (
-        *((f"feature:{name}",) for name in needs.features),
-        *((f"extension:{name}",) for name in needs.extensions),
-        *((f"subgroup:{name}",) for name in needs.subgroup_operations),
-        *needs.one_of,
-    ):
+    for ways in alternatives(needs):
         if not any(_has(target, way) for way in ways):
             wanted = " or ".join(way.replace("subgroup:", "subgroup operation ").replace(":", " ") for way in ways)
             silent = any(_is_left_open(target, way) for way in ways)

@@ -19,7 +19,7 @@ _REQUIRED_FEATURES = {
         shaderIntegerDotProduct subgroupSizeControl computeFullSubgroups shaderDemoteToHelperInvocation
         shaderZeroInitializeWorkgroupMemory""",
 }
-_STAGES = {
+STAGE_NAMES = {
     "COMPUTE": "comp", "VERTEX": "vert", "FRAGMENT": "frag", "GEOMETRY": "geom", "TESSELLATION_CONTROL": "tesc",
     "TESSELLATION_EVALUATION": "tese", "TASK": "task", "MESH": "mesh", "RAYGEN": "rgen", "INTERSECTION": "rint",
     "ANY_HIT": "rahit", "CLOSEST_HIT": "rchit", "MISS": "rmiss", "CALLABLE": "rcall",
@@ -161,4 +161,4 @@ def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[
 
 def _stages(flags: list[str]) -> frozenset[str]:
     """vulkaninfo adds the ALL flags if any stage is set, so those say nothing."""
-    return frozenset(stage for word, stage in _STAGES.items() if any(word in flag for flag in flags))
+    return frozenset(stage for word, stage in STAGE_NAMES.items() if any(word in flag for flag in flags))

@@ -12,7 +12,8 @@ from shadergen.base.workers import Pool, WorkerLost
 from shadergen.emulator import Deviation, EmulatorOptions
 from shadergen.generate import Cache
 from shadergen.manifest import Variant
-from shadergen.runtime import unrunnable, uses_subgroups
+from shadergen.runtime import unrunnable
+from shadergen.targets import uses_subgroups
 from shadergen.spec import matches
 from shadergen.targets import foreign_constants, request_of, unmet_requirements
 from shadergen.verify import _against, _agreement, _worker
