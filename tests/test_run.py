@@ -171,9 +171,9 @@ def test_the_c_example_runs_whatever_python_its_environment_names(project):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for words in (["-B", "out", "-DShadergen_DIR=" + project.run("--cmake-dir").out.strip()], ["--build", "out"]):
         subprocess.run(["cmake", *words], env=env, check=True, capture_output=True)
-    report = run(project, ["env", "PYTHONHOME=/absent", "out/saxpy"], "--source", "kernels", profile="nvidia")
-    assert "all 1000 results are right" in report["output"]
-    assert [v["name"] for v in report["variants"] if v["status"] == "checked"] == ["saxpy_block64_factor3"]
+    report = run(project, ["env", "PYTHONHOME=/absent", "out/normalize"], "--source", "kernels", profile="nvidia")
+    assert "all 6400 results are right" in report["output"]
+    assert [v["name"] for v in report["variants"] if v["status"] == "checked"] == ["normalize_f32_wave32_no_fp64_no_rcp_d"]
 
 
 @pytest.mark.parametrize("profile", ["amd-gcn", "apple"])

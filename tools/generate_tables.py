@@ -148,7 +148,9 @@ def host_tables(registry: Any, extensions: Collection[str]) -> dict[str, Any]:
 
     def needed_by(name: str) -> set[str]:
         named = set(re.findall(r"\w+", registry.extensions[name].depends or "")) & registry.extensions.keys()
-        direct = {n for n in named if registry.extensions[n].device and registry.extensions[n].promotedTo != "VK_VERSION_1_1"}
+        direct = {
+            n for n in named if registry.extensions[n].device and registry.extensions[n].promotedTo != "VK_VERSION_1_1"
+        }
         return direct.union(*map(needed_by, direct))
 
     newest = registry.structs["VkPhysicalDeviceVulkan14Features"]

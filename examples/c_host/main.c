@@ -1,11 +1,13 @@
-/* Runs one generated variant on the first Vulkan device. Nothing of shadergen is needed at run time. */
+/* Picks the variant of kernels/normalize that suits the first Vulkan device, and runs it. Nothing of shadergen is
+   needed at run time. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <vulkan/vulkan.h>
 
-#include "shaders.h"
+#include "shaders_vulkan.h"
 
-#define COUNT 1000
+#define ROWS 100
+#define COLUMNS 64
 #define INFO(Type, TYPE, ...) &(Vk##Type##Info){.sType = VK_STRUCTURE_TYPE_##TYPE##_INFO, __VA_ARGS__}
 #define CHECK(call) require((call) >= VK_SUCCESS, #call)
 
@@ -39,115 +41,97 @@ static VkDeviceMemory mappable_memory(VkPhysicalDevice gpu, VkDevice device, VkB
     return memory;
 }
 
-/* This is the part that uses shadergen's table. */
-static VkPipeline create_pipeline(VkDevice device, VkPipelineLayout layout, const shadergen_variant *variant) {
-    VkSpecializationMapEntry entries[8];
-    uint64_t values[8];
-    require(variant->constant_count <= 8, "fitting the constants");
-    for (uint32_t i = 0; i < variant->constant_count; ++i) {
-        entries[i] = (VkSpecializationMapEntry){variant->constants[i].id, i * 8, variant->constants[i].size};
-        values[i] = variant->constants[i].bits;
-    }
-    VkSpecializationInfo constants = {(uint32_t)variant->constant_count, entries, sizeof values, values};
-    VkShaderModule module;
-    VkPipeline pipeline;
-    CHECK(vkCreateShaderModule(
-        device, INFO(ShaderModuleCreate, SHADER_MODULE_CREATE, .codeSize = variant->code_size, .pCode = variant->code),
-        NULL, &module));
-    VkPipelineShaderStageCreateInfo stage = *INFO(
-        PipelineShaderStageCreate, PIPELINE_SHADER_STAGE_CREATE, .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-        .module = module, .pName = variant->entry, .pSpecializationInfo = &constants);
-    CHECK(vkCreateComputePipelines(
-        device, VK_NULL_HANDLE, 1, INFO(ComputePipelineCreate, COMPUTE_PIPELINE_CREATE, .stage = stage, .layout = layout),
-        NULL, &pipeline));
-    vkDestroyShaderModule(device, module, NULL);
-    return pipeline;
+static VkDescriptorSet set_for(VkDevice device, VkDescriptorPool pool, VkDescriptorSetLayout layout, VkBuffer buffer) {
+    VkDescriptorSet set;
+    CHECK(vkAllocateDescriptorSets(
+        device, INFO(DescriptorSetAllocate, DESCRIPTOR_SET_ALLOCATE, .descriptorPool = pool, .descriptorSetCount = 1, .pSetLayouts = &layout),
+        &set));
+    VkWriteDescriptorSet write = {
+        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstSet = set, .dstBinding = SHADERGEN_NORMALIZE_BINDING_DATA, .descriptorCount = 1,
+        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, .pBufferInfo = &(VkDescriptorBufferInfo){buffer, 0, VK_WHOLE_SIZE}};
+    vkUpdateDescriptorSets(device, 1, &write, 0, NULL);
+    return set;
+}
+
+static void dispatch_and_wait(VkDevice device, uint32_t family, const shadergen_pipeline *pipeline, VkDescriptorSet set) {
+    shadergen_normalize_push push = {.rows = ROWS};
+    uint32_t groups[3];
+    require(shadergen_workgroups(pipeline, ROWS, 1, 1, groups), "fitting the grid");
+
+    VkQueue queue;
+    VkCommandPool pool;
+    VkCommandBuffer commands;
+    VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_SHADER_WRITE_BIT, VK_ACCESS_HOST_READ_BIT};
+    vkGetDeviceQueue(device, family, 0, &queue);
+    CHECK(vkCreateCommandPool(device, INFO(CommandPoolCreate, COMMAND_POOL_CREATE, .queueFamilyIndex = family), NULL, &pool));
+    CHECK(vkAllocateCommandBuffers(
+        device, INFO(CommandBufferAllocate, COMMAND_BUFFER_ALLOCATE, .commandPool = pool, .commandBufferCount = 1), &commands));
+    CHECK(vkBeginCommandBuffer(commands, INFO(CommandBufferBegin, COMMAND_BUFFER_BEGIN, .flags = 0)));
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->pipeline);
+    vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->layout, 0, 1, &set, 0, NULL);
+    vkCmdPushConstants(commands, pipeline->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof push, &push);
+    vkCmdDispatch(commands, groups[0], groups[1], groups[2]);
+    vkCmdPipelineBarrier(
+        commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL, 0, NULL);
+    CHECK(vkEndCommandBuffer(commands));
+    CHECK(vkQueueSubmit(queue, 1, INFO(Submit, SUBMIT, .commandBufferCount = 1, .pCommandBuffers = &commands), VK_NULL_HANDLE));
+    CHECK(vkQueueWaitIdle(queue));
+    vkDestroyCommandPool(device, pool, NULL);
+}
+
+static void normalize_and_check(VkPhysicalDevice gpu, VkDevice device, uint32_t family, const shadergen_pipeline *pipeline) {
+    VkBuffer buffer;
+    VkDescriptorPool pool;
+    float(*data)[COLUMNS];
+    CHECK(vkCreateBuffer(
+        device, INFO(BufferCreate, BUFFER_CREATE, .size = ROWS * sizeof *data, .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT),
+        NULL, &buffer));
+    VkDeviceMemory memory = mappable_memory(gpu, device, buffer);
+    CHECK(vkMapMemory(device, memory, 0, VK_WHOLE_SIZE, 0, (void **)&data));
+    for (int row = 0; row < ROWS; ++row)
+        for (int column = 0; column < COLUMNS; ++column) data[row][column] = (float)(row + column);
+    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
+    CHECK(vkCreateDescriptorPool(
+        device, INFO(DescriptorPoolCreate, DESCRIPTOR_POOL_CREATE, .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size), NULL, &pool));
+
+    dispatch_and_wait(device, family, pipeline, set_for(device, pool, pipeline->set_layouts[0], buffer));
+
+    for (int row = 0; row < ROWS; ++row)
+        for (int column = 0; column < COLUMNS; ++column)
+            require(data[row][column] == (float)(row + column) / (float)(row + COLUMNS - 1), "checking the result");
+    vkDestroyDescriptorPool(device, pool, NULL);
+    vkDestroyBuffer(device, buffer, NULL);
+    vkFreeMemory(device, memory, NULL);
 }
 
 int main(void) {
-    const shadergen_variant *variant = shadergen_find("saxpy_block64_factor3");
-    require(variant != NULL, "finding the variant");
-
     VkInstance instance;
     VkPhysicalDevice gpu;
-    VkDevice device;
-    VkQueue queue;
     uint32_t gpus = 1;
-    const VkApplicationInfo *application = INFO(Application, APPLICATION, .apiVersion = variant->vulkan);
+    const VkApplicationInfo *application = INFO(Application, APPLICATION, .apiVersion = VK_API_VERSION_1_1);
     CHECK(vkCreateInstance(INFO(InstanceCreate, INSTANCE_CREATE, .pApplicationInfo = application), NULL, &instance));
     CHECK(vkEnumeratePhysicalDevices(instance, &gpus, &gpu));
     require(gpus > 0, "finding a device");
     uint32_t family = compute_family(gpu);
     const VkDeviceQueueCreateInfo *queues = INFO(
         DeviceQueueCreate, DEVICE_QUEUE_CREATE, .queueFamilyIndex = family, .queueCount = 1, .pQueuePriorities = &(float){1});
-    CHECK(vkCreateDevice(
-        gpu, INFO(DeviceCreate, DEVICE_CREATE, .queueCreateInfoCount = 1, .pQueueCreateInfos = queues), NULL, &device));
-    vkGetDeviceQueue(device, family, 0, &queue);
+    VkDeviceCreateInfo *info = INFO(DeviceCreate, DEVICE_CREATE, .queueCreateInfoCount = 1, .pQueueCreateInfos = queues);
 
-    VkBuffer buffer;
-    float(*xy)[2];
-    CHECK(vkCreateBuffer(
-        device, INFO(BufferCreate, BUFFER_CREATE, .size = COUNT * sizeof *xy, .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT),
-        NULL, &buffer));
-    VkDeviceMemory memory = mappable_memory(gpu, device, buffer);
-    CHECK(vkMapMemory(device, memory, 0, VK_WHOLE_SIZE, 0, (void **)&xy));
-    for (int i = 0; i < COUNT; ++i) xy[i][0] = (float)i, xy[i][1] = 1;
+    VkDevice device;
+    shadergen_device described;
+    shadergen_features features;
+    shadergen_pipeline pipeline;
+    CHECK(shadergen_describe(vkGetInstanceProcAddr, instance, gpu, &described));
+    const shadergen_variant *variant = shadergen_select_normalize(&described, SHADERGEN_NORMALIZE_DTYPE_F32, NULL);
+    require(variant != NULL, "finding a variant that fits");
+    CHECK(shadergen_enable(&described, &variant, 1, &features, info));
+    CHECK(vkCreateDevice(gpu, info, NULL, &device));
+    CHECK(shadergen_create_pipeline(&described, device, variant, NULL, &pipeline));
 
-    const VkDescriptorType storage = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
-    VkDescriptorSetLayoutBinding binding = {0, storage, 1, VK_SHADER_STAGE_COMPUTE_BIT, NULL};
-    VkDescriptorPoolSize pool_size = {storage, 1};
-    VkDescriptorSetLayout set_layout;
-    VkPipelineLayout layout;
-    VkDescriptorPool pool;
-    VkDescriptorSet set;
-    CHECK(vkCreateDescriptorSetLayout(
-        device, INFO(DescriptorSetLayoutCreate, DESCRIPTOR_SET_LAYOUT_CREATE, .bindingCount = 1, .pBindings = &binding),
-        NULL, &set_layout));
-    CHECK(vkCreatePipelineLayout(
-        device, INFO(PipelineLayoutCreate, PIPELINE_LAYOUT_CREATE, .setLayoutCount = 1, .pSetLayouts = &set_layout),
-        NULL, &layout));
-    CHECK(vkCreateDescriptorPool(
-        device, INFO(DescriptorPoolCreate, DESCRIPTOR_POOL_CREATE, .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &pool_size),
-        NULL, &pool));
-    CHECK(vkAllocateDescriptorSets(
-        device,
-        INFO(DescriptorSetAllocate, DESCRIPTOR_SET_ALLOCATE, .descriptorPool = pool, .descriptorSetCount = 1,
-             .pSetLayouts = &set_layout),
-        &set));
-    VkWriteDescriptorSet write = {
-        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, .dstSet = set, .descriptorCount = 1, .descriptorType = storage,
-        .pBufferInfo = &(VkDescriptorBufferInfo){buffer, 0, VK_WHOLE_SIZE}};
-    vkUpdateDescriptorSets(device, 1, &write, 0, NULL);
-    VkPipeline pipeline = create_pipeline(device, layout, variant);
+    normalize_and_check(gpu, device, family, &pipeline);
+    printf("%s: all %d results are right\n", variant->name, ROWS * COLUMNS);
 
-    VkCommandPool command_pool;
-    VkCommandBuffer commands;
-    VkMemoryBarrier to_host = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_SHADER_WRITE_BIT, VK_ACCESS_HOST_READ_BIT};
-    CHECK(vkCreateCommandPool(
-        device, INFO(CommandPoolCreate, COMMAND_POOL_CREATE, .queueFamilyIndex = family), NULL, &command_pool));
-    CHECK(vkAllocateCommandBuffers(
-        device, INFO(CommandBufferAllocate, COMMAND_BUFFER_ALLOCATE, .commandPool = command_pool, .commandBufferCount = 1),
-        &commands));
-    CHECK(vkBeginCommandBuffer(commands, INFO(CommandBufferBegin, COMMAND_BUFFER_BEGIN, .flags = 0)));
-    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-    vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &set, 0, NULL);
-    vkCmdDispatch(commands, (COUNT + variant->tile[0] - 1) / variant->tile[0], 1, 1);
-    vkCmdPipelineBarrier(
-        commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, NULL, 0, NULL);
-    CHECK(vkEndCommandBuffer(commands));
-    CHECK(vkQueueSubmit(queue, 1, INFO(Submit, SUBMIT, .commandBufferCount = 1, .pCommandBuffers = &commands), VK_NULL_HANDLE));
-    CHECK(vkQueueWaitIdle(queue));
-
-    for (int i = 0; i < COUNT; ++i) require(xy[i][1] == 3.0f * (float)i + 1, "checking the result");
-    printf("%s: all %d results are right\n", variant->name, COUNT);
-
-    vkDestroyCommandPool(device, command_pool, NULL);
-    vkDestroyPipeline(device, pipeline, NULL);
-    vkDestroyDescriptorPool(device, pool, NULL);
-    vkDestroyPipelineLayout(device, layout, NULL);
-    vkDestroyDescriptorSetLayout(device, set_layout, NULL);
-    vkDestroyBuffer(device, buffer, NULL);
-    vkFreeMemory(device, memory, NULL);
+    shadergen_destroy_pipeline(&pipeline);
     vkDestroyDevice(device, NULL);
     vkDestroyInstance(instance, NULL);
     return 0;

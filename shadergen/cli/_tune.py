@@ -22,6 +22,7 @@ def run(args: argparse.Namespace) -> int:
     options = VerifyOptions(args.device, emulate=False, seed=args.seed, timeout=args.timeout)
     with Pool(1) as pool, progress("tuning") as report:
         tuning = tune(Bench(built, options, pool), variants, report)
+    CommandProject(args).built()  # emitted C and Rust take in the winners
     if args.json:
         print_json(tuning)
     else:

@@ -13,9 +13,8 @@ from shadergen.emulator import Deviation, EmulatorOptions
 from shadergen.generate import Cache
 from shadergen.manifest import Variant
 from shadergen.runtime import unrunnable
-from shadergen.targets import uses_subgroups
 from shadergen.spec import matches
-from shadergen.targets import foreign_constants, request_of, unmet_requirements
+from shadergen.targets import foreign_constants, request_of, unmet_requirements, uses_subgroups
 from shadergen.verify import _against, _agreement, _worker
 from shadergen.verify._findings import add_findings
 from shadergen.verify._results import Mode, Run, Verification

@@ -179,7 +179,7 @@ class _Header:
     def _declare(self, layout: Layout, name: str, type_name: str, known: dict[Layout, str], lines: list[str]) -> str:
         """If that takes a struct, it is added to `lines` as `type_name`."""
         while isinstance(layout, Array):
-            layout, name = layout.element, f"{name}[{layout.length}]"
+            name, layout = f"{name}[{layout.length}]", layout.element
         if isinstance(layout, Number):
             return f"{_number(layout)} {name}"
         if layout not in known:

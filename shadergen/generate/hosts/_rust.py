@@ -178,7 +178,7 @@ def rust_variables(tables: Tables) -> dict[str, Any]:
     names = _identifiers([kernel.name for kernel in tables.kernels], str.lower)
     return table_texts(tables, _Writer(tables)) | {
         "source": lambda name: (_SOURCES / name).read_text(encoding="utf-8"),
-        "variant_symbols": [variant.name.upper().replace("_", "_0", variant.name == "_") for variant in tables.variants],
+        "variant_symbols": ["__" if variant.name == "_" else variant.name.upper() for variant in tables.variants],
         "kernel_modules": list(map(_module, tables.kernels, names)),
         "limits": [re.sub("[A-Z]", r"_\g<0>", name).lower() for name in tables.limits],
     }

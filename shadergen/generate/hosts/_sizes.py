@@ -225,7 +225,9 @@ class _Program:
             steps.append(Step(step.op, *operands) if operands else step)
         return Sizes(
             tuple(steps),
-            tuple(Matrix(m.usage, kept[m.rows], kept[m.columns], kept[m.depth], kept[m.scope], *m[5:]) for m in matrices),
+            tuple(
+                Matrix(m.usage, kept[m.rows], kept[m.columns], kept[m.depth], kept[m.scope], *m[5:]) for m in matrices
+            ),
             kept[is_valid],
             kept[shared],
             [kept[step] for step in local_size],

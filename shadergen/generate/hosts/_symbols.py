@@ -1,13 +1,14 @@
 """What a host names in a kernel: its structs, its bindings and the constants that it sets."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from shadergen.generate.hosts._choices import Axis, caller_axes
-from shadergen.generate.hosts._layouts import Block, Number, block
+from shadergen.generate.hosts._layouts import Block, block, number
 from shadergen.generate.hosts._names import value_words, words
-from shadergen.manifest import SCALAR_CODES, Constant, Interface, Manifest, Variant, label
+from shadergen.manifest import SCALAR_CODES, Constant, Interface, Manifest, Member, Variant, label
 from shadergen.targets import values_of
 
 T = TypeVar("T", bound=Hashable)
@@ -62,12 +63,19 @@ def _slots(interface: Interface) -> dict[str, tuple[int, int]]:
 
 
 def _blocks(interface: Interface) -> Iterator[tuple[str, Block]]:
-    """A buffer that is just an array of numbers needs no declaration."""
     for binding in interface.bindings:
-        for members in filter(None, (binding.members, *binding.alias_members)):
-            head, tail = layout = block(members)
-            if head.fields or (tail and (tail.offset or not isinstance(tail.element, Number))):
-                yield binding.name if members is binding.members else f"{binding.name}_as_{members[0].name}", layout
+        for members in filter(_needs_declaring, (binding.members, *binding.alias_members)):
+            alias = members[0].name if members[0].name in binding.aliases else f"{binding.name}_as_{members[0].name}"
+            yield binding.name if members is binding.members else alias, block(members)
+
+
+def _needs_declaring(members: Sequence[Member]) -> bool:
+    """A buffer that is just an array of numbers or vectors, with no padding, does not."""
+    if len(members) != 1:
+        return bool(members)
+    [m] = members
+    is_dense = m.shape[:1] == (0,) and m.strides[0] == math.prod(m.shape[1:]) * number(m.type).size
+    return bool(m.offset or m.members or not is_dense)
 
 
 def _constants(manifest: Manifest, variants: Sequence[Variant]) -> Iterator[Symbol[Constant]]:
@@ -98,7 +106,7 @@ def _by_suffix(values: Mapping[str, T], variants: Sequence[Variant], axes: Seque
         return all(seen.setdefault(tuple(map(point.get, names)), kind) == kind for point, kind in labelled)
 
     deciding, callers = list(dict.fromkeys(name for point, _ in points for name in point)), [a.name for a in axes]
-    for name in sorted(reversed(deciding), key=lambda name: name in callers):
+    for name in sorted(deciding, key=lambda name: name not in callers)[::-1]:
         if tell_apart(fewer := [other for other in deciding if other != name]):
             deciding = fewer
     suffixes = {"".join(_suffix(name, point.get(name)) for name in deciding): values[key] for point, key in points}

@@ -47,7 +47,7 @@ class Slot(NamedTuple):
     set: int
     binding: int
     descriptor_type: int
-    count: int
+    descriptor_count: int
     is_used: bool
 
 

@@ -27,7 +27,7 @@ static VkResult create_set_layout(const struct Row *row, const prefix_pipeline_o
     for (size_t i = 0; i < row->slot_count; ++i) {
         const struct Slot *slot = &row->slots[i];
         if (slot->set != p->set_count || !(slot->is_used || p->has_unused)) continue;
-        uint32_t count = slot->count ? slot->count : options->unsized_count;
+        uint32_t count = slot->descriptor_count ? slot->descriptor_count : options->unsized_count;
         if (slot->descriptor_type < 0 || (slot->is_used && !count)) return VK_ERROR_INITIALIZATION_FAILED;
         const VkDescriptorSetLayoutBinding binding = {slot->binding, (VkDescriptorType)slot->descriptor_type, count,
                                                       VK_SHADER_STAGE_COMPUTE_BIT, NULL};

@@ -144,7 +144,7 @@ impl Device {
 
 impl Slot {
     fn binding(&self, unsized_count: u32) -> VkResult<vk::DescriptorSetLayoutBinding> {
-        let descriptor_count = if self.count == 0 { unsized_count } else { self.count };
+        let descriptor_count = if self.descriptor_count == 0 { unsized_count } else { self.descriptor_count };
         if self.descriptor_type < 0 || (self.is_used && descriptor_count == 0) {
             return Err(vk::Result::ERROR_INITIALIZATION_FAILED);
         }

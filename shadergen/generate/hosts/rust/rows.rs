@@ -101,7 +101,8 @@ struct Slot {
     binding: u32,
     /// -1 if unknown.
     descriptor_type: i32,
-    count: u32,
+    /// 0 for an unsized array.
+    descriptor_count: u32,
     is_used: bool,
 }
 
