@@ -173,7 +173,9 @@ def test_the_c_example_runs_whatever_python_its_environment_names(project):
         subprocess.run(["cmake", *words], env=env, check=True, capture_output=True)
     report = run(project, ["env", "PYTHONHOME=/absent", "out/normalize"], "--source", "kernels", profile="nvidia")
     assert "all 6400 results are right" in report["output"]
-    assert [v["name"] for v in report["variants"] if v["status"] == "checked"] == ["normalize_f32_wave32_no_fp64_no_rcp_d"]
+    assert [v["name"] for v in report["variants"] if v["status"] == "checked"] == [
+        "normalize_f32_wave32_no_fp64_no_rcp_d"
+    ]
 
 
 @pytest.mark.parametrize("profile", ["amd-gcn", "apple"])

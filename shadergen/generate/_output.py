@@ -44,6 +44,7 @@ class State(msgspec.Struct, frozen=True):
     emitted_from: dict[str, str | None] = {}  # the project's own templates for emitted files
     totals: Totals = Totals()  # so that a build with nothing to do need not read the manifest
     compiler: CompilerChoice | None = None
+    tuning: str | None = None  # the hash of the tuning file, if emitted C or Rust holds its results
 
 
 def read_state(folder: Path) -> State:

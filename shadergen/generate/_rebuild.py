@@ -66,7 +66,7 @@ class Rebuild:
             targets.require_coverage(manifest, target)
 
         files = {variant.spirv: variant.sha256 for variant in manifest.variants} | self._stage_outputs(manifest, built)
-        emitter = Emitter(manifest, self.output.read, self.survey.prefix, self.snapshot)
+        emitter = Emitter(manifest, self.output.read, self.survey.prefix, self.snapshot, self.survey.tuning_file)
         for key, count in ({self.survey.emit_key(name): 0 for name in self.project.emit} | self.survey.emit).items():
             for name, data in emitter.files(key if is_language(key) else last.path(key), count):
                 if name in files or name in (MANIFEST, targets.TUNING_FILE):
@@ -79,9 +79,9 @@ class Rebuild:
             require_up_to_date(self.output, files)
         else:
             survey, inputs = self.survey, dict(sorted(inputs.items()))
-            choice = survey.compilers.choice
+            choice, tuning = survey.compilers.choice, survey.tuning
             self.output.commit(
-                State(survey.settings, inputs, files, survey.emit, survey.prefix, templates, totals, choice)
+                State(survey.settings, inputs, files, survey.emit, survey.prefix, templates, totals, choice, tuning)
             )
         if compilation.failure:
             raise compilation.failure

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from shadergen import spec
-from shadergen.base.files import relative_path, sha256
+from shadergen.base.files import file_sha256, relative_path, sha256
 from shadergen.generate._compiler import Compilers
 from shadergen.generate._options import BuildOptions, BuildResult
 from shadergen.generate._output import Output, Totals
 from shadergen.generate._snapshot import Snapshot
 from shadergen.generate._stale import FAILED, SLANG, LastBuild, generator_identity
-from shadergen.manifest import Manifest
+from shadergen.manifest import TUNING_FILE, Manifest
 
 
 class Survey:
@@ -46,6 +46,9 @@ class Survey:
         }
         self.emit = {self.emit_key(name): count for name, count in asked.items()} or kept
         self.prefix = self.options.prefix or ("" if asked else state.prefix)
+        self.tuning_file = project.out / TUNING_FILE
+        has_selection = any(map(is_language, (*project.emit, *self.emit)))
+        self.tuning = file_sha256(self.tuning_file) if has_selection else None
         if (
             compilers.glsl.glslc and not self.options.cache
         ):  # what lies behind a wrapper script cannot be known for sure
@@ -60,6 +63,7 @@ class Survey:
         return (
             not self.stale
             and (self.emit, self.prefix, self.compilers.choice) == (state.emit, state.prefix, state.compiler)
+            and self.tuning == state.tuning
             and all(self.snapshot.hash(self.last.path(path)) == digest for path, digest in state.emitted_from.items())
             and self.last.inputs.keys() <= self.files.keys()
             and self.last.has_every_file
@@ -74,6 +78,7 @@ class Survey:
             for path, digest in paths.items()
             if path not in (FAILED, SLANG)
         }
+        read |= {self.last.relative(self.tuning_file): True} if self.tuning else {}
         return BuildResult(
             read_manifest, self.options.globs, totals, {self.last.path(path): there for path, there in read.items()}
         )

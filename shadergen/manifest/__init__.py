@@ -25,6 +25,7 @@ from shadergen.manifest._modules import (
 from shadergen.manifest._read import read
 from shadergen.manifest._types import (
     FORMAT,
+    TUNING_FILE as TUNING_FILE,
     Allow as Allow,
     FindingKind as FindingKind,
     Manifest,

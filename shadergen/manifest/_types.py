@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from shadergen.base.interface import Count, Interface, Needs, Scalar, Size
 
 FORMAT = 1
+TUNING_FILE = "tuning.json"  # beside the manifest
 
 
 class Variant(Struct, frozen=True, omit_defaults=True):

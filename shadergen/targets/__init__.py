@@ -1,5 +1,6 @@
 """What a device can do, which variant fits it, and why. Other packages may use the names below."""
 
+from shadergen.manifest import TUNING_FILE
 from shadergen.targets._fit import alternatives, layout_limits, left_to_host, unmet_requirements, uses_subgroups
 from shadergen.targets._grid import checked_groups, workgroups
 from shadergen.targets._profile import read_profile, read_whole_profile
@@ -15,7 +16,7 @@ from shadergen.targets._select import (
     values_of,
 )
 from shadergen.targets._target import STAGE_NAMES, Limits, Subgroups, Target, describe, is_core
-from shadergen.targets._tuned import TUNING_FILE, Winner, fingerprint, read_winners, tuned_names, write_winners
+from shadergen.targets._tuned import Winner, fingerprint, read_winners, tuned_names, write_winners
 from shadergen.targets._vulkan import (
     COMPONENT_TYPES,
     FEATURES,

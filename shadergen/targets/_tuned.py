@@ -11,7 +11,6 @@ from shadergen.manifest import Variant
 from shadergen.targets._target import Target
 
 FORMAT = 1
-TUNING_FILE = "tuning.json"
 
 
 class Winner(msgspec.Struct, frozen=True):

@@ -1,16 +1,13 @@
 """What C, C++ and Rust hosts and their build systems get."""
 
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from projects import COMMAND, ROOT, shader
+from compiling import cmake, needs, needs_vulkan, on_lavapipe, output
+from projects import COMMAND, ROOT, shader, validation_layer
 
-from shadergen import toolchain
 from shadergen.generate import _emit
+from shadergen.targets import Winner, write_winners
 
 AWKWARD = '"); */ ??/ \\ ü\n{x}'
 C_MAIN = """
@@ -37,16 +34,6 @@ fn main() {
 """
 
 
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
-
-
-def output(*command, **options):
-    done = subprocess.run(command, capture_output=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
-    return done.stdout
-
-
 @pytest.fixture
 def hosted(project):
     toml = (
@@ -68,7 +55,7 @@ def printed(project):
 def test_emitted_c_holds_the_modules_and_the_table_in_capped_files(hosted, compiler, monkeypatch):
     monkeypatch.setattr(_emit, "C_FILE_BYTES", 3000)
     hosted.run("build", "--emit", "c")
-    shards = list((hosted / "build").glob("shaders_*.c"))
+    shards = list((hosted / "build").glob("shaders_[0-9]*.c"))
     assert len(shards) == 3
     assert all(path.stat().st_size <= 3000 for path in shards)
     output(
@@ -80,6 +67,7 @@ def test_emitted_c_holds_the_modules_and_the_table_in_capped_files(hosted, compi
         "-Ibuild",
         "main.c",
         "build/shaders.c",
+        "build/shaders_vulkan.c",
         *shards,
         "-o",
         "host",
@@ -131,20 +119,6 @@ def test_the_depfile_is_understood(project, runner):
 
 
 @needs("cmake", "cc")
-@pytest.mark.skipif(not Path("/usr/include/vulkan/vulkan.h").exists(), reason="needs the Vulkan headers")
-def test_the_c_example_builds_with_cmake_runs_without_python_and_sees_edits(project):
-    shutil.copytree(ROOT / "examples/c_host", project.path, dirs_exist_ok=True)
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    output("cmake", "-B", "out", "-DShadergen_DIR=" + project.run("--cmake-dir").out.strip(), env=env)
-    output("cmake", "--build", "out")
-    lavapipe = {"VK_DRIVER_FILES": str(toolchain.cpu_driver(fetch=True).icd)}
-    assert output("out/saxpy", env=lavapipe) == b"saxpy_block64_factor3: all 1000 results are right\n"
-    project.edit("kernels/saxpy.comp", "+=", "-=")
-    output("cmake", "--build", "out")
-    assert b"checking the result" in subprocess.run("out/saxpy", env=lavapipe, capture_output=True).stderr
-
-
-@needs("cmake", "cc")
 def test_two_libraries_in_one_program_keep_their_own_shaders(project):
     for name in "ab":
         push = "layout(push_constant) uniform P { uint n; vec4 v; };"
@@ -174,9 +148,7 @@ def test_two_libraries_in_one_program_keep_their_own_shaders(project):
             """,
         }
     )
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    output("cmake", "-B", "out", "-DShadergen_DIR=" + project.run("--cmake-dir").out.strip(), env=env)
-    output("cmake", "--build", "out")
+    cmake()
     assert output("out/two") == b"3 5 dst v 16 4"
 
 
@@ -194,3 +166,113 @@ def test_a_project_emits_through_its_own_template(project):
     assert "k_size" in (project / "build/name_data.hpp").read_text()
     project.edit("name_data.hpp.j2", "variant.spirv", "variant.code")
     assert "name_data.hpp.j2:7: error: there is no 'code' here" in project.run("build", status=1).err
+
+
+@needs("cc")
+def test_a_program_that_uses_only_the_table_needs_no_vulkan_and_keeps_its_own_names(project):
+    project.kernel(glsl=shader("dst[0] = N;", "layout(push_constant) uniform P { uint N; };"))
+    project.run("build", "--emit", "c")
+    # The compiler's own headers, and stand-ins for the C library's, leave no Vulkan to be found.
+    own = output("cc", "-print-file-name=include", text=True).strip()
+    project.write({"main.c": '#define N 5\n#include "shaders.h"\ntypedef int shadergen_k_push, shadergen_device;\n'})
+    flags = ["-std=c99", "-pedantic", "-Werror", "-fsyntax-only", "-ffreestanding", "-nostdinc", f"-I{own}", "-Ibuild"]
+    output("cc", *flags, "main.c", "build/shaders_vulkan.c", "build/shaders_0.c")
+
+
+def test_emitted_selection_follows_the_tuning_file(hosted):
+    hosted.run("build", "--emit", "c")
+    write_winners(hosted / "build/tuning.json", [Winner("Some GPU", "1", "k", "", None, "k2", "", 1.0)])
+    hosted.run("build", "--check", status=1)
+    hosted.run("build", "--depfile")
+    assert '"Some GPU"' in (hosted / "build/shaders_vulkan.c").read_text()
+    assert "tuning.json" in (hosted / "build/manifest.d").read_text()
+    (hosted / "build/tuning.json").unlink()
+    hosted.run("build")
+    assert '"Some GPU"' not in (hosted / "build/shaders_vulkan.c").read_text()
+
+
+@needs("cmake")
+@needs_vulkan
+def test_two_libraries_enable_their_features_on_one_device(project):
+    for name, type in (("a", "double"), ("b", "float16_t")):
+        declarations = f"#extension GL_EXT_shader_explicit_arithmetic_types : require\nlayout(push_constant) uniform P {{ float {name}; }};"
+        project.write(
+            {
+                f"{name}/k.toml": "",
+                f"{name}/k.comp": shader(f"dst[0] = uint({type}({name}) * {type}(dst[1]));", declarations),
+            }
+        )
+    write_winners(project / "tuned.json", [Winner("Some GPU", "1", "k", "", None, "k", "", 1.0)])
+    project.write(
+        {
+            "main.cpp": """
+                #include <vulkan/vulkan.h>
+                #include "a_vulkan.h"
+                #include "math_vulkan.h"
+                int main() {
+                    VkApplicationInfo application{VK_STRUCTURE_TYPE_APPLICATION_INFO};
+                    VkInstanceCreateInfo start{VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, nullptr, 0, &application};
+                    const float priority = a_k_push{1}.a * math_k_push{1}.b;
+                    VkDeviceQueueCreateInfo queue{VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, 0, 1, &priority};
+                    VkDeviceCreateInfo info{VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, nullptr, 0, 1, &queue};
+                    VkInstance instance; VkPhysicalDevice gpu; VkDevice device; uint32_t one = 1;
+                    a_device a; a_features a_needs; a_pipeline a_made;
+                    math_device b; math_features b_needs; math_pipeline b_made;
+                    application.apiVersion = VK_API_VERSION_1_1;
+                    if (vkCreateInstance(&start, nullptr, &instance) || vkEnumeratePhysicalDevices(instance, &one, &gpu) < 0 ||
+                        a_describe(vkGetInstanceProcAddr, instance, gpu, &a) || math_describe(vkGetInstanceProcAddr, instance, gpu, &b) ||
+                        a_enable(&a, nullptr, 0, &a_needs, &info) || math_enable(&b, nullptr, 0, &b_needs, &info) ||
+                        vkCreateDevice(gpu, &info, nullptr, &device) ||
+                        a_create_pipeline(&a, device, A_VARIANT_K, nullptr, &a_made) ||
+                        math_create_pipeline(&b, device, math_select_k(&b, nullptr), nullptr, &b_made)) return 1;
+                    a_destroy_pipeline(&a_made);
+                    math_destroy_pipeline(&b_made);
+                    if (a_create_pipeline(&a, device, MATH_VARIANT_K, nullptr, &a_made) != VK_ERROR_FEATURE_NOT_PRESENT) return 2;
+                    vkDestroyDevice(device, nullptr);
+                    vkDestroyInstance(instance, nullptr);
+                }
+            """,
+            "CMakeLists.txt": """
+                cmake_minimum_required(VERSION 3.18)
+                project(two CXX)
+                find_package(Shadergen REQUIRED)
+                shadergen_add_library(a SOURCE a FILES 1 TUNING tuned.json)
+                shadergen_add_library(math SOURCE b FILES 1)
+                find_package(Vulkan REQUIRED)
+                add_executable(two main.cpp)
+                target_link_libraries(two a math Vulkan::Vulkan)
+            """,
+        }
+    )
+    cmake()
+    assert output("out/two", env=on_lavapipe(validation_layer())) == b""
+    assert '"Some GPU"' in (project / "out/a.shadergen/shaders_vulkan.c").read_text()
+
+
+@needs("cmake", "cc")
+@pytest.mark.parametrize("mode", ["BOTH", "ONLY"])
+def test_a_cross_build_runs_the_build_machines_shadergen(project, mode):
+    project.kernel()
+    project.write(
+        {
+            "sysroot/usr/bin/shadergen": "#!/bin/sh\nexit 126\n",
+            "cross.cmake": f"""
+                set(CMAKE_SYSTEM_NAME Linux)
+                set(CMAKE_FIND_ROOT_PATH "{project / "sysroot"}")
+                set(CMAKE_PREFIX_PATH "{project / "sysroot/usr"}")
+                set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM {mode})
+            """,
+            "CMakeLists.txt": """
+                cmake_minimum_required(VERSION 3.18)
+                project(cross C)
+                find_package(Shadergen REQUIRED)
+                shadergen_add_library(mine SOURCE templates FILES 1)
+            """,
+        }
+    )
+    (project / "sysroot/usr/bin/shadergen").chmod(0o755)
+    tools = {"MAKE_PROGRAM": "make", "C_COMPILER": "cc", "AR": "ar", "RANLIB": "ranlib"}
+    cmake(
+        "-DCMAKE_TOOLCHAIN_FILE=cross.cmake", *(f"-DCMAKE_{name}={shutil.which(tool)}" for name, tool in tools.items())
+    )
+    assert (project / "out/libmine.a").exists()
