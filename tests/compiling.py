@@ -18,7 +18,9 @@ CRATES = ROOT / ".venv/crates"  # where .ci/run unpacks ash; without it, Cargo f
 
 
 def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {' and '.join(programs)}")
+    """In CI, which installs them all, a missing one fails the test."""
+    is_missing = "CI" not in os.environ and not all(map(shutil.which, programs))
+    return pytest.mark.skipif(is_missing, reason=f"needs {' and '.join(programs)}")
 
 
 needs_vulkan = pytest.mark.skipif(

@@ -51,9 +51,13 @@ int main(int argc, char **argv) {
     VkInstance instance;
     VkPhysicalDevice gpu;
     shadergen_device described;
-    if (argc != 2 || vkCreateInstance(&info, NULL, &instance)) return 1;
+    if (argc < 2 || vkCreateInstance(&info, NULL, &instance)) return 1;
     if (vkEnumeratePhysicalDevices(instance, &(uint32_t){1}, &gpu) < 0) return 1;
     if (shadergen_describe(vkGetInstanceProcAddr, instance, gpu, &described)) return 1;
+    if (argc == 4) { /* a version, and the subgroup sizes to keep */
+        described.vulkan = VK_MAKE_API_VERSION(0, 1, atoi(argv[2]), 0);
+        described.subgroup_sizes &= (uint32_t)atoi(argv[3]);
+    }
     VkDevice device = create_device(gpu, &described);
 
     FILE *file = fopen(argv[1], "r");

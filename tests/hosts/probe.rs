@@ -54,7 +54,11 @@ fn main() {
         let info = vk::InstanceCreateInfo::default().application_info(&application);
         let instance = entry.create_instance(&info, None).unwrap();
         let gpu = instance.enumerate_physical_devices().unwrap()[0];
-        let described = Device::describe(&entry, &instance, gpu).unwrap();
+        let mut described = Device::describe(&entry, &instance, gpu).unwrap();
+        if let [minor, sizes] = std::env::args().skip(2).map(|word| word.parse().unwrap()).collect::<Vec<u32>>()[..] {
+            described.vulkan = vk::make_api_version(0, 1, minor, 0);
+            described.subgroup_sizes &= sizes;
+        }
         let device = create_device(&instance, gpu, &described);
         for question in questions.lines() {
             println!("answer {}", answer(question, &described, &device).unwrap_or("none".into()));

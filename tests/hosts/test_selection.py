@@ -17,7 +17,7 @@ from shadergen import manifest as manifests
 from shadergen.base.errors import ArgumentError, SelectionError
 from shadergen.manifest import label, pack_scalar
 from shadergen.runtime import Device, load, pinned_width, target_of
-from shadergen.targets import Winner, caller_names, fingerprint, workgroups, write_winners
+from shadergen.targets import Winner, caller_names, fingerprint, requests, workgroups, write_winners
 from shadergen.targets._profile import builtin_names
 
 pytestmark = needs_vulkan
@@ -51,19 +51,19 @@ def camel(name):
 
 
 def build_probe(language, folder, run_folder, *, with_modules=True):
-    requests = list(enumerate(all_requests(manifest := manifests.read(folder / "manifest.json"))))
+    numbered = list(enumerate(all_requests(manifest := manifests.read(folder / "manifest.json"))))
     if language == "rust":
         name = f"probe_{folder.name}"
         source = crate(folder / "probe", name, (HERE / "probe.rs").read_text())
         arms = [
             f"{n} => kernels::{k}::select_with(device, {''.join(f'kernels::{k}::{camel(a)}::{camel(spelt(v))}, ' for a, v in axes.items())}class, constants),"
-            for n, (k, axes) in requests
+            for n, (k, axes) in numbered
         ]
         (source / "requests.rs").write_text("\n".join(["match request {", *arms, "_ => None }"]))
         return shutil.copy(cargo(source, run_folder) / name, folder / "rust_probe")
     cases = [
         f"case {n}: return shadergen_select_{k}_with(device, {''.join(f'SHADERGEN_{k}_{a}_{spelt(v)}, '.upper() for a, v in axes.items())}shape_class, constants, count);"
-        for n, (k, axes) in requests
+        for n, (k, axes) in numbered
     ]
     (folder / "requests.h").write_text("\n".join(cases))
     # Megabytes of numbers take long to compile, and choosing reads none of them.
@@ -96,12 +96,12 @@ def compare(probe, folder, profile, questions, scratch):
     """Gives the answers, on which both agree. The profile None stands for lavapipe, under Khronos's validation."""
     with load(folder, f"emulated:{profile}" if profile else "cpu") as library:
         expected = [loaders_answer(library, question) for question in questions]
-        requests = list(all_requests(library.manifest))
+        known = list(all_requests(library.manifest))
     lines = []
     for q in questions:
         packed = [(c.id, pack_scalar(c.type, value)) for c, value in q.constants]
         numbers = [n for id, data in packed for n in (id, len(data), int.from_bytes(data, "little"))]
-        subject = requests.index((q.name, q.axes)) if q.verb == "select" else q.name
+        subject = known.index((q.name, q.axes)) if q.verb == "select" else q.name
         lines.append(" ".join(map(str, (q.verb, subject, q.shape_class or "-", *q.grid, len(packed), *numbers))))
     (file := scratch / "questions").write_text("\n".join(lines))
     if profile:
@@ -138,15 +138,42 @@ def probes(run_folder):
 @pytest.fixture(scope="session")
 def emitted_bundle(bundled_build, tmp_path_factory):
     folder = shutil.copytree(bundled_build(), tmp_path_factory.mktemp("bundle"), dirs_exist_ok=True)
+    write_winners(folder / "tuning.json", list(random_winners(manifests.read(folder / "manifest.json"))))
     output(*COMMAND, "build", "--builtin", "--out", folder, "--emit", "c", "--emit", "rust")
     return folder
+
+
+def random_winners(manifest):
+    """For half of the requests on each profile, whether the winner fits there or not."""
+    rng = random.Random(0)
+    for profile in builtin_names():
+        with Device(f"emulated:{profile}") as device:
+            target = target_of(device)
+        for (kernel, request), group in requests(manifest, manifest.variants).items():
+            for shape_class in (None, *manifest.kernels[kernel].prefer) if rng.random() < 0.5 else ():
+                if rng.random() < 0.5:
+                    v = rng.choice(group)
+                    yield Winner(target.name, target.driver, kernel, request, shape_class, v.name, fingerprint(v), 1.0)
+
+
+def with_sizes_set(manifest, rng):
+    """Each request again, with values for the integer constants that the kernel file leaves to the host."""
+    for kernel, axes in all_requests(manifest):
+        variant = next(v for v in manifest.variants if v.kernel == kernel)
+        fixed = set(variant.constants) - set(manifest.kernels[kernel].settable)
+        free = [c for c in manifest.interfaces[variant.interface].constants if c.name not in fixed and c.type in ("i32", "u32")]  # fmt: skip
+        for _ in range(3 * bool(free)):
+            yield Question(
+                "select", kernel, axes, constants=tuple((c, rng.choice([1, 3, 64, 256, 2048])) for c in free)
+            )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_every_bundled_kernel_on_every_profile(language, emitted_bundle, probes, tmp_path):
     probe = probes(language, emitted_bundle, with_modules=False)
-    questions = list(every_choice(manifests.read(emitted_bundle / "manifest.json")))
+    manifest = manifests.read(emitted_bundle / "manifest.json")
+    questions = [*every_choice(manifest), *with_sizes_set(manifest, random.Random(0))]
     answers = {tuple(compare(probe, emitted_bundle, name, questions, tmp_path)) for name in builtin_names()}
     assert len(answers) >= 6  # the profiles do differ
 
@@ -326,6 +353,19 @@ def test_every_rule_with_the_hosts_constants(language, profile, awkward, probes,
         assert {"ranked_f32_only1_exact_tile256_wave64_rcp_d", "ranked_f32_only1_exact_tile64_wave0_rcp_d"} <= chosen
     if isinstance(profile, Path):
         assert {"matrix_multiplies", "matrix_no_multiplies"} <= chosen
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_selection_follows_a_description_that_the_host_lowered(language, awkward, probes, tmp_path):
+    names = ["varying_wave0", "ranked_f32_only1_exact_tile64_wave32_rcp_d", "robust"]
+    (file := tmp_path / "questions").write_text("\n".join(f"fit {name} - 1 1 1 0" for name in names))
+
+    def fitting(minor, sizes):
+        printed = emulated("amd-rdna", probes(language, awkward), file, str(minor), str(sizes))["printed"]
+        return [name for name in re.findall("(?m)^answer (.*)", printed) if name != "none"]
+
+    assert fitting(2, 32 | 64) == names[1:]
+    assert fitting(3, 64) == names[::2]
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

@@ -92,8 +92,9 @@ fn main() -> Result<()> {
     let mut values: Vec<f32> = (0..ROWS * COLUMNS).map(value).collect();
     let name = unsafe {
         let entry = ash::Entry::linked();
-        let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1);
-        let instance = entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
+        let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
+        let info = vk::InstanceCreateInfo::default().application_info(&application);
+        let instance = entry.create_instance(&info, None)?;
         let physical = *instance.enumerate_physical_devices()?.first().ok_or("there is no device")?;
         let families = instance.get_physical_device_queue_family_properties(physical);
         let computes = |family: &vk::QueueFamilyProperties| family.queue_flags.contains(vk::QueueFlags::COMPUTE);

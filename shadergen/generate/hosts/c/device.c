@@ -30,11 +30,15 @@ typedef VkResult(VKAPI_PTR *GetMatrices)(VkPhysicalDevice, uint32_t *, struct Ma
 /* The index of the first of its ways that the device has, or -1. */
 static int way_to_meet(const prefix_device *device, const struct Need *need) {
     for (size_t i = 0; i < need->way_count; ++i)
-        if (device->has[need->ways[i]]) return (int)need->ways[i];
+        if (device->has[need->ways[i]] && WAYS[need->ways[i]].vulkan <= device->vulkan) return (int)need->ways[i];
     return -1;
 }
 
 static int meets(const prefix_device *device, const struct Need *need) { return way_to_meet(device, need) >= 0; }
+
+static int can_require_size(const prefix_device *device) {
+    return device->controls_compute && meets(device, &SIZE_CONTROL) && meets(device, &FULL_SUBGROUPS);
+}
 
 static prefix_structure empty_structure(uint32_t type) {
     prefix_structure structure;
@@ -98,8 +102,7 @@ static void describe_subgroups(const struct Queries *queries, prefix_device *dev
     device->subgroup_size = plain.words[0] ? plain.words[0] : most;
     device->max_subgroups = control.words[2];
     device->has_one_size = least && least == most;
-    device->can_require_size = meets(device, &SIZE_CONTROL) && meets(device, &FULL_SUBGROUPS) &&
-                               device->subgroup_sizes && (stages & VK_SHADER_STAGE_COMPUTE_BIT);
+    device->controls_compute = device->subgroup_sizes && (stages & VK_SHADER_STAGE_COMPUTE_BIT);
 }
 
 static VkResult describe_matrices(GetMatrices get_matrices, VkPhysicalDevice physical_device, prefix_device *device) {

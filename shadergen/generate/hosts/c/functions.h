@@ -7,7 +7,7 @@ typedef struct prefix_matrix {
 } prefix_matrix;
 
 /* What a physical device offers. It is plain data, which you may copy and share between threads. Lower a limit or
-   take a size out of `subgroup_sizes`, and selection follows. */
+   the version, or take a size out of `subgroup_sizes`, and selection follows. */
 typedef struct prefix_device {
     uint32_t vendor;
     uint32_t vulkan;         /* the version to go by, as VK_MAKE_API_VERSION gives it */
@@ -18,12 +18,12 @@ typedef struct prefix_device {
     uint32_t matrix_count;
     prefix_matrix matrices[PREFIX_MAX_MATRICES];
     /* The rest is private. */
-    int can_require_size, has_one_size, tuned_device;
+    int controls_compute, has_one_size, tuned_device;
     uint8_t has[PREFIX_WAY_COUNT];
     PFN_vkGetDeviceProcAddr get_device_proc_addr;
 } prefix_device;
 
-/* The instance must be for Vulkan 1.1 or later, and for the highest version that your kernels target. */
+/* The instance must be for Vulkan 1.1 or later. If it is for an older version than `device->vulkan`, lower that. */
 VkResult prefix_describe(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance instance,
                          VkPhysicalDevice physical_device, prefix_device *device);
 

@@ -11,7 +11,7 @@ static int can_run_at(const prefix_device *device, const struct Specialized *s, 
 static uint32_t subgroup_size_for(const prefix_device *device, const struct Specialized *s) {
     const uint32_t sizes[] = {device->subgroup_size, 128, 64, 32, 16, 8, 4, 2, 1};
     uint32_t first = 0;
-    if (s->variant->wave || !s->row->uses_subgroups || !(device->has_one_size || device->can_require_size))
+    if (s->variant->wave || !s->row->uses_subgroups || !(device->has_one_size || can_require_size(device)))
         return s->variant->wave;
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; ++i) {
         if (!can_run_at(device, s, sizes[i])) continue;
@@ -80,7 +80,7 @@ static VkResult create_stage(const prefix_device *device, const struct Specializ
     info.layout = p->layout;
     info.basePipelineIndex = -1;
     info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
-    if (p->subgroup_size && device->can_require_size) info.stage.pNext = &size;
+    if (p->subgroup_size && can_require_size(device)) info.stage.pNext = &size;
     if (p->subgroup_size && s->local_size[0] % p->subgroup_size == 0 && meets(device, &FULL_SUBGROUPS))
         info.stage.flags = REQUIRE_FULL_SUBGROUPS;
     info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;

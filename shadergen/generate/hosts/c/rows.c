@@ -67,7 +67,7 @@ struct Declared {
 
 struct Slot {
     uint32_t set, binding;
-    int32_t descriptor_type; /* -1 if unknown */
+    int32_t descriptor_type;   /* -1 if unknown */
     uint32_t descriptor_count; /* 0 for an unsized array */
     int is_used;
 };

@@ -94,8 +94,8 @@ static const char *unmet_limit(const prefix_device *device, const struct Special
 
 /* The subgroup sizes that a pipeline can count on. From SPIR-V 1.6, the size may vary unless one is required. */
 static uint32_t guaranteed_sizes(const prefix_device *device, const shadergen_variant *variant) {
-    if (device->has_one_size || device->can_require_size) return device->subgroup_sizes;
-    return device->vendor && variant->vulkan < VULKAN_1_3 ? device->subgroup_size : 0;
+    if (device->has_one_size || can_require_size(device)) return device->subgroup_sizes;
+    return device->vendor && variant->vulkan < VULKAN_1_3 ? device->subgroup_size & device->subgroup_sizes : 0;
 }
 
 static const char *unmet_subgroups(const prefix_device *device, const struct Specialized *s) {
@@ -104,7 +104,7 @@ static const char *unmet_subgroups(const prefix_device *device, const struct Spe
     if (wave && !(wave & sure)) return "the subgroup size that it assumes";
     if (widths && !(sure ? widths & sure : possible && !(possible & ~widths))) return "a subgroup size it is meant for";
     if (wave && x % wave) return "a local size x that is a multiple of its subgroup size";
-    if (wave && device->can_require_size && device->max_subgroups && invocations(s) / wave > device->max_subgroups)
+    if (wave && can_require_size(device) && device->max_subgroups && invocations(s) / wave > device->max_subgroups)
         return "a larger maxComputeWorkgroupSubgroups";
     if (s->row->sizes.matrix_count && sure && x % smallest) return "a local size x of whole subgroups, for matrices";
     return NULL;
@@ -125,7 +125,8 @@ static const char *unmet_matrices(const prefix_device *device, const struct Spec
     for (size_t i = 0; i < s->row->sizes.matrix_count; ++i) {
         const struct Matrix *wanted = &s->row->sizes.matrices[i];
         int found = !device->matrix_count && wanted->usage != USE_PRODUCT;
-        for (uint32_t j = 0; j < device->matrix_count; ++j) found |= is_offered(wanted, s->values, &device->matrices[j]);
+        for (uint32_t j = 0; j < device->matrix_count; ++j)
+            found |= is_offered(wanted, s->values, &device->matrices[j]);
         if (!found) return "a cooperative matrix of its shape and types";
     }
     return NULL;

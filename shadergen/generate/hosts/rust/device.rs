@@ -35,7 +35,9 @@ pub struct MatrixProduct {
     pub result: u32,
 }
 
-/// What a physical device offers. Lower a limit or take a size out of `subgroup_sizes`, and selection follows.
+/// What a physical device offers.
+///
+/// Lower a limit or the version, or take a size out of `subgroup_sizes`, and selection follows.
 #[derive(Clone, Debug)]
 pub struct Device {
     pub vendor: u32,
@@ -52,7 +54,7 @@ pub struct Device {
     pub max_workgroups: [u32; 3],
     pub max_shared_bytes: u32,
     pub matrices: Vec<MatrixProduct>,
-    can_require_size: bool,
+    controls_compute: bool,
     has_one_size: bool,
     tuned_device: i32,
     has: Vec<bool>,
@@ -129,8 +131,8 @@ impl Queries<'_> {
 impl Device {
     /// # Safety
     ///
-    /// The physical device must be one of the instance's. The instance must be for Vulkan 1.1 or later, and for the
-    /// highest version that your kernels target.
+    /// The physical device must be one of the instance's. The instance must be for Vulkan 1.1 or later. If it is for
+    /// an older version than the field `vulkan`, lower that.
     pub unsafe fn describe(
         entry: &ash::Entry,
         instance: &ash::Instance,
@@ -152,7 +154,7 @@ impl Device {
             max_workgroups: properties.limits.max_compute_work_group_count,
             max_shared_bytes: properties.limits.max_compute_shared_memory_size,
             matrices: Vec::new(),
-            can_require_size: false,
+            controls_compute: false,
             has_one_size: false,
             tuned_device: ANY,
             has: WAYS.iter().map(|way| queries.has_way(vulkan, way)).collect(),
@@ -181,10 +183,8 @@ impl Device {
         self.subgroup_size = if size == 0 { most } else { size };
         self.max_subgroups = control.max_compute_workgroup_subgroups;
         self.has_one_size = least != 0 && least == most;
-        self.can_require_size = self.meets(&SIZE_CONTROL)
-            && self.meets(&FULL_SUBGROUPS)
-            && self.subgroup_sizes != 0
-            && control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        self.controls_compute =
+            self.subgroup_sizes != 0 && control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
     }
 
     /// Tuning results hold for one device with one version of its driver.
@@ -200,7 +200,11 @@ impl Device {
 
     /// The index of the first of its ways that the device has.
     fn way_to_meet(&self, need: &Need) -> Option<usize> {
-        need.ways.iter().copied().find(|&way| self.has[way])
+        need.ways.iter().copied().find(|&way| self.has[way] && WAYS[way].vulkan <= self.vulkan)
+    }
+
+    fn can_require_size(&self) -> bool {
+        self.controls_compute && self.meets(&SIZE_CONTROL) && self.meets(&FULL_SUBGROUPS)
     }
 
     fn meets(&self, need: &Need) -> bool {

@@ -85,7 +85,7 @@ impl Device {
 
     /// A variant that uses subgroups and assumes no size still gets full ones: of the default size, or else the largest.
     fn subgroup_size_for(&self, s: &Specialized<'_>) -> u32 {
-        if s.variant.wave != 0 || !s.row.uses_subgroups || !(self.has_one_size || self.can_require_size) {
+        if s.variant.wave != 0 || !s.row.uses_subgroups || !(self.has_one_size || self.can_require_size()) {
             return s.variant.wave;
         }
         let allowed = self.subgroup_sizes & if s.row.widths == 0 { u32::MAX } else { s.row.widths };
@@ -113,8 +113,10 @@ impl Device {
         (constants.data_size, constants.p_data) = (data.len(), data.as_ptr().cast());
         let entry = CString::new(s.variant.entry).map_err(|_| vk::Result::ERROR_INITIALIZATION_FAILED)?;
         let size = pipeline.subgroup_size;
-        let required =
-            vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo { required_subgroup_size: size, ..Default::default() };
+        let required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo {
+            required_subgroup_size: size,
+            ..Default::default()
+        };
         let mut robustness = Structure::<4>::new(PIPELINE_ROBUSTNESS_CREATE_INFO);
         robustness.words[..2].fill(ROBUST_BUFFER_ACCESS); // for storage and uniform buffers
 
@@ -123,7 +125,7 @@ impl Device {
         if s.row.is_robust && self.meets(&PIPELINE_ROBUSTNESS) {
             info.p_next = ptr::addr_of!(robustness).cast();
         }
-        if size != 0 && self.can_require_size {
+        if size != 0 && self.can_require_size() {
             info.stage.p_next = ptr::addr_of!(required).cast();
         }
         if size != 0 && pipeline.local_size[0] % size == 0 && self.meets(&FULL_SUBGROUPS) {

@@ -138,10 +138,10 @@ impl Device {
 
     /// The subgroup sizes that a pipeline can count on. From SPIR-V 1.6, the size may vary unless one is required.
     fn guaranteed_sizes(&self, variant: &Variant) -> u32 {
-        if self.has_one_size || self.can_require_size {
+        if self.has_one_size || self.can_require_size() {
             self.subgroup_sizes
         } else if self.vendor != 0 && variant.vulkan < VULKAN_1_3 {
-            self.subgroup_size
+            self.subgroup_size & self.subgroup_sizes
         } else {
             0
         }
@@ -157,7 +157,10 @@ impl Device {
         if wave != 0 {
             require(wave & sure != 0, "the subgroup size that it assumes")?;
             require(x % wave == 0, "a local size x that is a multiple of its subgroup size")?;
-            require(!self.can_require_size || self.has_subgroups_for(s, wave), "a larger maxComputeWorkgroupSubgroups")?;
+            require(
+                !self.can_require_size() || self.has_subgroups_for(s, wave),
+                "a larger maxComputeWorkgroupSubgroups",
+            )?;
         }
         let runs_one = if sure == 0 { possible != 0 && possible & !widths == 0 } else { widths & sure != 0 };
         require(widths == 0 || runs_one, "a subgroup size it is meant for")?;
