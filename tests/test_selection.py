@@ -81,6 +81,43 @@ def test_a_profile_says_what_runs_why_not_and_what_is_selected(project):
     ]
 
 
+def test_several_profiles_stand_side_by_side_and_name_what_none_selects(project):
+    toml = 'tunable = ["block"]\naxes.block = [1024, 256, 128, 64, 32]\nprefer.small.block = [32]'
+    project.kernel(toml, shader(local_size="{{ block }}"))
+    profiles = "--profile", "nvidia", "--profile", "minimum"
+    found = project.json("list-variants", *profiles)
+    assert found["never_selected"] == ["k_block256", "k_block64"]
+    for profile in found["devices"]:
+        alone = project.json("list-variants", "--profile", profile)["variants"]
+        assert alone == [
+            {key: v[key] for key in ("name", "kernel", "axes", "constants")} | v["profiles"][profile]
+            for v in found["variants"]
+        ]
+    out = project.run("list-variants", *profiles).out
+    assert [" ".join(line.split()) for line in out.splitlines()[:6]] == [
+        "k block nvidia minimum",
+        "k_block1024 1024 selected no",
+        "k_block256 256 runs no",
+        "k_block128 128 runs selected",
+        "k_block64 64 runs runs",
+        "k_block32 32 selected for small selected for small",
+    ]
+    assert "needs 1024" in out and "none of these profiles:\n  k_block256\n  k_block64\n" in out
+    assert len(project.json("list-variants", *profiles, "--shape-class", "small")["never_selected"]) == 4
+    assert project.json("list-variants", *profiles, "k_block64", "k_block128")["never_selected"] == ["k_block64"]
+
+
+def test_a_variant_that_the_hosts_constants_may_call_for_counts_as_selected(project):
+    declarations = "layout(constant_id = 0) const uint N = 4; shared uint tile[{{ size }}];"
+    toml = """
+        tunable = ["size"]
+        axes.size = ["N", "8", "4"]
+        constants.N = { default = 4 }
+    """
+    project.kernel(toml, shader("tile[dst[1]] = N; dst[0] = tile[dst[2]];", declarations))
+    assert project.json("list-variants", "--profile", "nvidia", "--profile", "mali")["never_selected"] == ["k_4"]
+
+
 def test_a_build_can_require_a_profile_or_keep_only_what_it_runs(project):
     project.kernel(KERNEL.replace('"fp64 or not EXACT"', '"fp64 or not EXACT", "mode == \'a\' or block > 48"'), GLSL)
     project.run("build", "--require-profile", "nvidia")

@@ -2,13 +2,15 @@
 
 import argparse
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shadergen.base.errors import SelectionError, counted, suggest
 from shadergen.cli._common import CommandProject, add_device, add_project, print_json, print_table
 from shadergen.manifest import Manifest, Variant, described, label
-from shadergen.spec import Excluded, ProjectLayout, plan
+from shadergen.spec import Excluded, plan
 
 if TYPE_CHECKING:  # a plain list needs no target
     from shadergen.targets import Target
@@ -30,17 +32,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--excluded", action="store_true", help="also show what `where` ruled out, and why")
     add("--sizes", action="store_true", help="show which axis values cost the bytes")
     target = parser.add_mutually_exclusive_group()
-    target.add_argument("--profile", metavar="P", help="a vulkaninfo --json file or a built-in name")
+    target.add_argument(
+        "--profile", action="append", metavar="P", help="a vulkaninfo --json file or a built-in name; repeatable"
+    )
     add_device(target)
     add("--shape-class", metavar="CLASS", help="with --profile or --device: select for this class")
 
 
 def run(args: argparse.Namespace) -> int:
-    command, target = CommandProject(args), _target(args)
+    command, targets = CommandProject(args), _targets(args)
     project = command.layout
     document: dict[str, Any] = {}
     excluded: list[Excluded] | None = [] if args.excluded else None
-    needs_build = target or args.sizes
+    needs_build = targets or args.sizes
     variants: Sequence[Any] = plan(project, args.globs, excluded) if args.excluded or not needs_build else ()
     entries = [_entry(variant, variant.kernel.name) for variant in variants]
     if needs_build:
@@ -48,12 +52,15 @@ def run(args: argparse.Namespace) -> int:
         entries = [_entry(variant, variant.kernel) for variant in result.variants]
         for entry, variant in zip(entries, result.variants, strict=True) if args.sizes else ():
             entry.update(bytes=(project.out / variant.spirv).stat().st_size, module=variant.spirv)
-        if target:
-            document["device"] = target.name
-            refusals = _emulator_refusals(result.manifest, project) if args.device and _is_emulated(args.device) else {}
-            _add_fit(entries, result.variants, result.manifest, target, project, args.shape_class, refusals)
+        if targets:
+            _add_fits(entries, result.manifest, project.out, targets, args)
     _check_conditions(args.axis, entries)
     document["variants"] = [entry for entry in entries if _holds(args.axis, entry["axes"] | entry["constants"])]
+    if len(targets) > 1:
+        document["devices"] = {reference: target.name for reference, target in targets.items()}
+        document["never_selected"] = [entry["name"] for entry in document["variants"] if not _is_ever_selected(entry)]
+    elif targets:
+        (document["device"],) = (target.name for target in targets.values())
     if excluded is not None:
         kernels = {entry["kernel"] for entry in entries} | set(args.globs)
         document["excluded"] = [
@@ -69,75 +76,42 @@ def _entry(variant: Variant, kernel: str) -> Entry:
     return {"name": variant.name, "kernel": kernel, "axes": variant.axes, "constants": variant.constants}
 
 
-def _target(args: argparse.Namespace) -> "Target | None":
+def _targets(args: argparse.Namespace) -> dict[str, "Target"]:
+    """By the name that the command line gives each."""
     if args.profile:
         from shadergen.targets import read_profile
 
-        return read_profile(args.profile)
+        return {reference: read_profile(reference) for reference in args.profile}
     if args.device:
         from shadergen.base.workers import Pool
         from shadergen.runtime import DeviceChoice
 
         with Pool(1) as pool:
-            return DeviceChoice(args.device, args.toolchain).describe(pool)
-    return None
+            return {args.device: DeviceChoice(args.device, args.toolchain).describe(pool)}
+    return {}
 
 
-def _is_emulated(selector: str) -> bool:
-    from shadergen.runtime import EMULATED
-
-    return selector.strip().lower().startswith(EMULATED)
-
-
-def _emulator_refusals(manifest: Manifest, project: ProjectLayout) -> dict[str, str]:
-    """By variant, why the emulator cannot run it."""
-    from shadergen.emulator import Unsupported, require_support
-    from shadergen.manifest import read_module
-
-    reasons = {}
-    for digest, variant in {variant.sha256: variant for variant in manifest.variants}.items():
-        try:
-            require_support(read_module(project.out, variant))
-        except Unsupported as error:
-            reasons[digest] = error.message
-    return {variant.name: reasons[variant.sha256] for variant in manifest.variants if variant.sha256 in reasons}
-
-
-def _add_fit(
-    entries: list[Entry],
-    variants: Sequence[Variant],
+def _add_fits(
+    entries: Sequence[Entry],
     manifest: Manifest,
-    target: "Target",
-    project: ProjectLayout,
-    shape_class: str | None,
-    refusals: Mapping[str, str],
+    folder: Path,
+    targets: Mapping[str, "Target"],
+    args: argparse.Namespace,
 ) -> None:
-    from shadergen.targets import (
-        TUNING_FILE,
-        best,
-        left_to_host,
-        ranked,
-        read_winners,
-        requests,
-        tuned_names,
-        unmet_requirements,
-    )
+    from shadergen.cli._fits import emulator_refusals, fits
 
-    winners = read_winners(project.out / TUNING_FILE)
-    selected = set()
-    for group in requests(manifest, manifest.variants).values():
-        tuned = tuned_names(winners, target, shape_class, group)
-        taken = [variant for variant in group if variant.name not in refusals]
-        if taken and (chosen := best(manifest, ranked(manifest, taken, target, shape_class, tuned), target)):
-            selected.add(chosen.name)
-    for entry, variant in zip(entries, variants, strict=True):
-        reasons = [refusals[variant.name]] if variant.name in refusals else []
-        reasons += unmet_requirements(manifest, variant, target)
-        entry.update(runs=not reasons, reasons=reasons, selected=variant.name in selected)
-        if left_to_host(variant):
-            entry.update(
-                depends_on_host=variant.depends_on_host, condition=f"the host's constants set {left_to_host(variant)}"
-            )
+    for reference, target in targets.items():
+        refusals = emulator_refusals(manifest, folder) if args.device and target.is_emulated else {}
+        found = fits(manifest, folder, target, args.shape_class, refusals)
+        for entry in entries:
+            if len(targets) > 1:
+                entry.setdefault("profiles", {})[reference] = found[entry["name"]]
+            else:
+                entry.update(found[entry["name"]])
+
+
+def _is_ever_selected(entry: Entry) -> bool:
+    return any(fit["selected"] or "selected_for" in fit or "fallback" in fit for fit in entry["profiles"].values())
 
 
 def _check_conditions(conditions: Sequence[tuple[str, list[str]]], entries: Sequence[Entry]) -> None:
@@ -180,6 +154,8 @@ def _print(document: dict[str, Any]) -> None:
         rows = [_row(entry, names) for entry in own]
         print_table([heading for heading, _ in rows[0]], ([cell for _, cell in row] for row in rows))
         print()
+    if "devices" in document:
+        _print_profiles(document)
     if "sizes" in document:
         print_table(
             ("kernel", "value", "variants", "bytes that only these use"),
@@ -201,7 +177,21 @@ def _print(document: dict[str, Any]) -> None:
         depending = sum(entry["runs"] and "condition" in entry for entry in entries)
         summary += f", of which {sum(entry['runs'] for entry in entries) - depending:,} run on {document['device']}"
         summary += f", and {depending:,} may, depending on the host's constants" * bool(depending)
+    if "devices" in document:
+        summary += f", of which {len(entries) - len(document['never_selected']):,} are selected on some profile"
     print(summary)
+
+
+def _print_profiles(document: dict[str, Any]) -> None:
+    """What does not fit in the table's cells."""
+    for reference, device in document["devices"].items():
+        own = [entry["profiles"][reference] for entry in document["variants"]]
+        print(f"{reference}: {sum(fit['runs'] for fit in own):,} of {len(own):,} run on {device}")
+        for reason, count in Counter(reason for fit in own for reason in fit["reasons"]).items():
+            print(f"  {counted(count, 'variant')}: {reason}")
+    if never := document["never_selected"]:
+        print("\nselected on none of these profiles:", *never, sep="\n  ")
+    print()
 
 
 def _row(entry: Entry, names: Sequence[str]) -> list[tuple[str, str]]:
@@ -215,4 +205,14 @@ def _row(entry: Entry, names: Sequence[str]) -> list[tuple[str, str]]:
         if "condition" in entry:
             fits = f"depends: {entry['condition']}" + ", selected" * entry["selected"]
         row.append(("runs", fits if entry["runs"] else "no: " + "; ".join(entry["reasons"])))
-    return row
+    return row + [(reference, _cell(fit)) for reference, fit in entry.get("profiles", {}).items()]
+
+
+def _cell(fit: Entry) -> str:
+    if not fit["runs"]:
+        return "no"
+    if fit["selected"] or "selected_for" in fit:
+        word = "selected" if fit["selected"] else "selected for " + ", ".join(fit["selected_for"])
+    else:
+        word = "fallback" if "fallback" in fit else "runs"
+    return word + " (depends)" * ("condition" in fit)
