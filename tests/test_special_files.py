@@ -40,10 +40,10 @@ def test_a_stream_that_leads_to_a_file_keeps_what_it_holds(project):
 
 def test_linked_outputs_of_a_build_stay_links(project):
     project.kernel('output = "k.spv"')
-    names = "k.spv", "manifest.json", "shaders.rs"
-    (project / "build").mkdir()
+    names = "k.spv", "manifest.json", "shaders.rs", ".shadergen/state.json"
+    (project / "build/.shadergen").mkdir(parents=True)
     for name in names:
-        (project / "build" / name).symlink_to(f"../elsewhere/{name}")
+        (project / "build" / name).symlink_to(project / "elsewhere" / name)
     for body in ("dst[0] = 1u;", "dst[0] = 2u;"):
         project.kernel('output = "k.spv"', shader(body))
         project.run("build", "--emit", "rust")
@@ -54,12 +54,12 @@ def test_linked_outputs_of_a_build_stay_links(project):
     assert (project / "build/k.spv").is_symlink()
 
 
-@pytest.mark.parametrize("name", ["k.spv", "manifest.json"])
+@pytest.mark.parametrize("name", ["k.spv", "manifest.json", "tuning.json", ".shadergen/state.json"])
 def test_a_fifo_among_a_builds_outputs_is_refused(project, name):
     project.kernel('output = "k.spv"')
-    (project / "build").mkdir()
+    (project / "build/.shadergen").mkdir(parents=True)
     os.mkfifo(f"build/{name}")
-    assert "FIFO" in project.run("build", status=1).err
+    assert "FIFO" in project.run("build", "--emit", "c", status=1).err
     assert (project / "build" / name).is_fifo()
 
 

@@ -47,9 +47,16 @@ class State(msgspec.Struct, frozen=True):
     tuning: str | None = None  # the hash of the tuning file, if emitted C or Rust holds its results
 
 
+def _refuse_special(path: Path) -> None:
+    if is_special(path):
+        message = "this is a FIFO or a device, and a build must be able to read its outputs again"
+        raise BuildError(message, path=path, hint="move it, or choose another folder with --out")
+
+
 def read_state(folder: Path) -> State:
+    _refuse_special(path := folder / _PRIVATE / _STATE)
     try:
-        return msgspec.json.decode((folder / _PRIVATE / _STATE).read_bytes(), type=State)
+        return msgspec.json.decode(path.read_bytes(), type=State)
     except (OSError, ValueError, msgspec.DecodeError):
         return State()
 
@@ -138,9 +145,7 @@ class Output:
 
     def _refuse_foreign(self, name: str) -> None:
         """A file that is not on our list may still be ours, or a module that a former build system wrote."""
-        if is_special(f"{self.folder}/{name}"):
-            message = "this is a FIFO or a device, and a build must be able to read its outputs again"
-            raise BuildError(message, path=self.folder / name, hint="move it, or choose another folder with --out")
+        _refuse_special(self.folder / name)
         if name not in self.state.files and not name.startswith("modules/") and self._hashes[name]:
             path = self.folder / name
             old = path.read_bytes()
@@ -193,7 +198,7 @@ class Output:
                 self._remove(name, written[name])
         for folder in folders:
             (self.folder / folder).mkdir(parents=True, exist_ok=True)
-        os.replace(staged_journal, self._state_file)
+        _move(staged_journal, str(self._state_file))
         for name in moves:
             _move(self._staged[name], path := f"{self.folder}/{name}")
             self._stamps.note(path, state.files[name])
@@ -201,7 +206,7 @@ class Output:
             self._remove(name, written[name])
         for name in state.files.keys() - set(moves):
             self.holds(name, state.files[name])  # so that the stamps take it in
-        os.replace(staged_state, self._state_file)
+        _move(staged_state, str(self._state_file))
         self._stamps.save(self._state_file)
 
     def _remove(self, name: str, digest: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from shadergen.base.errors import ManifestError
-from shadergen.base.files import check_format, read_text, sha256, write_atomically
+from shadergen.base.files import check_format, is_special, read_text, sha256, write_atomically
 from shadergen.manifest import Variant
 from shadergen.targets._target import Target
 
@@ -38,6 +38,8 @@ def fingerprint(variant: Variant) -> str:
 def read_winners(path: Path) -> list[Winner]:
     if not path.exists():
         return []
+    if is_special(path):
+        raise ManifestError("this is a FIFO or a device, and not a tuning file", path=path, hint="move it")
     text = read_text(path, ManifestError)
     try:
         check_format(text, FORMAT, path)
