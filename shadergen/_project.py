@@ -84,29 +84,40 @@ class Project:
         shard: tuple[int, int] = (1, 1),
         html: StrPath | None = None,
         junit: StrPath | None = None,
+        strict: bool = False,
     ) -> "Verification":
         """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
         from shadergen.base.workers import Pool
-        from shadergen.verify import VerifyOptions
+        from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
-        if not set(widths) <= {4, 8, 16, 32, 64, 128}:
-            raise ArgumentError("each width must be a power of two from 4 to 128")
-        if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
-            raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
-        if seed < 0:
-            raise ArgumentError("seed must be at least 0")
-        steps, other = max_steps or VerifyOptions.max_steps, self._path(against)
-        built, variants = self._built(globs, other)
-        options = VerifyOptions(
-            _text(device) or self._device, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other
-        )
-        with Pool(self._jobs) as pool:
-            outcome = self._verify(built, variants[shard[0] - 1 :: shard[1]], options, pool)
-        if html or junit:
-            from shadergen.reports import write_reports
-
-            write_reports([outcome], self._path(html), self._path(junit))
+        with self._reporting(self._path(html), self._path(junit)) as results:
+            if not set(widths) <= {4, 8, 16, 32, 64, 128}:
+                raise ArgumentError("each width must be a power of two from 4 to 128")
+            if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
+                raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
+            if seed < 0:
+                raise ArgumentError("seed must be at least 0")
+            steps, other, chosen = (
+                max_steps or VerifyOptions.max_steps,
+                self._path(against),
+                _text(device) or self._device,
+            )
+            options = VerifyOptions(
+                chosen, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other, strict
+            )
+            built, variants = self._built(globs, other)
+            variants = variants[shard[0] - 1 :: shard[1]]
+            unclaimed = [] if case else unclaimed_dispatches(built, {variant.kernel for variant in variants})
+            with Pool(self._jobs) as pool:
+                results.append(outcome := self._verify(built, variants, options, pool, unclaimed))
         return outcome
+
+    def _reporting(self, html: Path | None, junit: Path | None) -> contextlib.AbstractContextManager[list[Any]]:
+        if not (html or junit):
+            return contextlib.nullcontext([])
+        from shadergen.reports import reporting
+
+        return reporting(html, junit)
 
     def _path(self, path: StrPath | None) -> Path | None:
         return Path(os.path.abspath(self._root / path)) if path else None
@@ -183,27 +194,43 @@ class Project:
         return Build(layout, self._build_options(globs), manifest, layout.out)
 
     def _verify(
-        self, built: "Build", variants: Sequence[Variant], options: "VerifyOptions", pool: "Pool"
+        self,
+        built: "Build",
+        variants: Sequence[Variant],
+        options: "VerifyOptions",
+        pool: "Pool",
+        problems: Sequence[str] = (),
     ) -> "Verification":
         import dataclasses
 
+        from shadergen.verify import Interrupted, verify_variants
+
+        try:
+            with self._progress("verifying") as report:
+                outcome = verify_variants(
+                    built, variants, dataclasses.replace(options, progress=report), pool, problems
+                )
+        except Interrupted as interrupted:
+            self._add_replays(interrupted.outcome, options)
+            raise
+        self._add_replays(outcome, options)
+        return outcome
+
+    def _add_replays(self, outcome: "Verification", options: "VerifyOptions") -> None:
         from msgspec.structs import replace
 
-        from shadergen.verify import verify_variants
-
-        with self._progress("verifying") as report:
-            outcome = verify_variants(built, variants, dataclasses.replace(options, progress=report), pool)
         for variant in outcome.variants:
-            for run in variant.runs:
-                if run.status in ("failed", "advisory"):
-                    name = variant.kernel if run.is_compared else variant.name
-                    alone = run.mode == "emulated" and not run.is_compared
-                    run.replay = self._replay(options, name, run.case, [run.width] if alone else [])
+            for run in (run for run in variant.runs if run.why):
+                is_compared = run.why in ("disagreement", "changed")
+                name, alone = (
+                    variant.kernel if is_compared else variant.name,
+                    run.mode == "emulated" and not is_compared,
+                )
+                run.replay = self._replay(options, name, run.case, [run.width] if alone else [])
             variant.findings = [
                 replace(finding, replay=self._replay(options, variant.name, finding.case, finding.widths))
                 for finding in variant.findings
             ]
-        return outcome
 
     def _replay(self, options: "VerifyOptions", name: str, case: str | None, emulated_widths: Sequence[int]) -> str:
         """The command that gives a failure again, in the folder `root`. With widths, it needs only the emulator."""

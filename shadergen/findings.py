@@ -1,11 +1,12 @@
 """A finding: one fault that a check saw. Decisions read its fields; `message` and `role` are only for people."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from shadergen.base.errors import listed
-from shadergen.manifest import FindingKind, Scalar
+from shadergen.manifest import Allow, FindingKind, Interface, Scalar
 
 Severity = Literal["error", "warning"]
 # What an undefined value did harm to. "stored" means that it stays in an output.
@@ -82,6 +83,15 @@ class Finding(Struct, frozen=True):
             when = "dispatch {} ({}x{}x{} workgroups)".format(self.dispatch, *self.groups)
         constants = listed((f"{name}={value}" for name, value in self.constants.items()), 40)
         return f"  pipeline {self.pipeline}, {when}" + (f", with the constants {constants}" if constants else "")
+
+
+def matching_allows(kind: str, names: Sequence[str], allows: Sequence[Allow], interface: Interface) -> list[Allow]:
+    """An `allow` may call a buffer by any of its names, and an element of an array of descriptors by the array's."""
+    if not allows:
+        return []
+    known = {None, *names, *(name.partition("[")[0] for name in names)}
+    known |= {alias for binding in interface.bindings if binding.name in known for alias in binding.aliases}
+    return [allow for allow in allows if allow.kind == kind and allow.name in known]
 
 
 def _where(place: Finding | Place) -> str:

@@ -50,7 +50,7 @@ def test_a_finding_gives_both_places_in_the_files_that_were_written_and_is_told_
     assert out.count("race on tile") == (project / "page.html").read_text().count("race on tile") == 1
     assert "templates/read.glsl:3: error: race on tile[1]" in out
     assert "templates/part.j2:3: note: here the other invocation writes it\n    3 | tile[i] = x;" in out
-    assert "in 2 variants (k_n1, k_n5), at width 8, 16, 32, 64" in out
+    assert "in 2 variants (k_n1, k_n5), at width 8, 16, 32, 64, 128;" in out
     assert [
         failure.text.count("race on tile") for failure in ElementTree.parse(project / "junit.xml").iter("failure")
     ] == [1, 1]
@@ -157,6 +157,7 @@ def test_widths_say_where_a_variant_is_meant_to_run(project):
         (16, "failed"),
         (32, "passed"),
         (64, "passed"),
+        (128, "failed"),  # 64 invocations fill half a subgroup
     ]
     kernel(project, body, expected, "widths = [64, 32]", x="np.ones(64)")
     assert [(r["mode"], r["width"]) for r in variants(project, "--strict")["k"]["runs"]] == [

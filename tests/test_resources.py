@@ -17,6 +17,7 @@ SHADERS = {
     "vertices": """struct Vertex { vec3 at; vec3 normal; uint tag; }; layout(binding = 0) buffer V { Vertex vertices[]; };
         layout(binding = 1) uniform Size { ivec2 size; }; void main() { vertices[i].tag = uint(vertices[i].normal.y) + size.y; }""",
     "points": "layout(binding = 0) buffer P { vec3 points[]; }; void main() { points[i] += 1.0; }",
+    "blocks": "struct B { uint d; uint qs[2]; }; layout(binding = 0) buffer S { B blocks[]; }; void main() { blocks[i].d = blocks[i].qs[1]; }",
     "blit": """layout(binding = 0) uniform sampler2D src; layout(binding = 1, rgba32f) uniform image2D dst;
         void main() { ivec2 at = ivec2(gl_GlobalInvocationID); imageStore(dst, at, texelFetch(src, at, 0) + 1.0); }""",
     "pointed": """layout(buffer_reference, buffer_reference_align = 4) buffer Floats { float at[]; };
@@ -155,6 +156,16 @@ def test_structs_are_packed_or_checked(lib):
         lib.kernel("points")(4, points=points)
     lib.kernel("points")(4, points={"points": points})
     assert (points == 1).all()
+
+
+def test_a_record_may_split_the_shaders_members(lib):
+    blocks = np.zeros(4, [("dmin", "f2"), ("d", "f2"), ("qs", "u1", 8)])
+    blocks["qs"][:, 7] = 0x3C
+    lib.kernel("blocks")(4, blocks=blocks)
+    assert blocks["d"].tolist() == [1] * 4
+    for wrong in ([("d", "f4"), ("qs", "u4", 2)], [("qs", "u1", 8), ("d", "u4")]):
+        with pytest.raises(ArgumentError, match="not laid out as"):
+            lib.kernel("blocks")(4, blocks=np.zeros(4, wrong))
 
 
 def test_images_stay_on_the_device_between_calls(lib, device):

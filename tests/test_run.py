@@ -82,6 +82,12 @@ def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_exc
     assert run(project, host(project, "robust", "add", glsl=OVER_READ))["findings"] == []
 
 
+def test_a_job_that_is_cancelled_ends_the_program_and_reports_what_was_found(project):
+    report = run(project, host(project, "add", "cancel", glsl=OVER_READ), status=1)
+    assert ([finding["kind"] for finding in report["findings"]], report["exit_status"]) == (["out_of_bounds"], -15)
+    assert report["problems"] == ["it was interrupted, so this is only a part"]
+
+
 def test_in_a_project_findings_have_names_and_lines_and_can_be_allowed_saved_and_replayed(project):
     project.kernel(glsl=OVER_READ, name="add", suffix="comp")
     project.kernel(name="unused")
@@ -123,7 +129,9 @@ def test_a_pipeline_or_a_dispatch_beyond_the_profile_is_a_finding(project):
     (finding,) = run(project, host(project, "wide push", "add"), status=1)["findings"]
     assert finding["message"].endswith("maxPushConstantsSize is 256; its layout needs 1024")
     doubles = ADD.replace("+= amount", "+= uint(sqrt(double(amount)))")
-    (finding,) = run(project, host(project, "add", glsl=doubles), "--fail-on-warnings", status=1)["findings"]
+    flags = "--fail-on-warnings", "--junit", "junit.xml"
+    (finding,) = run(project, host(project, "add", glsl=doubles), *flags, status=1)["findings"]
+    assert "<failure" in (project / "junit.xml").read_text()
     assert (finding["severity"], finding["cause"]) == ("warning", "shaderFloat64")
 
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings, strategies as st
 from projects import ROOT, python, validation_layer
 
 from shadergen import ArgumentError, DeviceError, ManifestError, SelectionError
+from shadergen.arguments import Signature
 from shadergen.generate._build import BuildOptions, build
 from shadergen.manifest import SCALAR_CODES, Interface, Member
 from shadergen.runtime import Device, load, target_of
-from shadergen.runtime._arguments import Signature
 from shadergen.runtime._vulkan import check
 from shadergen.spec._layout import find_layout
 from shadergen.toolchain import Packages

@@ -9,7 +9,7 @@ import pytest
 from projects import python, shader
 
 from shadergen.verify import Expect
-from shadergen.verify._compare import compare
+from shadergen.verify.comparing._compare import compare
 
 BUFFERS = """#version 450
 #extension GL_KHR_shader_subgroup_shuffle : require

@@ -302,6 +302,7 @@ SCENES = {
     "robust": lambda: None,
     "many": lambda: add(70_000, 70_000 * 16),
     "draw": lambda: lib.vkCmdDraw(begin(), 3, 1, 0, 0),
+    "cancel": lambda: (os.kill(os.getppid(), signal.SIGTERM), signal.pause()),
     "crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
 }
 for name in scenes:

@@ -44,6 +44,10 @@ class ImageFormat(NamedTuple):
         return scalar_dtype(self.scalar)
 
     @property
+    def texel_bytes(self) -> int:
+        return self.channels * self.dtype.itemsize
+
+    @property
     def normalized(self) -> bool:
         return self.sampled_type == "f32" and self.scalar[0] != "f"
 
@@ -61,5 +65,4 @@ IMAGE_FORMATS = {
     for end, (scalar, sampled_type, *numbers) in _FAMILIES.items()
     for channels, number in zip(("r", "rg", "rgba"), numbers, strict=True)
 }
-IMAGE_KINDS = ("storage_image", "combined_image_sampler", "sampled_image")
 IMAGE_AXES = {"1d": 1, "2d": 2, "3d": 3}

@@ -25,6 +25,7 @@ Answer = TypeVar("Answer")
 
 # The package's folder goes last on the path, so that it shadows nothing.
 _START = "import sys; sys.path.append(sys.argv[1]); from shadergen.base.workers import _serve; _serve()"
+_START_SECONDS = 60  # for a worker to start and import a task's code, which a short time limit does not count
 _to_parent: IO[bytes] | None = None
 
 
@@ -66,20 +67,20 @@ class _Worker:
         assert self.process.stdin
         with contextlib.suppress(OSError, ValueError):  # a dead worker is reported below
             _send(self.process.stdin, (function, task))
-        doing = ""
+        doing, limit = "", max(timeout, _START_SECONDS)
         while True:
             try:
-                kind, value = self.messages.get(timeout=timeout)
+                kind, value = self.messages.get(timeout=limit)
             except queue.Empty:
                 kind, value = "late", None
             if kind == "doing":
-                doing = value
+                doing, limit = value, timeout
             elif kind == "answer":
                 return value  # type: ignore[no-any-return]
             elif kind == "raised":
                 raise value
             else:
-                lost = WorkerLost(f"did not finish in {timeout:g} s" if kind == "late" else self._death())
+                lost = WorkerLost(f"did not finish in {limit:g} s" if kind == "late" else self._death())
                 lost.doing, lost.timed_out = doing, kind == "late"
                 self.kill()
                 raise lost
@@ -185,6 +186,7 @@ def _serve() -> None:
         function, task = message
         reply: tuple[str, object]
         try:
+            announce("")
             reply = "answer", function(task)
         except (ShadergenError, OSError) as error:
             reply = "raised", error

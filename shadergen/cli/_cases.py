@@ -2,10 +2,10 @@
 
 import argparse
 
+from shadergen.arguments import unrunnable
 from shadergen.base.errors import SelectionError, shown, suggest
 from shadergen.base.files import write_new
 from shadergen.cli._common import CommandProject, add_project, print_json
-from shadergen.runtime import unrunnable
 from shadergen.spec import cases_file
 from shadergen.verify import first_cases_file
 

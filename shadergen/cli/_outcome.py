@@ -1,18 +1,40 @@
 """Prints the outcome of verifying: each finding and failure once, then a summary."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from shadergen.base.errors import counted, listed
 from shadergen.verify import STATUSES, Run, VariantResult, Verification, shared_findings
 
+_ALWAYS_COUNTED = ("passed", "failed", "skipped", "not_run")
 _CHECKS = "undefined values, races, bounds, barriers, alignment, portability and other subgroup widths"
 
 
 def print_outcome(outcome: Verification) -> None:
-    for section in (printed_lines, _findings, _failures, _changes, _notes, _summary):
+    for section in (printed_lines, _findings, _failures, _changes, _notes, unused_allow_lines, _summary):
         for line in section(outcome):
             print(line, flush=section is _summary)
+    print_objections(outcome)
+
+
+def print_objections(outcome: Verification) -> None:
+    """What fails the command, beside the variants that failed."""
+    for problem in outcome.problems:
+        print("error: " + problem.replace("\n", "\n  "), file=sys.stderr)
+    objecting = [v for v in outcome.variants if v.status != "failed" and v.objection(strict=outcome.strict)]
+    for what, variants in (
+        ("not every case passed in", [v for v in objecting if not v.not_compared]),
+        ("no output could be compared with the other build in", [v for v in objecting if v.not_compared]),
+    ):
+        if variants:
+            print(f"error: --strict was given, and {what} {listed((v.name for v in variants), 5)}", file=sys.stderr)
+
+
+def unused_allow_lines(outcome: Verification) -> Iterator[str]:
+    for allow in outcome.unused_allows:
+        what = f"{allow.kind} on {allow.name}" if allow.name else allow.kind
+        yield f"note: the [[allow]] for {what} matched nothing in this run; its reason: {allow.reason}"
 
 
 def printed_lines(outcome: Verification) -> Iterator[str]:
@@ -60,9 +82,9 @@ def _changes(outcome: Verification) -> Iterator[str]:
 def _notes(outcome: Verification) -> Iterator[str]:
     notes: Counter[tuple[str, str, str]] = Counter()
     for variant in outcome.variants:
-        notes.update(
-            {(_note(variant, run), variant.kernel, run.reason) for run in variant.runs if run.reason and not run.replay}
-        )
+        passing = [run for run in variant.runs if run.reason and not run.why and not run.unfinished]
+        notes.update({(_note(variant, run), variant.kernel, run.reason) for run in passing})
+        notes.update({("unfinished", variant.kernel, run.unfinished) for run in variant.runs if run.unfinished})
     for (status, kernel, reason), count in sorted(notes.items(), key=lambda note: note[0][1]):
         yield f"{status}: {counted(count, 'variant')} of {kernel}: {reason}"
 
@@ -84,7 +106,7 @@ def _summary(outcome: Verification) -> Iterator[str]:
     variants, counts = outcome.variants, outcome.counts()
     if unchecked := sum(v.status in ("passed", "checked") and not v.was_emulated for v in variants):
         yield f"{counted(unchecked, 'variant')} ran only on the device, so these were not checked: {_CHECKS}"
-    parts = [f"{counts[s]} {s.replace('_', ' ')}" for s in STATUSES if s not in ("checked", "advisory") or counts[s]]
+    parts = [f"{counts[s]} {s.replace('_', ' ')}" for s in STATUSES if counts[s] or s in _ALWAYS_COUNTED]
     if emulated := sum(variant.mode == "emulated" and variant.status == "passed" for variant in variants):
         parts[0] += f" ({emulated} emulated)"
     runs = [run for variant in variants for run in variant.runs]

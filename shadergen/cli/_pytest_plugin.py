@@ -29,7 +29,7 @@ class _Variants(pytest.Collector):
         from shadergen.base.workers import Pool
         from shadergen.cli import _verify
         from shadergen.cli._common import CommandProject
-        from shadergen.verify import VerifyOptions
+        from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
         parser = argparse.ArgumentParser("--shadergen-args", allow_abbrev=False)
         parser.add_argument("--json", action="store_true")
@@ -41,6 +41,8 @@ class _Variants(pytest.Collector):
             self.built, variants = self.project.built()
         except ShadergenError as error:
             raise self.CollectError(str(error)) from None
+        if unclaimed := unclaimed_dispatches(self.built, {variant.kernel for variant in variants}):
+            raise self.CollectError("\n".join(unclaimed))
         self.pool = Pool(self.args.jobs)
         self.config.add_cleanup(self.pool.__exit__)
         share, shares = self.args.shard
@@ -54,12 +56,15 @@ class _VariantTest(pytest.Item):
         self._variant = variant
 
     def runtest(self) -> None:
+        from shadergen.verify import NOTHING_RAN
+
         owner = self.parent
         assert isinstance(owner, _Variants)
-        (result,) = owner.project.verified(owner.built, [self._variant], owner.options, owner.pool).variants
-        replays = "".join(f"\nreplay: {run.replay}" for run in result.runs if run.replay)
-        if result.status == "failed" or (owner.args.strict and not result.complete):
-            pytest.fail("\n".join([result.reason, *map(str, result.findings)]) + replays, pytrace=False)
+        outcome = owner.project.verified(owner.built, [self._variant], owner.options, owner.pool)
+        (result,), problems = outcome.variants, [problem for problem in outcome.problems if problem != NOTHING_RAN]
+        if objections := [*filter(None, [result.objection(strict=outcome.strict)]), *problems]:
+            replays = [f"replay: {run.replay}" for run in result.runs if run.replay]
+            pytest.fail("\n".join([*objections, *map(str, result.findings), *replays]), pytrace=False)
         for finding in result.findings:
             self.warn(pytest.PytestWarning(str(finding)))
         if result.status == "advisory":

@@ -18,11 +18,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shadergen.reports import read_result, write_reports
+    from shadergen.reports import read_result, reporting
 
     if not (args.html or args.junit):
         args.usage_error("say what to write: --html FILE, --junit FILE, or both")
-    write_reports([read_result(path) for path in args.results], args.html, args.junit)
+    with reporting(args.html, args.junit) as results:
+        results += [read_result(path) for path in args.results]
     written = [str(path) for path in (args.html, args.junit) if path]
     if args.json:
         print_json({"written": written})

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterator
 
 from shadergen.base.errors import ArgumentError, BuildError, counted, listed
-from shadergen.cli._common import CommandProject, add_project, at_least, print_json
-from shadergen.cli._outcome import found_in_words, printed_lines
+from shadergen.cli._common import CommandProject, add_project, at_least, print_json, sigterm_interrupts
+from shadergen.cli._outcome import found_in_words, printed_lines, unused_allow_lines
 from shadergen.cli._report import add_reports
-from shadergen.driver import Pose, Settings
+from shadergen.driver import DeviceProperties, Settings, run_program
 from shadergen.emulator import DEFAULT_STEPS
-from shadergen.verify import NOT_IN_PROJECT, Build, ProgramRun, run_program, shared_findings
+from shadergen.reports import reporting
+from shadergen.verify import NOT_IN_PROJECT, Build, ProgramRun, program_result, shared_findings
 
 
 def _shape(text: str) -> tuple[int, int, int]:
@@ -37,30 +38,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.command:
         args.usage_error("name the program after --")
-    pose, build = Pose(args.profile, args.width, args.matrix), _project(args)
-    if args.save and not build:
-        raise ArgumentError(
-            "--save needs a project", hint="name its folder with --source, or make one with `shadergen import`"
-        )
-    print(_greeting(pose), file=sys.stderr, flush=True)
-    manifest = str(build.folder / "manifest.json") if build else None
-    settings = Settings(pose.reference, args.width, args.matrix, args.max_steps, manifest, args.save)
-    outcome = run_program(args.command, settings, pose, build, to_stderr=args.json)
+    with reporting(args.html, args.junit) as results, sigterm_interrupts():
+        results.append(outcome := _run(args))
     if args.json:
         print_json(outcome)
     else:
         print("\n".join(_lines(outcome, args.save)), flush=True)
-    if args.html or args.junit:
-        from shadergen.reports import write_reports
-
-        write_reports([outcome], args.html, args.junit)
-    return int(bool(outcome.counts()["failed"] or (args.fail_on_warnings and outcome.findings)))
+    return int(not outcome.passes())
 
 
-def _greeting(pose: Pose) -> str:
-    others = [size for size in pose.target.subgroups.sizes if size != pose.width]
-    widths = f"width {pose.width}" + (f" (--width also takes {listed(others)})" if others else "")
-    return f"shadergen: running as {pose.target.name} at {widths}; features hidden: {pose.hidden_in_words()}"
+def _run(args: argparse.Namespace) -> ProgramRun:
+    device, build = DeviceProperties(args.profile, args.width, args.matrix), _project(args)
+    if args.save and not build:
+        raise ArgumentError(
+            "--save needs a project", hint="name its folder with --source, or make one with `shadergen import`"
+        )
+    print(_greeting(device), file=sys.stderr, flush=True)
+    manifest = str(build.folder / "manifest.json") if build else None
+    settings = Settings(device.reference, args.width, args.matrix, args.max_steps, manifest, args.save)
+    record = run_program(args.command, settings, to_stderr=args.json)
+    return program_result(record, device, build, fail_on_warnings=args.fail_on_warnings)
+
+
+def _greeting(device: DeviceProperties) -> str:
+    others = [size for size in device.target.subgroups.sizes if size != device.width]
+    widths = f"width {device.width}" + (f" (--width also takes {listed(others)})" if others else "")
+    return f"shadergen: running as {device.target.name} at {widths}; features hidden: {device.hidden_in_words()}"
 
 
 def _project(args: argparse.Namespace) -> Build | None:
@@ -80,7 +83,7 @@ def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
     yield from printed_lines(outcome)
     for shared in shared_findings(outcome.variants):
         yield str(shared.finding)
-        if save and not getattr(shared.finding, "saved", None):
+        if save and not shared.finding.saved:
             why = (
                 "its module is not in the project"
                 if shared.variants[0] in not_in_project
@@ -91,6 +94,7 @@ def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
         yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
     yield from (f"refused: {refusal}" for refusal in outcome.refusals)
     yield from ("error: " + problem.replace("\n", "\n  ") for problem in outcome.problems)
+    yield from unused_allow_lines(outcome)
     if outcome.never_ran:
         yield f"the program never ran {counted(len(outcome.never_ran), 'variant')}: {listed(outcome.never_ran)}"
         if not_in_project:

@@ -2,15 +2,13 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
-from shadergen.base.errors import listed
-from shadergen.cli._common import CommandProject, add_cases, add_project, at_least, print_json
-from shadergen.cli._outcome import print_outcome
+from shadergen.cli._common import CommandProject, add_cases, add_project, at_least, print_json, sigterm_interrupts
+from shadergen.cli._outcome import print_objections, print_outcome
 from shadergen.cli._report import add_reports
-from shadergen.verify import VerifyOptions
+from shadergen.verify import Interrupted, VerifyOptions
 
 
 def _widths(text: str) -> list[int]:
@@ -52,13 +50,14 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = CommandProject(args).verify(
-        *args.globs, shard=args.shard, html=args.html, junit=args.junit, **flags_of(args)
-    )
-    (print_json if args.json else print_outcome)(outcome)
-    if not outcome.ran() and not outcome.counts()["failed"]:
-        print("error: nothing ran, so nothing was verified", file=sys.stderr)
-    elif args.strict and outcome.passes() and not outcome.passes(strict=True):
-        incomplete = listed((variant.name for variant in outcome.variants if not variant.complete), 5)
-        print(f"error: --strict was given, and not every case passed in {incomplete}", file=sys.stderr)
-    return int(not outcome.passes(strict=args.strict))
+    project, show = CommandProject(args), print_json if args.json else print_outcome
+    try:
+        with sigterm_interrupts():
+            outcome = project.verify(*args.globs, shard=args.shard, html=args.html, junit=args.junit, **flags_of(args))
+    except Interrupted as interrupted:
+        show(interrupted.outcome)
+        raise
+    show(outcome)
+    if args.json:
+        print_objections(outcome)
+    return int(not outcome.passes())

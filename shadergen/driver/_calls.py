@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from shadergen.base.errors import DeviceError
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Observer
-from shadergen.driver._pose import Pose
+from shadergen.driver._properties import DeviceProperties
 from shadergen.targets import declarations
 
 ffi = declarations()
@@ -113,8 +113,8 @@ def extension(struct: Any, name: str) -> Any:
 class Driver:
     """Every command runs under `lock`. Waiting for a fence or a semaphore lets go of it."""
 
-    def __init__(self, pose: Pose, observer: Observer, catalog: Catalog, steps: int) -> None:
-        self.pose, self.observer, self.catalog, self.steps = pose, observer, catalog, steps
+    def __init__(self, properties: DeviceProperties, observer: Observer, catalog: Catalog, steps: int) -> None:
+        self.properties, self.observer, self.catalog, self.steps = properties, observer, catalog, steps
         self.lock = threading.Condition()
         self.dispatches, self._seconds, self._clock = 0, 0.0, threading.local()
         self._objects: dict[int, Any] = {}

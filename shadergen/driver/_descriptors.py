@@ -3,16 +3,24 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from shadergen.driver._calls import Driver, command, creates, ffi, items, unsupported, vk
+from shadergen.driver._calls import Driver, command, creates, extension, ffi, items, unsupported, vk
 from shadergen.driver._commands import CommandBuffer, Pool
 from shadergen.driver._devices import Device
-from shadergen.driver._images import ImageView, Sampler
+from shadergen.driver._images import ImageView, TexelBuffer
 from shadergen.driver._memory import Buffer
+from shadergen.emulator import Sampler
+from shadergen.manifest import Binding
 
 Slot = tuple[int, int]  # a binding, and an element of its array
 _DYNAMIC = (vk.DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, vk.DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC)
 _BUFFERS = (vk.DESCRIPTOR_TYPE_UNIFORM_BUFFER, vk.DESCRIPTOR_TYPE_STORAGE_BUFFER, *_DYNAMIC)
-_SAMPLED = vk.DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER
+_TEXELS = (vk.DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, vk.DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER)
+_SAMPLERS = (vk.DESCRIPTOR_TYPE_SAMPLER, vk.DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER)
+_IMAGES = (
+    vk.DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+    vk.DESCRIPTOR_TYPE_SAMPLED_IMAGE,
+    vk.DESCRIPTOR_TYPE_STORAGE_IMAGE,
+)
 
 
 class BufferRange(NamedTuple):
@@ -22,11 +30,13 @@ class BufferRange(NamedTuple):
 
 
 class Texture(NamedTuple):
+    """An image, a sampler, or both."""
+
     view: ImageView | None
     sampler: Sampler | None
 
 
-Descriptor = BufferRange | Texture
+Descriptor = BufferRange | Texture | TexelBuffer
 
 
 class SetLayout:
@@ -39,7 +49,7 @@ class SetLayout:
         self.samplers = {
             (b.binding, n): d.get(b.pImmutableSamplers[n])
             for b in bindings
-            if b.descriptorType == _SAMPLED and b.pImmutableSamplers
+            if b.descriptorType in _SAMPLERS and b.pImmutableSamplers
             for n in range(b.descriptorCount)
         }
 
@@ -61,33 +71,52 @@ class PipelineLayout(list[SetLayout]):
 
 class DescriptorSet:
     def __init__(self, layout: SetLayout) -> None:
-        self.layout, self.descriptors = layout, dict[Slot, Descriptor]()
+        self.layout = layout
+        self.descriptors: dict[Slot, Descriptor | None] = {at: Texture(None, s) for at, s in layout.samplers.items()}
+
+    def put(self, slot: Slot, descriptor: Descriptor | None) -> None:
+        """A sampler that is part of the layout stays."""
+        if (fixed := self.layout.samplers.get(slot)) and isinstance(descriptor, Texture):
+            descriptor = Texture(descriptor.view, fixed)
+        self.descriptors[slot] = descriptor
 
     def write(self, d: Driver, first: Slot, count: int, type: int, info_at: Callable[[int], Any]) -> None:
-        if type not in _BUFFERS and type > vk.DESCRIPTOR_TYPE_STORAGE_IMAGE:
-            raise unsupported(f"descriptors of the type {ffi.string(ffi.cast('VkDescriptorType', type))}")
         for n, slot in zip(range(count), self.layout.slots(*first), strict=False):
             if type in _BUFFERS:
                 info = ffi.cast("VkDescriptorBufferInfo *", info_at(n))
-                self.descriptors[slot] = BufferRange(d.get(info.buffer), info.offset, info.range)
-            elif type != vk.DESCRIPTOR_TYPE_SAMPLER:  # the emulator refuses a module that uses one
+                self.put(slot, BufferRange(d.get(info.buffer), info.offset, info.range))
+            elif type in _TEXELS:
+                self.put(slot, d.get(ffi.cast("VkBufferView *", info_at(n))[0]))
+            elif type in _IMAGES or type in _SAMPLERS:  # Vulkan lets the members that do not apply hold anything
                 info = ffi.cast("VkDescriptorImageInfo *", info_at(n))
-                sampler = self.layout.samplers.get(slot) or (d.get(info.sampler) if type == _SAMPLED else None)
-                self.descriptors[slot] = Texture(d.get(info.imageView), sampler)
+                sampler = d.get(info.sampler) if type in _SAMPLERS and slot not in self.layout.samplers else None
+                self.put(slot, Texture(d.get(info.imageView) if type in _IMAGES else None, sampler))
+            else:
+                raise unsupported(f"descriptors of the type {ffi.string(ffi.cast('VkDescriptorType', type))}")
 
     def apply(self, d: Driver, write: Any) -> None:
-        infos = write.pBufferInfo if write.descriptorType in _BUFFERS else write.pImageInfo
-        first = write.dstBinding, write.dstArrayElement
-        self.write(d, first, write.descriptorCount, write.descriptorType, lambda n: infos + n)
+        type, first = write.descriptorType, (write.dstBinding, write.dstArrayElement)
+        infos = (
+            write.pBufferInfo if type in _BUFFERS else write.pTexelBufferView if type in _TEXELS else write.pImageInfo
+        )
+        self.write(d, first, write.descriptorCount, type, lambda n: infos + n)
 
 
 class BoundSet(NamedTuple):
     set: DescriptorSet
     offsets: dict[Slot, int]  # the dynamic ones
 
-    def descriptor(self, binding: int) -> Descriptor | None:
-        found = self.set.descriptors.get((binding, 0))
-        if isinstance(found, BufferRange) and found.buffer and (shift := self.offsets.get((binding, 0))):
+    def descriptors(self, binding: Binding) -> list[Descriptor | None]:
+        """An array with no size may have room for millions, so it ends with the last one that was written."""
+        count = 1
+        if binding.count != 1:
+            written = (element + 1 for number, element in self.set.descriptors if number == binding.binding)
+            count = max(binding.count, max(written, default=1))
+        return [self._descriptor((binding.binding, element)) for element in range(count)]
+
+    def _descriptor(self, slot: Slot) -> Descriptor | None:
+        found = self.set.descriptors.get(slot)
+        if (shift := self.offsets.get(slot)) and isinstance(found, BufferRange) and found.buffer:
             return BufferRange(found.buffer, found.offset + shift, found.buffer.span(found.offset, found.size).size)
         return found
 
@@ -113,6 +142,8 @@ creates("PipelineLayout")(lambda d, device, info: PipelineLayout(d, info))
 @command("GetDescriptorSetLayoutSupport")
 def _is_supported(d: Driver, device: Device, info: Any, out: Any) -> None:
     out.supported = True
+    if variable := extension(out, "DescriptorSetVariableDescriptorCountLayoutSupport"):
+        variable.maxVariableDescriptorCount = d.properties.limit("maxPerSetDescriptors")
 
 
 @command("AllocateDescriptorSets")
@@ -135,7 +166,7 @@ def _update(d: Driver, device: Device, write_count: int, writes: Any, copy_count
         source_slots = source.layout.slots(c.srcBinding, c.srcArrayElement)
         target_slots = target.layout.slots(c.dstBinding, c.dstArrayElement)
         for _, old, new in zip(range(c.descriptorCount), source_slots, target_slots, strict=False):
-            target.descriptors[new] = source.descriptors.get(old)
+            target.put(new, source.descriptors.get(old))
 
 
 @command("UpdateDescriptorSetWithTemplate")
@@ -155,7 +186,8 @@ def _bind(d: Driver, commands: CommandBuffer, point: int, layout: Any, first: in
 def _pushed(commands: CommandBuffer, layouts: list[SetLayout], number: int) -> DescriptorSet:
     """A new set each time, since dispatches that are already recorded keep the old one."""
     set, earlier = DescriptorSet(layouts[number]), commands.sets.get(number)
-    set.descriptors |= earlier.set.descriptors if earlier else {}
+    for slot, descriptor in earlier.set.descriptors.items() if earlier else ():
+        set.put(slot, descriptor)
     commands.sets[number] = BoundSet(set, {})
     return set
 

@@ -52,7 +52,7 @@ def _instance_extensions(d: Driver, layer: Any, count: Any, out: Any) -> int:
 
 @command("EnumerateDeviceExtensionProperties")
 def _device_extensions(d: Driver, physical: Any, layer: Any, count: Any, out: Any) -> int:
-    return enumerate_into(count, out, d.pose.extensions, _put_extension)
+    return enumerate_into(count, out, d.properties.extensions, _put_extension)
 
 
 @command("EnumeratePhysicalDevices")
@@ -89,13 +89,13 @@ def _core_flags(features: Any) -> Iterator[tuple[str, Any]]:
 @command("GetPhysicalDeviceFeatures")
 def _features(d: Driver, physical: Any, out: Any) -> None:
     for name, flag in _core_flags(out):
-        flag[0] = name in d.pose.target.features
+        flag[0] = name in d.properties.target.features
 
 
 @command("GetPhysicalDeviceFeatures2")
 def _features2(d: Driver, physical: Any, out: Any) -> None:
     for name, flag in (*_core_flags(ffi.addressof(out, "features")), *_flags(out)):
-        flag[0] = name in d.pose.target.features
+        flag[0] = name in d.properties.target.features
 
 
 def _number(value: Any, type: Any) -> float:
@@ -131,13 +131,13 @@ def _fill(struct: Any, values: Mapping[str, Any]) -> None:
 
 @command("GetPhysicalDeviceProperties")
 def _properties(d: Driver, physical: Any, out: Any) -> None:
-    _fill(out, d.pose.properties)
+    _fill(out, d.properties.values)
 
 
 @command("GetPhysicalDeviceProperties2")
 def _properties2(d: Driver, physical: Any, out: Any) -> None:
     for struct in (out, *(link for name, link in chain(out) if name.startswith("PhysicalDevice"))):
-        _fill(struct, d.pose.properties)
+        _fill(struct, d.properties.values)
 
 
 def _put_family(out: Any, _: object) -> None:
@@ -163,7 +163,7 @@ def _matrices(d: Driver, physical: Any, count: Any, out: Any) -> int:
         at.MSize, at.NSize, at.KSize, at.saturatingAccumulation, at.scope = m.m, m.n, m.k, False, vk.SCOPE_SUBGROUP_KHR
         at.AType, at.BType, at.CType, at.ResultType = (codes[type] for type in (m.a, m.b, m.c, m.result))
 
-    return enumerate_into(count, out, d.pose.matrices, put)
+    return enumerate_into(count, out, d.properties.matrices, put)
 
 
 @command(
@@ -187,10 +187,10 @@ def _nothing_external(d: Driver, physical: Any, info: Any, out: Any) -> None:
 @command("CreateDevice")
 def _create_device(d: Driver, physical: Any, info: Any, allocator: Any, out: Any) -> None:
     for name in map(ffi.string, items(info.ppEnabledExtensionNames, info.enabledExtensionCount)):
-        if name.decode() not in d.pose.extensions:
+        if name.decode() not in d.properties.extensions:
             raise Refusal(vk.ERROR_EXTENSION_NOT_PRESENT, f"the emulated device does not offer {name.decode()}")
     enabled = {name for name, flag in (*_core_flags(info.pEnabledFeatures), *_flags(info)) if flag[0]}
-    if lacking := sorted(enabled - d.pose.target.features):
+    if lacking := sorted(enabled - d.properties.target.features):
         raise Refusal(vk.ERROR_FEATURE_NOT_PRESENT, f"the emulated device does not offer {', '.join(lacking)}")
     out[0] = d.handle("Device", Device(enabled))
 

@@ -1,69 +1,36 @@
 """Runs a recorded dispatch in the emulator, on the program's own memory."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from shadergen.arguments import IMAGE_AXES, SCALARS, scalar_dtype
+from shadergen.arguments import descriptor_name, is_image, uses_addresses
 from shadergen.base.errors import DeviceError
-from shadergen.driver._calls import Driver, command, unsupported
+from shadergen.driver._calls import Driver, command
 from shadergen.driver._commands import CommandBuffer
-from shadergen.driver._descriptors import BufferRange, Texture
 from shadergen.driver._journal import Printed, Ran
-from shadergen.driver._memory import Buffer, Span
+from shadergen.driver._memory import Buffer
 from shadergen.driver._pipelines import Pipeline, beyond_limit
-from shadergen.driver._saved import snapshot
+from shadergen.driver._resources import Storages, View, view_of
 from shadergen.emulator import (
     ADDRESS_STEP,
     Dispatch,
     OverBudget,
     Resource,
-    Storage,
+    Sampler,
     Unsupported,
     emulate,
     require_support,
 )
-from shadergen.findings import UNWRITTEN_BUFFER, UNWRITTEN_TEXEL, Finding
+from shadergen.findings import Finding
 from shadergen.manifest import Binding
+from shadergen.saved import SavedDispatch, addresses_in, encode_saved
 
 Groups = tuple[int, int, int]
-_GRAIN = 16  # a storage starts at a multiple of this, so that it can be viewed as any scalar type
-
-
-class _Storages:
-    """The emulator's view of some spans. Those that overlap share one storage, so that races between them show."""
-
-    def __init__(self, spans: Iterable[Span]) -> None:
-        merged: list[Span] = []
-        for memory, start, size in sorted(spans, key=lambda span: (id(span.memory), span.start)):
-            start, end = start // _GRAIN * _GRAIN, -(-(start + size) // _GRAIN) * _GRAIN
-            if merged and merged[-1].memory is memory and start < (reach := merged[-1].start + merged[-1].size):
-                start, end = merged.pop().start, max(end, reach)
-            merged.append(Span(memory, start, end - start))
-        self._parts = [(span, Storage(span.data, span.defined)) for span in merged]
-
-    def resource(self, name: str, span: Span, **more: Any) -> Resource:
-        whole, storage = next(
-            p for p in reversed(self._parts) if p[0].memory is span.memory and p[0].start <= span.start
-        )
-        return Resource(
-            name, storage, span.start - whole.start, span.size, output=True, may_stay_unwritten=True, **more
-        )
-
-
-def _can_replay(fault: Finding, dispatch: Dispatch) -> bool:
-    """A replay gives each binding a buffer of its own, all of it defined."""
-    resources = list(dispatch.resources())
-    has_overlap = any(
-        a is not b and a.storage is b.storage and a.offset < b.offset + b.size and b.offset < a.offset + a.size
-        for a in resources
-        if a.name in fault.names
-        for b in resources
-    )
-    return fault.cause not in (UNWRITTEN_BUFFER, UNWRITTEN_TEXEL) and not (fault.kind == "race" and has_overlap)
+_Bound = list[tuple[Binding, list[View | Sampler | None]]]
 
 
 class _Launch:
@@ -76,17 +43,16 @@ class _Launch:
         size = commands.pipeline.interface.push_bytes
         self._sets, self._push = dict(commands.sets), bytes(commands.push[:size]).ljust(size, b"\0")
 
-    def run(self, groups: Groups) -> None:
+    def run(self, groups: Groups, base: Groups = (0, 0, 0)) -> None:
         d, pipeline = self._driver, self._pipeline
         if not all(groups):
             return
         d.dispatches += 1
-        bound = {binding: self._bound(binding) for binding in pipeline.interface.bindings if binding.used}
-        for fault in self._beyond_limits(groups, bound):
-            pipeline.report(fault, groups)
-        dispatch = self._prepare(groups, bound)
-        is_saved = d.observer.wants_dispatches and pipeline.match
-        saved = snapshot(dispatch, pipeline.name, pipeline.options) if is_saved else None
+        bound = [(binding, self._views(binding)) for binding in pipeline.bindings]
+        for finding in self._beyond_limits(groups, base, bound):
+            pipeline.report(finding, groups)
+        dispatch = self._dispatch(groups, base, bound)
+        saved = self._snapshot(dispatch) if d.observer.wants_dispatches and pipeline.match else None
         started, where = time.thread_time(), f"{pipeline.name}, in dispatch {d.dispatches}"
         try:
             report = emulate(dispatch, pipeline.options)
@@ -95,68 +61,95 @@ class _Launch:
         variants = pipeline.match.variants if pipeline.match else []
         d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.thread_time() - started, d.take_seconds()))
         if report.printed:
-            d.observer.note(Printed(pipeline.name, report.printed))
-        for fault in report.findings:
-            pipeline.report(fault, groups, saved if _can_replay(fault, dispatch) else None)
-        if not report.finished and all(fault.kind != "endless" for fault in report.findings):
+            d.observer.note(Printed(pipeline.name, pipeline.width, report.printed))
+        for finding in report.findings:
+            pipeline.report(finding, groups, saved)
+        if not report.finished and all(finding.kind != "endless" for finding in report.findings):
             raise DeviceError(f"{where}: it passes the emulator's budget; --max-steps raises it")
 
-    def _prepare(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> Dispatch:
+    def _views(self, binding: Binding) -> list[View | Sampler | None]:
+        if bound := self._sets.get(binding.set):
+            views = [view_of(descriptor, binding) for descriptor in bound.descriptors(binding)]
+            if views[0] or binding.count != 1:  # an array may have gaps that the shader never reaches
+                return views
+        require_support(self._pipeline.spirv)  # it names the kinds of binding that it lacks
+        kind, place = binding.kind.replace("_", " "), f"set {binding.set}, binding {binding.binding} ({binding.name})"
+        raise DeviceError(f"{self._pipeline.name}: the program has bound no {kind} to {place}")
+
+    def _dispatch(self, groups: Groups, base: Groups, bound: _Bound) -> Dispatch:
         """A module that uses addresses may reach any buffer that has one."""
         pipeline, interface = self._pipeline, self._pipeline.interface
-        uses_addresses = "PhysicalStorageBufferAddresses" in pipeline.sizes.needs.capabilities
-        addressed = {n: b.span() for n, b in list(self._device.addressable.items()) if uses_addresses and b.is_usable}
-        storages = _Storages([*(span for span, _ in bound.values()), *addressed.values()])
-        pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
-        names = {address // ADDRESS_STEP: name for name, address in pushed.items()}
+        addressed, names = {}, {}
+        if uses_addresses(pipeline.sizes.needs):
+            addressed = {
+                n: View(buffer.span()) for n, buffer in list(self._device.addressable.items()) if buffer.is_usable
+            }
+            pushed = {m.name: int.from_bytes(self._push[m.offset :][:8], "little") for m in interface.push_constants}
+            names = {address // ADDRESS_STEP: name for name, address in pushed.items()}
+        views = [view for _, own in bound for view in own if isinstance(view, View)]
+        storages = Storages(view.span for view in (*views, *addressed.values()))
+        bindings = {
+            (binding.set, binding.binding): [
+                storages.resource(descriptor_name(binding, n), view) if isinstance(view, View) else view
+                for n, view in enumerate(own)
+            ]
+            for binding, own in bound
+        }
         return Dispatch(
             pipeline.spirv,
             groups,
-            {(b.set, b.binding): [storages.resource(b.name, span, **more)] for b, (span, more) in bound.items()},
+            bindings,
             self._push,
             pipeline.constants,
-            {n: storages.resource(names.get(n, "a buffer"), span) for n, span in addressed.items()},
+            {n: storages.resource(names.get(n, "a buffer"), view) for n, view in addressed.items()},
             interface.variables,
             interface.push_constants,
+            pipeline.entry,
+            base,
         )
 
-    def _bound(self, binding: Binding) -> tuple[Span, dict[str, Any]]:
-        """Its bytes, and what else the emulator needs to know of it."""
-        found = self._sets[binding.set].descriptor(binding.binding) if binding.set in self._sets else None
-        if isinstance(found, BufferRange) and found.buffer and not binding.dimension:
-            itemsize = scalar_dtype(binding.element).itemsize if binding.element in SCALARS else 1
-            span = found.buffer.span(found.offset, found.size)
-            return span, {"members": binding.members, "itemsize": itemsize if span.size % itemsize == 0 else 1}
-        if isinstance(found, Texture) and (view := found.view) and binding.dimension in IMAGE_AXES:
-            if view.is_swizzled:
-                raise unsupported(f"the swizzled image view that {self._pipeline.name} has as {binding.name}")
-            if found.sampler and found.sampler.plain_axes < IMAGE_AXES[binding.dimension] and self._pipeline.samples:
-                where = f"{binding.name} in {self._pipeline.name}"
-                raise unsupported(f"the sampler of {where}: it has only nearest filtering, clamped to the edge")
-            extent = view.image.extent[: IMAGE_AXES[binding.dimension]]
-            return view.image.span(), {"format": view.format, "extent": extent, "itemsize": view.image.texel_bytes}
-        require_support(self._pipeline.spirv)  # it names the kinds of binding that it lacks
-        place = f"set {binding.set}, binding {binding.binding} ({binding.name})"
-        raise DeviceError(
-            f"{self._pipeline.name}: the program has bound no {binding.kind.replace('_', ' ')} to {place}"
-        )
+    def _snapshot(self, dispatch: Dispatch) -> Callable[[], bytes]:
+        """Copies what the dispatch may change, before it does. The file is made only if it is asked for."""
+        pipeline, dispatch = self._pipeline, replace(dispatch, addressed=_reachable(dispatch))
+        written = [r for b in pipeline.bindings if b.access != "read" for r in dispatch.bindings[b.set, b.binding]]
+        changing = {r.storage for r in (*written, *dispatch.addressed.values()) if isinstance(r, Resource)}
+        copies = {storage: storage.copy() for storage in changing}
+        before = dispatch.with_resources(lambda r: replace(r, storage=copies.get(r.storage, r.storage)))
+        return partial(encode_saved, SavedDispatch(before, pipeline.width, pipeline.options.robust), pipeline.name)
 
-    def _beyond_limits(self, groups: Groups, bound: dict[Binding, tuple[Span, Any]]) -> Iterator[Finding]:
-        pose = self._driver.pose
-        for axis, limit in enumerate(pose.target.limits.maxComputeWorkGroupCount):
-            if groups[axis] > limit:
+    def _beyond_limits(self, groups: Groups, base: Groups, bound: _Bound) -> Iterator[Finding]:
+        device = self._driver.properties
+        for axis, limit in enumerate(device.target.limits.maxComputeWorkGroupCount):
+            if base[axis] + groups[axis] > limit:
                 name = f"maxComputeWorkGroupCount[{axis}]"
-                yield beyond_limit(f"{name} is {limit}; the dispatch has {groups[axis]}", name)
-        for binding, (span, _) in bound.items():
-            if not binding.dimension:
-                kind = binding.kind.partition("_")[0].title()
-                if span.size > pose.limit(name := f"max{kind}BufferRange"):
-                    yield beyond_limit(f"{name} is {pose.limit(name)}; {binding.name} has {span.size} bytes", name)
-                # A span starts from its memory, in which a buffer is sure to be aligned only to 256 bytes.
-                if span.start % min(pose.limit(name := f"min{kind}BufferOffsetAlignment") or 1, 256):
-                    yield beyond_limit(
-                        f"{name} is {pose.limit(name)}; the offset of {binding.name} is no multiple of it", name
-                    )
+                yield beyond_limit(f"{name} is {limit}; the dispatch has {base[axis] + groups[axis]}", name)
+        for binding, views in bound:
+            for view in views:
+                if isinstance(view, View) and not is_image(binding):
+                    yield from self._beyond_buffer_limits(binding, view)
+
+    def _beyond_buffer_limits(self, binding: Binding, view: View) -> Iterator[Finding]:
+        limit, kind = self._driver.properties.limit, binding.kind.split("_")[-2].title()  # Storage, Uniform or Texel
+        if binding.dimension:
+            name, size, unit = "maxTexelBufferElements", view.fields["extent"][0], "texels"
+        else:
+            name, size, unit = f"max{kind}BufferRange", view.span.size, "bytes"
+        if size > limit(name):
+            yield beyond_limit(f"{name} is {limit(name)}; {binding.name} has {size} {unit}", name)
+        # A span starts from its memory, in which a buffer is sure to be aligned only to 256 bytes.
+        if view.span.start % min(limit(name := f"min{kind}BufferOffsetAlignment") or 1, 256):
+            yield beyond_limit(f"{name} is {limit(name)}; the offset of {binding.name} is no multiple of it", name)
+
+
+def _reachable(dispatch: Dispatch) -> dict[int, Resource]:
+    """The addressed buffers to which the push constants and the bindings lead, directly or through one another."""
+    reached: dict[int, Resource] = {}
+    waiting = [np.frombuffer(dispatch.push, np.uint8), *(r.data for r in replace(dispatch, addressed={}).resources())]
+    while waiting:
+        for number in set(addresses_in(waiting.pop(), dispatch.addressed.keys() - reached.keys()).values()):
+            reached[number] = dispatch.addressed[number]
+            waiting.append(reached[number].data)
+    return dict(sorted(reached.items()))
 
 
 @command("CmdBindPipeline")
@@ -170,10 +163,8 @@ def _dispatch(d: Driver, commands: CommandBuffer, x: int, y: int, z: int) -> Non
 
 
 @command("CmdDispatchBase")
-def _dispatch_base(d: Driver, commands: CommandBuffer, *counts: int) -> None:
-    if any(counts[:3]):
-        raise unsupported("vkCmdDispatchBase with a base other than zero")
-    _dispatch(d, commands, *counts[3:])
+def _dispatch_base(d: Driver, commands: CommandBuffer, x: int, y: int, z: int, *counts: int) -> None:
+    commands.work.append(partial(_Launch(d, commands).run, (counts[0], counts[1], counts[2]), (x, y, z)))
 
 
 @command("CmdDispatchIndirect")

@@ -15,7 +15,7 @@ from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (impo
 from shadergen.driver._calls import Driver, ffi
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Blocked, Found, Journal, Printed, Problem, Ran
-from shadergen.driver._pose import Pose
+from shadergen.driver._properties import DeviceProperties
 
 _STOPPED = 70
 
@@ -29,12 +29,13 @@ class _Writer:
         self._journal.append(entry)
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
-        if (key := (found.pipeline, found.width, found.fault.module_key)) in self._seen:
+        finding = found.finding
+        if (key := (finding.pipeline, *finding.widths, finding.module_key)) in self._seen:
             return
         self._seen.add(key)
         write_atomically(self._journal.module_path(found.module), spirv)
         if dispatch and not found.is_allowed:
-            found.saved = f"{found.pipeline}-{os.getpid()}-{found.number}.npz"
+            found.saved = f"{finding.pipeline}-{os.getpid()}-{finding.dispatch}.npz"
             if not (path := self._journal.folder / found.saved).exists():
                 write_atomically(path, dispatch())
         self._journal.append(found)
@@ -64,7 +65,9 @@ def start(folder: str, slot: int) -> None:
     try:
         path = Path(settings.manifest) if settings.manifest else None
         catalog = Catalog(manifests.read(path), path.parent) if path else Catalog()
-        driver = Driver(Pose(settings.profile, settings.width, settings.shapes), writer, catalog, settings.steps)
+        driver = Driver(
+            DeviceProperties(settings.profile, settings.width, settings.shapes), writer, catalog, settings.steps
+        )
     except Exception as error:
         return writer.failed(error)
 

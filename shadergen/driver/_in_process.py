@@ -10,7 +10,7 @@ from shadergen.driver import _dispatch, _queries, _transfers  # noqa: F401 (impo
 from shadergen.driver._calls import Driver, vk
 from shadergen.driver._catalog import Catalog
 from shadergen.driver._journal import Blocked, Found, Printed, Ran
-from shadergen.driver._pose import Pose
+from shadergen.driver._properties import DeviceProperties
 from shadergen.emulator import DEFAULT_STEPS
 from shadergen.manifest import Manifest, Variant
 
@@ -31,11 +31,11 @@ class _Collector:
             print("\n".join(f"{entry.pipeline}: {line}" for line in entry.lines))
 
     def found(self, found: Found, spirv: bytes, dispatch: Callable[[], bytes] | None) -> None:
-        fault = found.fault
-        text = f"{found.pipeline}, at width {found.width}: {fault.message} [{fault.kind}]"
-        if not found.is_allowed and fault.severity == "error":
+        finding = found.finding
+        text = f"{finding.pipeline}, at width {finding.widths[0]}: {finding.message} [{finding.kind}]"
+        if not found.is_allowed and finding.severity == "error":
             self._errors[text] = None
-        elif not found.is_allowed and (key := (found.module, fault.site, fault.kind)) not in self._warned:
+        elif not found.is_allowed and (key := (found.module, finding.site, finding.kind)) not in self._warned:
             self._warned.add(key)
             _log.warning("shadergen: warning: %s", text)
 
@@ -60,9 +60,9 @@ class InProcess:
     def __init__(self, profile: str) -> None:
         if not (steps := os.environ.get(_STEPS, "").strip() or str(DEFAULT_STEPS)).isdecimal():
             raise ArgumentError(f"{_STEPS} must be a whole number, not {steps!r}")
-        self._collector, pose = _Collector(), Pose(profile)
-        self._driver = Driver(pose, self._collector, Catalog(), int(steps))
-        _log.info("shadergen: as %s; hidden: %s", pose.target.name, pose.hidden_in_words())
+        self._collector, properties = _Collector(), DeviceProperties(profile)
+        self._driver = Driver(properties, self._collector, Catalog(), int(steps))
+        _log.info("shadergen: as %s; hidden: %s", properties.target.name, properties.hidden_in_words())
 
     def describe(self, manifest: Manifest, variant: Variant) -> None:
         self._driver.catalog.expect(manifest, variant)

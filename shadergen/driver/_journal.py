@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from shadergen.base.errors import ShadergenError
 from shadergen.findings import Finding
-from shadergen.manifest import Scalar
 
 
 class Settings(Struct):
@@ -36,19 +35,15 @@ class Ran(Struct, tag=True):
 
 
 class Found(Struct, tag=True):
-    fault: Finding
-    pipeline: str
+    finding: Finding  # with its pipeline, width and dispatch, but not yet its source
     module: str  # its hash
-    width: int
-    constants: dict[str, Scalar | None]  # by name or id; JSON holds no NaN
-    number: int  # of the dispatch, from 1; 0 if it was found when the pipeline was made
-    groups: tuple[int, int, int] | None
     is_allowed: bool
     saved: str | None = None  # the file in the journal's folder
 
 
 class Printed(Struct, tag=True):
     pipeline: str
+    width: int
     lines: list[str]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shadergen.base.errors import DeviceError
 from shadergen.driver._calls import WHOLE_SIZE, Driver, Refusal, command, creates, extension, ffi, ignored, items, vk
 from shadergen.driver._devices import Device
-from shadergen.driver._pose import HEAP_BYTES
+from shadergen.driver._properties import HEAP_BYTES
 from shadergen.emulator import ADDRESS_STEP
 
 Bytes = NDArray[np.uint8]
@@ -94,8 +94,8 @@ class Buffer(Bound):
 def _memory_types(d: Driver) -> list[tuple[int, int]]:
     """The flags and the heap of each. The first cannot be mapped, which lets unwritten bytes be tracked."""
     local, mappable = vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT
-    mappable |= vk.MEMORY_PROPERTY_HOST_COHERENT_BIT | (local if d.pose.is_integrated else 0)
-    host_heap = 0 if d.pose.is_integrated else 1
+    mappable |= vk.MEMORY_PROPERTY_HOST_COHERENT_BIT | (local if d.properties.is_integrated else 0)
+    host_heap = 0 if d.properties.is_integrated else 1
     return [(local, 0), (mappable, host_heap), (mappable | vk.MEMORY_PROPERTY_HOST_CACHED_BIT, host_heap)]
 
 
@@ -103,7 +103,7 @@ def _memory_types(d: Driver) -> list[tuple[int, int]]:
 def _memory_properties(d: Driver, physical: Any, out: Any) -> None:
     types, heaps = _memory_types(d), [(HEAP_BYTES, vk.MEMORY_HEAP_DEVICE_LOCAL_BIT), (HEAP_BYTES, 0)]
     out.memoryTypeCount, out.memoryTypes = len(types), types
-    out.memoryHeapCount, out.memoryHeaps = 1 if d.pose.is_integrated else 2, heaps
+    out.memoryHeapCount, out.memoryHeaps = 1 if d.properties.is_integrated else 2, heaps
 
 
 @command("GetPhysicalDeviceMemoryProperties2")
@@ -113,9 +113,9 @@ def _memory_properties2(d: Driver, physical: Any, out: Any) -> None:
 
 @creates("DeviceMemory", "AllocateMemory", "FreeMemory")
 def _allocate(d: Driver, device: Device, info: Any) -> DeviceMemory:
-    if info.allocationSize > (limit := min(d.pose.limit("maxMemoryAllocationSize"), HEAP_BYTES)):
+    if info.allocationSize > (limit := min(d.properties.limit("maxMemoryAllocationSize"), HEAP_BYTES)):
         raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{info.allocationSize:,} bytes pass the limit of {limit:,}")
-    if device.allocations >= (limit := d.pose.limit("maxMemoryAllocationCount")):
+    if device.allocations >= (limit := d.properties.limit("maxMemoryAllocationCount")):
         raise Refusal(vk.ERROR_TOO_MANY_OBJECTS, f"maxMemoryAllocationCount is {limit:,}")
     return DeviceMemory(device, info.allocationSize or 1, mappable=info.memoryTypeIndex > 0)
 
@@ -132,7 +132,7 @@ ignored("UnmapMemory", "FlushMappedMemoryRanges", "InvalidateMappedMemoryRanges"
 
 @creates("Buffer")
 def _buffer(d: Driver, device: Device, info: Any) -> Buffer:
-    if info.size > (limit := d.pose.limit("maxBufferSize")):
+    if info.size > (limit := d.properties.limit("maxBufferSize")):
         raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"maxBufferSize is {limit:,}; needs {info.size:,}")
     return Buffer(device, info.size)
 

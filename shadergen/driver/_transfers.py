@@ -36,34 +36,38 @@ class _Box(NamedTuple):
             own_defined[...] = 0xFF if defined is None else defined
 
 
-def _texels(resource: Bound, offset: int, extent: Any, row: int, rows: int, texel: int) -> _Box:
+def _texels(resource: Bound, offset: int, size: tuple[int, int, int], row: int, rows: int, texel: int) -> _Box:
     """`row` and `rows` are the texels in a row of the resource, and the rows in a slice."""
-    return _Box(
-        resource,
-        offset,
-        (extent.depth, extent.height, extent.width, texel),
-        (rows * row * texel, row * texel, texel, 1),
-    )
+    return _Box(resource, offset, (*size[::-1], texel), (rows * row * texel, row * texel, texel, 1))
 
 
-def _in_image(image: Image, at: Any, extent: Any) -> _Box:
-    width, height, _ = image.extent
-    offset = ((at.z * height + at.y) * width + at.x) * image.texel_bytes
-    return _texels(image, offset, extent, width, height, image.texel_bytes)
+def _size(extent: Any, *layer_counts: int) -> tuple[int, int, int]:
+    """An array's layers lie as a 3D image's slices do, and no image has both."""
+    return extent.width, extent.height, max(extent.depth, *layer_counts)
 
 
-def _in_buffer(buffer: Buffer, image: Image, r: Any) -> _Box:
+def _in_image(image: Image, at: Any, layers: Any, size: tuple[int, int, int]) -> _Box:
+    (width, height, _), texel = image.extent, image.format.texel_bytes
+    offset = (((at.z + layers.baseArrayLayer) * height + at.y) * width + at.x) * texel
+    return _texels(image, offset, size, width, height, texel)
+
+
+def _in_buffer_and_image(buffer: Buffer, image: Image, r: Any) -> tuple[_Box, _Box]:
     row, rows = r.bufferRowLength or r.imageExtent.width, r.bufferImageHeight or r.imageExtent.height
-    return _texels(buffer, r.bufferOffset, r.imageExtent, row, rows, image.texel_bytes)
+    size = _size(r.imageExtent, image.layer_count(r.imageSubresource))
+    in_buffer = _texels(buffer, r.bufferOffset, size, row, rows, image.format.texel_bytes)
+    return in_buffer, _in_image(image, r.imageOffset, r.imageSubresource, size)
 
 
 def _boxes(source: Any, target: Any, r: Any) -> tuple[_Box, _Box]:
     if isinstance(source, Image) and isinstance(target, Image):
-        return _in_image(source, r.srcOffset, r.extent), _in_image(target, r.dstOffset, r.extent)
+        size = _size(r.extent, source.layer_count(r.srcSubresource), target.layer_count(r.dstSubresource))
+        read = _in_image(source, r.srcOffset, r.srcSubresource, size)
+        return read, _in_image(target, r.dstOffset, r.dstSubresource, size)
     if isinstance(source, Image):
-        return _in_image(source, r.imageOffset, r.imageExtent), _in_buffer(target, source, r)
+        return _in_buffer_and_image(target, source, r)[::-1]
     if isinstance(target, Image):
-        return _in_buffer(source, target, r), _in_image(target, r.imageOffset, r.imageExtent)
+        return _in_buffer_and_image(source, target, r)
     return _Box(source, r.srcOffset, (r.size,)), _Box(target, r.dstOffset, (r.size,))
 
 
@@ -101,10 +105,13 @@ def _update(d: Driver, commands: CommandBuffer, buffer: Buffer, offset: int, siz
 
 
 @command("CmdClearColorImage")
-def _clear(d: Driver, commands: CommandBuffer, image: Image, layout: int, color: Any, *ranges: Any) -> None:
+def _clear(d: Driver, commands: CommandBuffer, image: Image, layout: int, color: Any, count: int, ranges: Any) -> None:
     format = image.format
     texel = np.array(list(getattr(color, {"f32": "float32", "i32": "int32", "u32": "uint32"}[format.sampled_type])))
     if format.normalized:
         texel = np.rint(np.clip(texel, -1 if format.scalar[0] == "i" else 0, 1) * np.iinfo(format.dtype).max)
-    box = _Box(image, 0, (image.size // image.texel_bytes, image.texel_bytes), (image.texel_bytes, 1))
-    commands.work.append(partial(box.write, texel[: format.channels].astype(format.dtype).view(np.uint8)))
+    data, size = texel[: format.channels].astype(format.dtype).view(np.uint8), format.texel_bytes
+    for layers in items(ranges, count):
+        texels = image.layer_count(layers) * image.layer_bytes // size
+        box = _Box(image, layers.baseArrayLayer * image.layer_bytes, (texels, size), (size, 1))
+        commands.work.append(partial(box.write, data))

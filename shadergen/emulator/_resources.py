@@ -1,7 +1,7 @@
 """What a caller hands to the emulator: one dispatch, and the memory that it works on."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,9 @@ class Storage:
     @classmethod
     def unwritten(cls, data: NDArray[np.uint8]) -> "Storage":
         return cls(data, np.zeros(data.shape, np.uint8))
+
+    def copy(self) -> "Storage":
+        return Storage(self.data.copy(), None if self.defined is None else self.defined.copy())
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Resource:
         if self.size < 0:
             self.size = self.storage.data.size - self.offset
 
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        return self.storage.data[self.offset : self.offset + self.size]
+
 
 Descriptor = Resource | Sampler | None  # None where the host has written nothing
 
@@ -82,3 +89,10 @@ class Dispatch:
         for descriptors in self.bindings.values():
             yield from (descriptor for descriptor in descriptors if isinstance(descriptor, Resource))
         yield from self.addressed.values()
+
+    def with_resources(self, change: Callable[[Resource], Resource]) -> "Dispatch":
+        bindings = {
+            place: [change(found) if isinstance(found, Resource) else found for found in descriptors]
+            for place, descriptors in self.bindings.items()
+        }
+        return replace(self, bindings=bindings, addressed={n: change(found) for n, found in self.addressed.items()})

@@ -18,7 +18,6 @@ from shadergen.base.interface import (
 )
 from shadergen.manifest._modules import (
     encode_manifest as encode_manifest,
-    is_allowed as is_allowed,
     only_variant as only_variant,
     read_module as read_module,
 )

@@ -1,15 +1,13 @@
 """Helpers for the manifest and modules of a finished build."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from shadergen.base.errors import ManifestError
 from shadergen.base.files import sha256
-from shadergen.base.interface import Interface
 from shadergen.manifest._read import read
-from shadergen.manifest._types import Allow, Manifest, Variant
+from shadergen.manifest._types import Manifest, Variant
 
 
 def read_module(folder: Path, variant: Variant) -> bytes:
@@ -61,9 +59,3 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
     fields = msgspec.structs.asdict(manifest).items()
     return b"{\n " + b",\n ".join(encode(key) + b": " + block(value) for key, value in fields) + b"\n}\n"
-
-
-def is_allowed(kind: str, names: Sequence[str], allows: Sequence[Allow], interface: Interface) -> bool:
-    """An `allow` may call a buffer by any of its names."""
-    aliases = {alias for binding in interface.bindings if binding.name in names for alias in binding.aliases}
-    return any(allow.kind == kind and allow.name in (None, *names, *aliases) for allow in allows)

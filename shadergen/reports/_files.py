@@ -1,16 +1,17 @@
 """Reads results, and writes them as reports."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
-from shadergen.base.errors import ShadergenError
-from shadergen.base.files import read_text, write_atomically
+from shadergen.base.errors import ShadergenError, formatted
+from shadergen.base.files import is_special, read_text, write_atomically
 from shadergen.reports._html import html_page
 from shadergen.reports._junit import junit_xml
 from shadergen.tuning import Benchmark
-from shadergen.verify import Verification
+from shadergen.verify import Interrupted, Verification, stored_result
 
 
 def read_result(path: Path) -> Verification | Benchmark:
@@ -18,9 +19,34 @@ def read_result(path: Path) -> Verification | Benchmark:
         document = msgspec.json.decode(read_text(path, ShadergenError), type=dict)
         if "timings" in document:
             return msgspec.convert(document, Benchmark)
-        return msgspec.convert(document, Verification)
+        return stored_result(document)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ShadergenError(f"not the output of verify --json or bench --json: {error}", path=path) from None
+
+
+@contextlib.contextmanager
+def reporting(html: Path | None, junit: Path | None) -> Iterator[list[Verification | Benchmark]]:
+    """Writes the results that are put into the list. However the block ends, no earlier report stays in their place."""
+    results: list[Verification | Benchmark] = []
+    files = [None if path and is_special(path) else path for path in (html, junit)]  # a stream takes only one report
+    write_reports([_failure("shadergen was stopped before it could write this report")], *files)
+    try:
+        yield results
+    except Interrupted as interrupted:
+        results.append(interrupted.outcome)
+        raise
+    except ShadergenError as error:
+        results.append(_failure(formatted(error)))
+        raise
+    except BaseException as error:
+        results.append(_failure(f"shadergen was stopped: {error!r}"))
+        raise
+    finally:
+        write_reports(results, html, junit)
+
+
+def _failure(problem: str) -> Verification:
+    return Verification("shadergen", 0, [], problems=[problem])
 
 
 def write_reports(results: Sequence[Verification | Benchmark], html: Path | None, junit: Path | None = None) -> None:

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
 
 from shadergen.tuning import Benchmark
-from shadergen.verify import STATUSES, Run, Verification, shared_findings
+from shadergen.verify import STATUSES, ProgramRun, Run, Verification, shared_findings
 
 Column = tuple[str, int]  # a device or the emulator, and a subgroup width
 _EMULATOR = "Emulator"
@@ -22,6 +22,16 @@ def _outline(picture: Sequence[str]) -> str:
 
 def _column(device: str, run: Run) -> Column:
     return _EMULATOR if run.mode == "emulated" else device, run.width
+
+
+def _objections(verification: Verification) -> Iterator[str]:
+    """What fails the command, beside the variants that failed."""
+    yield from verification.problems
+    if verification.problems and isinstance(verification, ProgramRun):
+        yield from (f"refused: {refusal}" for refusal in verification.refusals)
+    for variant in verification.variants:
+        if variant.status != "failed" and (objection := variant.objection(strict=verification.strict)):
+            yield f"--strict was given: {variant.name}: {objection}"
 
 
 def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchmark]) -> str:
@@ -43,6 +53,8 @@ def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchm
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters["outline"] = _outline
     return jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
+        passes=all(verification.passes() for verification in verifications) if verifications else None,
+        objections=[text for verification in verifications for text in _objections(verification)],
         matrix=matrix,
         columns=sorted(columns, key=lambda column: (column[0] == _EMULATOR, column)),
         counts={status: counts[status] for status in STATUSES},

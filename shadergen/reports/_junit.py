@@ -1,10 +1,10 @@
-"""Verification results as JUnit XML: a suite for each device, and a test for each variant."""
+"""Verification results as JUnit XML: a suite for each device, and a test for each variant and each problem."""
 
 import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from shadergen.verify import Verification
+from shadergen.verify import ProgramRun, VariantResult, Verification
 
 
 def _text(text: str) -> str:
@@ -12,21 +12,31 @@ def _text(text: str) -> str:
     return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
+def _add_variant(suite: ElementTree.Element, variant: VariantResult, verification: Verification) -> None:
+    test = ElementTree.SubElement(suite, "testcase", classname=_text(variant.kernel), name=_text(variant.name))
+    test.set("time", f"{sum(run.seconds for run in variant.runs):.3f}")
+    findings = [f"{finding}\n  at width {', '.join(map(str, finding.widths))}" for finding in variant.findings]
+    objection = variant.objection(strict=verification.strict)
+    if objection or variant.status not in ("passed", "checked"):
+        message = _text(objection or f"{variant.status}: {variant.reason}")
+        detail = ElementTree.SubElement(test, "failure" if objection else "skipped", message=message)
+        detail.text, findings = _text("\n".join([*findings, *(r.replay for r in variant.runs if r.replay)])), []
+    runs = [f"{run.mode} at width {run.width}: {run.status}, {run.cases} cases" for run in variant.runs]
+    lines = [*findings, *variant.changes, *runs, f"seed {verification.seed}"]
+    ElementTree.SubElement(test, "system-out").text = _text("\n".join(lines))
+
+
 def junit_xml(verifications: Sequence[Verification]) -> bytes:
     root = ElementTree.Element("testsuites", name="shadergen")
     for verification in verifications:
         suite = ElementTree.SubElement(root, "testsuite", name=_text(verification.device))
         for variant in verification.variants:
-            test = ElementTree.SubElement(suite, "testcase", classname=_text(variant.kernel), name=_text(variant.name))
-            test.set("time", f"{sum(run.seconds for run in variant.runs):.3f}")
-            findings = [f"{finding}\n  at width {', '.join(map(str, finding.widths))}" for finding in variant.findings]
-            if variant.status not in ("passed", "checked"):
-                tag = "failure" if variant.status == "failed" else "skipped"
-                detail = ElementTree.SubElement(test, tag, message=_text(f"{variant.status}: {variant.reason}"))
-                detail.text, findings = _text("\n".join([*findings, *(r.replay for r in variant.runs if r.replay)])), []
-            runs = [f"{run.mode} at width {run.width}: {run.status}, {run.cases} cases" for run in variant.runs]
-            lines = [*findings, *variant.changes, *runs, f"seed {verification.seed}"]
-            ElementTree.SubElement(test, "system-out").text = _text("\n".join(lines))
+            _add_variant(suite, variant, verification)
+        for problem in verification.problems:
+            test = ElementTree.SubElement(suite, "testcase", classname="shadergen", name=_text(problem.split("\n")[0]))
+            refusals = verification.refusals if isinstance(verification, ProgramRun) else []
+            failure = ElementTree.SubElement(test, "failure", message=_text(problem))
+            failure.text = _text("\n".join([problem, *(f"refused: {refusal}" for refusal in refusals)]))
         for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
             suite.set(attribute, str(len(suite.findall(path))))
         suite.set("errors", "0")

@@ -1,11 +1,12 @@
 """A physical device: what it offers, in the form that profiles also take."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from shadergen.manifest import Matrix
+from shadergen.runtime._vulkan import Instance
 from shadergen.targets import (
     COMPONENT_TYPES,
     FEATURES,
@@ -17,9 +18,6 @@ from shadergen.targets import (
     describe,
     is_core,
 )
-
-if TYPE_CHECKING:
-    from shadergen.runtime._instance import Instance
 
 # These slow every kernel down, or are for debuggers and for several devices at once.
 _LEFT_OFF = re.compile("^robust|CaptureReplay|MultiDevice|protectedMemory")
@@ -67,7 +65,7 @@ class Features:
 
 
 class Adapter:
-    def __init__(self, instance: "Instance", handle: Any) -> None:
+    def __init__(self, instance: Instance, handle: Any) -> None:
         self.instance, self.handle, self.vk = instance, handle, instance.vk
         vk, lib = self.vk, self.vk.lib
         self.properties = vk.new("PhysicalDeviceProperties")

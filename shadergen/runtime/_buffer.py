@@ -3,30 +3,24 @@
 import math
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shadergen.arguments import as_bytes, is_float
+from shadergen.arguments import DeviceBuffer, as_array, as_bytes, is_float, scalar_bytes
 from shadergen.base.errors import ArgumentError
 from shadergen.runtime import _transfer
-from shadergen.runtime._arrays import as_array
-from shadergen.runtime._blocks import scalar_bytes
 from shadergen.runtime._memory import Allocation, Region
-
-if TYPE_CHECKING:
-    from shadergen.runtime._device import Device
+from shadergen.runtime._stream import Stream
 
 
-class Buffer:
+class Buffer(DeviceBuffer):
     """Made by `Device.array` or `Device.empty`. Freed when closed, collected, or with its device."""
-
-    _on_vulkan_device = True
 
     def __init__(
         self,
-        device: "Device",
+        device: Stream,
         shape: int | Iterable[int],
         dtype: DTypeLike,
         _shared: Allocation | None = None,
@@ -39,7 +33,7 @@ class Buffer:
             raise ArgumentError(f"a buffer cannot have shape {shape!r} and type {dtype!r}: {error}") from None
         if min(self.shape, default=0) < 0 or self.dtype.hasobject:
             raise ArgumentError(f"a buffer cannot have shape {self.shape} and type {self.dtype}")
-        self.device = device
+        self.device: Any = device  # a Device
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
         with device._context.lock:
@@ -81,7 +75,7 @@ class Buffer:
         elif self.device._recording.steps is None:
             self._upload(source)
         else:
-            self._copy_from(self.device.array(source))
+            self._copy_from(uploaded(self.device, source))
 
     def _upload(self, array: NDArray[Any]) -> None:
         self.device._staging.copy(self._allocation, as_bytes(array), upload=True, offset=self._region.offset)
@@ -152,6 +146,13 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<Buffer {self.shape} {self.dtype} on {self.device.name}>"
+
+
+def uploaded(device: Stream, array: ArrayLike) -> Buffer:
+    array = np.asarray(as_array(array))
+    buffer = Buffer(device, array.shape, array.dtype)
+    buffer._upload(array)
+    return buffer
 
 
 def whole_words(buffer: Buffer) -> Buffer:

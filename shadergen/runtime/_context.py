@@ -99,6 +99,12 @@ class Context:
         """Made on first use, as RADV's null device can compile but has no fences."""
         return self.vk.array("VkFence", [self._own.create("Fence")])
 
+    @cached_property
+    def sampler(self) -> Any:
+        """The one that every image gets. It takes the nearest texel, and clamps to the edge."""
+        clamps = {f"addressMode{axis}": self.vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE for axis in "UVW"}
+        return self._own.create("Sampler", **clamps)
+
     def _barrier(self, earlier: int, wrote: int, later: int, uses: int) -> Callable[[Any], None]:
         barrier = self.vk.new("MemoryBarrier", srcAccessMask=wrote, dstAccessMask=uses)
         record, null = self.vk.lib.vkCmdPipelineBarrier, self.vk.NULL

@@ -1,7 +1,6 @@
 """An open Vulkan device."""
 
 import os
-import threading
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,23 +10,15 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from shadergen.base.errors import ArgumentError
-from shadergen.runtime._arrays import as_array
-from shadergen.runtime._buffer import Buffer
+from shadergen.runtime._buffer import Buffer, uploaded
 from shadergen.runtime._context import Context
-from shadergen.runtime._dispatch import Step
 from shadergen.runtime._image import Image
-from shadergen.runtime._instance import Search
-from shadergen.runtime._memory import Staging
 from shadergen.runtime._probe import probed
+from shadergen.runtime._search import Search
 from shadergen.runtime._sequence import Sequence
-from shadergen.runtime._transfer import Transfer
+from shadergen.runtime._stream import Stream
 from shadergen.runtime._vulkan import EmulatedVulkan
 from shadergen.targets import Target
-
-
-class _Recording(threading.local):
-    steps: list[Step | Transfer] | None = None
 
 
 def open_context(selector: int | str | None, toolchain: Path | None = None, *, robust: bool = False) -> Context:
@@ -45,7 +36,7 @@ def is_software(device: "Device") -> bool:
     return device._context.adapter.kind == "software" or isinstance(device._context.vk, EmulatedVulkan)
 
 
-class Device:
+class Device(Stream):
     """`selector` is an index, part of a name, "cpu" or "emulated:PROFILE".
 
     By default it is SHADERGEN_DEVICE, or else the best GPU.
@@ -61,25 +52,14 @@ class Device:
         toolchain: str | os.PathLike[str] | None = None,
         robust: bool = False,
     ) -> None:
-        self._context = context = open_context(selector, Path(toolchain) if toolchain else None, robust=robust)
+        context = open_context(selector, Path(toolchain) if toolchain else None, robust=robust)
         self._close = weakref.finalize(self, context.close)
-        self._staging = Staging(context)
-        self._recording = _Recording()
+        super().__init__(context)
         context.target = msgspec.structs.replace(context.target, subgroups=probed(context, self._staging))
 
     @property
     def name(self) -> str:
         return self._context.target.name
-
-    def _perform(self, transfer: Transfer) -> None:
-        if self._recording.steps is None:
-            transfer.run(self._context)
-        else:
-            self._recording.steps.append(transfer)
-
-    def _refuse_while_recording(self, what: str) -> None:
-        if self._recording.steps is not None:
-            raise ArgumentError(f"{what} while recording: the recorded calls have not run yet")
 
     def empty(self, shape: int | Iterable[int], dtype: DTypeLike = np.float32) -> Buffer:
         """A buffer whose contents are undefined."""
@@ -87,10 +67,7 @@ class Device:
 
     def array(self, array: ArrayLike) -> Buffer:
         """A buffer with a copy of `array`, in C order."""
-        array = np.asarray(as_array(array))
-        buffer = Buffer(self, array.shape, array.dtype)
-        buffer._upload(array)
-        return buffer
+        return uploaded(self, array)
 
     def image(self, array: ArrayLike, format: str | None = None) -> Image:
         """An image with a copy of `array`, shaped (depth, height, width, channels) without the axes that it lacks.

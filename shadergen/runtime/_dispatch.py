@@ -35,21 +35,24 @@ class Descriptors:
             check(vk.lib.vkAllocateDescriptorSets(context.handle, info, self._sets), "allocating descriptors")
         self._buffers = vk.array("VkDescriptorBufferInfo", len(bindings))
         self._images = vk.array("VkDescriptorImageInfo", len(bindings))
+        self._texels = vk.array("VkBufferView", len(bindings))
         self._writes = vk.array("VkWriteDescriptorSet", len(bindings))
         for index, (write, binding) in enumerate(zip(self._writes, bindings, strict=True)):
             write.sType, write.descriptorType = vk.STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, DESCRIPTOR_TYPES[binding.kind]
             write.dstSet, write.dstBinding = self._sets[binding.set], binding.binding
-            write.descriptorCount, write.pBufferInfo, write.pImageInfo = 1, self._buffers + index, self._images + index
+            write.dstArrayElement, write.descriptorCount = index - bindings.index(binding), 1
+            write.pBufferInfo, write.pImageInfo = self._buffers + index, self._images + index
+            write.pTexelBufferView = self._texels + index
 
     def update(self, step: Step) -> None:
         vk = self._context.vk
-        for index, (binding, (memory, offset, size)) in enumerate(
-            zip(step.pipeline.bindings, step.regions, strict=False)
-        ):
-            if binding.dimension:
-                self._images[index] = memory.sampler, memory.view, vk.IMAGE_LAYOUT_GENERAL
+        for index, (binding, region) in enumerate(zip(step.pipeline.bindings, step.regions, strict=False)):
+            if region.texel_view:
+                self._texels[index] = region.texel_view
+            elif binding.dimension:
+                self._images[index] = vk.NULL, region.memory.view, vk.IMAGE_LAYOUT_GENERAL
             else:
-                self._buffers[index] = memory.handle, offset, size or 1  # Vulkan has no empty range
+                self._buffers[index] = region.memory.handle, region.offset, region.size or 1  # no range is empty
         vk.lib.vkUpdateDescriptorSets(self._context.handle, len(self._writes), self._writes, 0, vk.NULL)
 
     def dispatch(self, commands: Any, step: Step, previous: Step | None = None) -> None:
@@ -67,7 +70,9 @@ class Descriptors:
 
 def descriptors_for(owner: Owner, pipelines: Sequence[Pipeline]) -> list[Descriptors]:
     """One for each entry of `pipelines`, from a pool that goes with `owner`."""
-    sizes = Counter(DESCRIPTOR_TYPES[binding.kind] for pipeline in pipelines for binding in pipeline.bindings)
+    sizes = Counter[int]()
+    for binding, count in (entry for pipeline in pipelines for entry in pipeline.counts.items()):
+        sizes[DESCRIPTOR_TYPES[binding.kind]] += count
     pool = None
     if sizes:
         pool = owner.create(
@@ -83,7 +88,7 @@ class Launcher:
     """Runs single dispatches of one pipeline, and records again only when a call differs from the last."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._context = pipeline.context
+        self.pipeline, self._context = pipeline, pipeline.context
         with self._context.lock:
             self._context.require_open()
             self._commands = self._context.command_buffer(pipeline.owner)
@@ -92,9 +97,11 @@ class Launcher:
 
     def run(self, step: Step) -> None:
         context, commands = self._context, self._commands
-        call = step.groups, step.push, [(memory.serial, offset, size) for memory, offset, size in step.regions]
+        call = step.groups, step.push, [(region.memory.serial, region[1:]) for region in step.regions]
         with context.lock:
-            require_open(step)
+            require_open(step.pipeline)
+            for region in step.regions:
+                region.memory.require_open()
             if call != self._last:
                 self._last = None
                 context.begin(commands)
@@ -105,9 +112,7 @@ class Launcher:
             context.run(commands)
 
 
-def require_open(step: Step) -> None:
-    step.pipeline.context.require_open()
-    if not step.pipeline.owner.close.alive:
+def require_open(pipeline: Pipeline) -> None:
+    pipeline.context.require_open()
+    if not pipeline.owner.close.alive:
         raise DeviceError("the kernel's library is closed")
-    for region in step.regions:
-        region.memory.require_open()

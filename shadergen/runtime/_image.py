@@ -1,30 +1,23 @@
 """An image that stays on the device."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shadergen.arguments import ImageFormat
+from shadergen.arguments import DeviceImage, ImageFormat, as_array, image_layout, named_format
 from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.manifest import Binding
-from shadergen.runtime._arrays import as_array, image_layout, named_format
-from shadergen.runtime._buffer import Buffer
+from shadergen.runtime._buffer import Buffer, uploaded
 from shadergen.runtime._context import Context
-from shadergen.runtime._memory import Memory, Region
+from shadergen.runtime._memory import CannotHold, Memory, Region
+from shadergen.runtime._stream import Stream
 from shadergen.runtime._transfer import Transfer
 from shadergen.runtime._vulkan import check
 
-if TYPE_CHECKING:
-    from shadergen.runtime._device import Device
-
-
-class CannotHold(ArgumentError):
-    """The argument is sound, but beyond this device."""
-
 
 class Texture(Memory):
-    """A VkImage of one mip level, always in the general layout. Its sampler takes the nearest texel, and clamps."""
+    """A VkImage of one mip level, always in the general layout."""
 
     def __init__(self, context: Context, format: ImageFormat, extent: tuple[int, ...]) -> None:
         super().__init__(context, "image")
@@ -57,8 +50,6 @@ class Texture(Memory):
         self.view = self.owner.create(
             "ImageView", image=self.handle, viewType=axes - 1, format=format.vulkan, subresourceRange=self._whole
         )
-        clamps = {f"addressMode{axis}": vk.SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE for axis in "UVW"}
-        self.sampler = self.owner.create("Sampler", **clamps)
         Transfer(self._enter_general_layout, (), (self,)).run(context)
 
     def _enter_general_layout(self, commands: Any) -> None:
@@ -87,24 +78,23 @@ class Texture(Memory):
         return Transfer(record, (buffer,), (self,)) if upload else Transfer(record, (self,), (buffer,))
 
 
-class Image:
+class Image(DeviceImage):
     """Made by `Device.image`. Freed when closed, collected, or with its device.
 
     An array of shape (8, 8, 4) could be a 2D or a 3D image, so the first kernel that takes the image settles that.
     Until then its texels wait in a buffer.
     """
 
-    _on_vulkan_device = True
-
-    def __init__(self, device: "Device", array: ArrayLike, format: str | None = None) -> None:
+    def __init__(self, device: Stream, array: ArrayLike, format: str | None = None) -> None:
         array = np.asarray(as_array(array))
         if format is not None and array.dtype != (wanted := named_format(format).dtype):
             raise ArgumentError(f"an image of the format {format} takes an array of {wanted}, not {array.dtype}")
-        self.device, self.format = device, format
+        self.device: Any = device  # a Device
+        self.format = format
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype[Any] = array.dtype
         self.nbytes = array.nbytes
-        self._held: Buffer | Texture = device.array(array)
+        self._held: Buffer | Texture = uploaded(device, array)
 
     def _region_for(self, binding: Binding) -> Region:
         format, extent = image_layout(binding, self.shape, self.dtype, self.format)
@@ -129,7 +119,7 @@ class Image:
         self.device._refuse_while_recording("an image cannot be read")
         if isinstance(self._held, Buffer):
             return self._held.numpy()
-        with self.device.empty(self.shape, self.dtype) as texels:
+        with Buffer(self.device, self.shape, self.dtype) as texels:
             self._held.exchange(texels, upload=False).run(self.device._context)
             return texels.numpy()
 
@@ -141,7 +131,7 @@ class Image:
     def write(self, array: ArrayLike) -> None:
         """Replace the texels with an array of the same type and size."""
         self.device._refuse_while_recording("an image cannot be written")
-        texels = self._held if isinstance(self._held, Buffer) else self.device.empty(self.shape, self.dtype)
+        texels = self._held if isinstance(self._held, Buffer) else Buffer(self.device, self.shape, self.dtype)
         texels.write(array)
         if isinstance(self._held, Texture):
             self._held.exchange(texels, upload=True).run(self.device._context)

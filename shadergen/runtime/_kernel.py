@@ -1,23 +1,23 @@
 """One variant, ready to call."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from shadergen.arguments import as_bytes
+from shadergen.arguments import Bound, Call, Signature, as_bytes, image_layout, is_image, unpack
 from shadergen.base.errors import ArgumentError
 from shadergen.manifest import Binding, Manifest, Scalar, Variant
-from shadergen.runtime._arguments import Call, Signature
-from shadergen.runtime._blocks import unpack
 from shadergen.runtime._buffer import Buffer
 from shadergen.runtime._device import Device, target_of
-from shadergen.runtime._dispatch import Launcher, Step
-from shadergen.runtime._image import CannotHold, Image
-from shadergen.runtime._memory import Region
+from shadergen.runtime._dispatch import Launcher, Step, require_open
+from shadergen.runtime._image import Image
+from shadergen.runtime._memory import CannotHold, Region
 from shadergen.runtime._pipeline import create_pipeline
-from shadergen.targets import Limits, checked_groups, workgroups
+from shadergen.targets import Limits, checked_groups, unmet_requirements, workgroups
 
 Groups = tuple[int, int, int]
 
@@ -37,8 +37,9 @@ class Kernel:
         self.variant = variant
         self._device, self._limits = device, target_of(device).limits
         self._signature = Signature(variant.name, manifest.interfaces[variant.interface], manifest.needs[variant.needs])
-        self._pipeline = create_pipeline(device._context, manifest, variant, spirv, constants)
-        self._launcher = Launcher(self._pipeline)
+        self._module = manifest, spirv, constants
+        self._launcher = Launcher(create_pipeline(device._context, manifest, variant, spirv, constants))
+        self._longer: dict[tuple[int, ...], Launcher] = {}  # for calls that give an array more descriptors
         self._with_constants: Callable[[Any], Kernel] | None = None  # the library sets this
 
     def __call__(self, grid: int | Sequence[int], /, **arguments: Any) -> None:
@@ -60,6 +61,26 @@ class Kernel:
             return self
         return self._with_constants(arguments.pop("constants")) if self._with_constants else self
 
+    def _launcher_for(self, call: Call) -> Launcher:
+        """A layout fixes the length of each array of descriptors, though the shader may leave it open."""
+        if len(call.bound) == len(self._launcher.pipeline.bindings):
+            return self._launcher
+        counts = Counter(bound.binding for bound in call.bound)
+        if (key := tuple(counts.values())) not in self._longer:
+            require_open(self._launcher.pipeline)
+            (manifest, spirv, constants), variant, context = self._module, self.variant, self._device._context
+            interface = manifest.interfaces[variant.interface]
+            bindings = tuple(replace(b, count=counts.get(b, b.count)) for b in interface.bindings)
+            manifest = replace(manifest, interfaces={variant.interface: replace(interface, bindings=bindings)})
+            if unmet := unmet_requirements(manifest, variant, context.target):
+                raise CannotHold(f"{variant.name}: {unmet[0]}")
+            self._longer[key] = Launcher(create_pipeline(context, manifest, variant, spirv, constants))
+        return self._longer[key]
+
+    def _close(self) -> None:
+        for launcher in (self._launcher, *self._longer.values()):
+            launcher.pipeline.owner.close()
+
     def _check(self, name: str, value: Any, *, written: bool) -> None:
         problem = hint = None
         if not isinstance(value, np.ndarray):
@@ -73,16 +94,22 @@ class Kernel:
         if problem:
             raise ArgumentError(f"{self.variant.name}: {name} {problem}", hint=hint)
 
-    def _check_range(self, binding: Binding, value: Any) -> None:
-        name, limit = range_limit(binding, self._limits)
-        if value.nbytes > limit:
-            raise CannotHold(
-                f"{self.variant.name}: {binding.name} has {value.nbytes} bytes; the device's {name} is {limit}"
+    def _check_range(self, bound: Bound) -> None:
+        (name, binding, value), limits = bound, self._device._context.adapter.properties.limits
+        if binding.dimension:
+            size, unit, (limit, most) = (
+                value.shape[0],
+                "texels",
+                ("maxTexelBufferElements", limits.maxTexelBufferElements),
             )
+        else:
+            size, unit, (limit, most) = value.nbytes, "bytes", range_limit(binding, self._limits)
+        if size > most:
+            raise CannotHold(f"{self.variant.name}: {name} has {size} {unit}; the device's {limit} is {most}")
         if isinstance(value, Buffer) and (offset := value._region.offset):
-            name = f"min{binding.kind.partition('_')[0].title()}BufferOffsetAlignment"
-            if offset % (alignment := getattr(self._device._context.adapter.properties.limits, name)):
-                message = f"{binding.name} is a slice that starts at byte {offset}; the device's {name} is {alignment}"
+            limit = f"min{binding.kind.split('_')[-2].title()}BufferOffsetAlignment"
+            if offset % (alignment := getattr(limits, limit)):
+                message = f"{name} is a slice that starts at byte {offset}; the device's {limit} is {alignment}"
                 raise ArgumentError(
                     f"{self.variant.name}: {message}", hint="start it at a multiple of that, or pass its copy()"
                 )
@@ -122,20 +149,34 @@ class _Uploads:
             np.copyto(array, result, where=changed)
 
 
+def _region(bound: Bound, held: Any) -> Region:
+    """`held` is the device's buffer or image for the value."""
+    if is_image(binding := bound.binding):
+        region: Region = held._region_for(binding)
+    elif binding.dimension:
+        format, _ = image_layout(binding, bound.value.shape, bound.value.dtype)
+        stored = binding.kind == "storage_texel_buffer"
+        region = held._allocation.texels(held._region.offset, held.nbytes, format, stored=stored)
+    else:
+        region = held._region
+    return region
+
+
 def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
     """Run a checked call and wait, or add it to the sequence that is being recorded."""
-    device, uploads, regions = kernel._device, None, list[Region]()
-    for binding, value in call.bound:
-        written = binding.access != "read"
-        if not binding.dimension:
-            kernel._check_range(binding, value)
-        if binding.name in call.packed and not written:
+    device, launcher, uploads, regions = kernel._device, kernel._launcher_for(call), None, list[Region]()
+    for bound in call.bound:
+        name, binding, value = bound
+        written, as_image = binding.access != "read", is_image(binding)
+        if not as_image:
+            kernel._check_range(bound)
+        if name in call.packed and not written:
             value = device.array(value)  # a block of settings needs no result, so it can be recorded too
-        kernel._check(binding.name, value, written=written)
+        kernel._check(name, value, written=written)
         if isinstance(value, np.ndarray):
             uploads = uploads or _Uploads(device)
-            value = uploads.put(value, written=written, as_image=bool(binding.dimension))
-        regions.append(value._region_for(binding) if binding.dimension else value._region)
+            value = uploads.put(value, written=written, as_image=as_image)
+        regions.append(_region(bound, value))
     read_only = []  # nothing says whether the shader writes through an address
     for name, at, value in call.addressed:
         kernel._check(name, value, written=False)
@@ -146,16 +187,16 @@ def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
                 read_only.append((name, array, value))
         regions.append(value._region)
         call.push[at : at + 8] = value.address.to_bytes(8, "little")
-    step = Step(kernel._pipeline, groups, bytes(call.push), regions)
+    step = Step(launcher.pipeline, groups, bytes(call.push), regions)
     if (steps := device._recording.steps) is not None:
         steps.append(step)
     else:
-        kernel._launcher.run(step)
+        launcher.run(step)
     if uploads:
         for name, array, buffer in read_only:
             if buffer.numpy().tobytes() != array.tobytes():
                 raise ArgumentError(f"the shader wrote to {name}, but the array is read-only")
         uploads.write_back()
-        for binding, data in call.bound:
-            if binding.name in call.packed and binding.access != "read":
-                unpack(call.packed[binding.name][0], data, call.packed[binding.name][1])
+        for name, binding, data in call.bound:
+            if name in call.packed and binding.access != "read":
+                unpack(call.packed[name][0], data, call.packed[name][1])

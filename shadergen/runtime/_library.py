@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from shadergen import manifest as manifests
+from shadergen.arguments import ConstantKey, Specialization, constant_keys, specialize, unrunnable
 from shadergen.base.errors import ArgumentError, DeviceError, SelectionError, suggest
 from shadergen.manifest import Variant, read_module
-from shadergen.runtime._arguments import unrunnable
-from shadergen.runtime._constants import Key, Specialization, constant_keys, specialize
 from shadergen.runtime._device import Device, target_of
 from shadergen.runtime._kernel import Kernel
 from shadergen.targets import TUNING_FILE, read_winners, select, tuned_names, unmet_requirements
@@ -84,8 +83,8 @@ class Library:
         return specialized(select(manifest, variants, pinned, target, shape_class, tuned, unmet))
 
     def _split(
-        self, variants: list[Variant], keywords: dict[str, Any], known: frozenset[Key]
-    ) -> tuple[dict[str, Any], dict[Key, Any]]:
+        self, variants: list[Variant], keywords: dict[str, Any], known: frozenset[ConstantKey]
+    ) -> tuple[dict[str, Any], dict[ConstantKey, Any]]:
         """The keywords that choose among variants, and the constants that the host sets."""
         manifest, everything = self.manifest, dict[Any, Any](keywords)
         kernel = variants[0].kernel
@@ -117,7 +116,7 @@ class Library:
         with self.device._context.lock:
             self._open = False
             for kernel in self._kernels.values():
-                kernel._pipeline.owner.close()
+                kernel._close()
         if self._owns_device:
             self.device.close()
 

@@ -7,13 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadergen.base.errors import DeviceError
+from shadergen.arguments import ImageFormat
+from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.runtime._context import Context, Owner
 from shadergen.runtime._vulkan import check
 
 _SMALLEST_STAGING, _LARGEST_STAGING = 1 << 20, 64 << 20
 _SMALLER = "work in smaller pieces"
 _serials = itertools.count()
+
+
+class CannotHold(ArgumentError):
+    """The argument is sound, but beyond this device."""
 
 
 class Memory:
@@ -67,6 +72,7 @@ class Allocation(Memory):
         usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
         if not host:
             usage |= vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
+            usage |= vk.BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT
         if self._addressable:
             usage |= vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
         self.handle = self.owner.create("Buffer", size=size, usage=usage)
@@ -74,6 +80,22 @@ class Allocation(Memory):
         lib.vkGetBufferMemoryRequirements(device, self.handle, needs)
         self.memory = self._allocate(needs, host=host, addressable=self._addressable)
         check(lib.vkBindBufferMemory(device, self.handle, self.memory, 0), "binding memory")
+        self._texel_views: dict[tuple[int, int, int], Any] = {}
+
+    def texels(self, offset: int, size: int, format: ImageFormat, *, stored: bool) -> "Region":
+        """Some of its bytes as a texel buffer, or with `stored` as a storage texel buffer."""
+        context, vk, key = self.context, self.context.vk, (offset, size, format.vulkan)
+        with context.lock:
+            self.require_open()
+            offered = vk.new("FormatProperties")
+            vk.lib.vkGetPhysicalDeviceFormatProperties(context.adapter.handle, format.vulkan, offered)
+            use = vk.FORMAT_FEATURE_STORAGE_TEXEL_BUFFER_BIT if stored else vk.FORMAT_FEATURE_UNIFORM_TEXEL_BUFFER_BIT
+            if not offered.bufferFeatures & use:
+                raise CannotHold(f"the device has no {'storage ' * stored}texel buffers of the format {format.name}")
+            if key not in self._texel_views:
+                view = self.owner.create("BufferView", buffer=self.handle, format=key[2], offset=offset, range=size)
+                self._texel_views[key] = view
+        return Region(self, offset, size, self._texel_views[key])
 
     @cached_property
     def address(self) -> int:
@@ -93,6 +115,7 @@ class Region(NamedTuple):
     memory: Any
     offset: int = 0
     size: int = 0
+    texel_view: Any = None
 
 
 class Staging:

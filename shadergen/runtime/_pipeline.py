@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from shadergen.arguments import unrunnable, uses_addresses
 from shadergen.base.errors import SelectionError
-from shadergen.manifest import Interface, Manifest, Needs, Scalar, Variant, pack_scalar
-from shadergen.runtime._arguments import unrunnable, uses_addresses
+from shadergen.manifest import Binding, Interface, Manifest, Needs, Scalar, Variant, pack_scalar
 from shadergen.runtime._context import Context, Owner
 from shadergen.targets import Subgroups, uses_subgroups
 
 DESCRIPTOR_TYPES = {
+    "sampler": 0,
     "combined_image_sampler": 1,
     "sampled_image": 2,
     "storage_image": 3,
+    "uniform_texel_buffer": 4,
+    "storage_texel_buffer": 5,
     "uniform_buffer": 6,
     "storage_buffer": 7,
 }
@@ -34,7 +37,9 @@ class Pipeline:
     ) -> None:
         """`constants` go by id. `width`, unless 0, asks for subgroups of that size, and by default for `full` ones."""
         self.context, self._full, self._robust, self.uses_addresses = context, full, robust, uses_addresses
-        self.bindings = [binding for binding in interface.bindings if binding.used]
+        self.counts = {binding: binding.count or 1 for binding in interface.bindings if binding.used}
+        # One entry for each descriptor that a call writes. Samplers are part of the layout.
+        self.bindings = [b for b, count in self.counts.items() if b.kind != "sampler" for _ in range(count)]
         self.push_bytes = interface.push_bytes if interface.push_used else 0
         with context.lock:
             self.owner = Owner(context)
@@ -45,8 +50,12 @@ class Pipeline:
         vk = self.context.vk
         compute = vk.SHADER_STAGE_COMPUTE_BIT
         self.set_layouts = []
-        for number in range(max((binding.set + 1 for binding in self.bindings), default=0)):
-            slots = [(b.binding, DESCRIPTOR_TYPES[b.kind], 1, compute) for b in self.bindings if b.set == number]
+        for number in range(max((binding.set + 1 for binding in self.counts), default=0)):
+            slots = [
+                (b.binding, DESCRIPTOR_TYPES[b.kind], count, compute, self._samplers(b))
+                for b, count in self.counts.items()
+                if b.set == number
+            ]
             array = vk.array("VkDescriptorSetLayoutBinding", slots)
             self.set_layouts.append(self.owner.create("DescriptorSetLayout", bindingCount=len(slots), pBindings=array))
         self.layout = self.owner.create(
@@ -56,6 +65,12 @@ class Pipeline:
             pushConstantRangeCount=int(self.push_bytes > 0),
             pPushConstantRanges=vk.array("VkPushConstantRange", [(compute, 0, self.push_bytes)]),
         )
+
+    def _samplers(self, binding: Binding) -> Any:
+        vk = self.context.vk
+        if not binding.kind.endswith("sampler"):
+            return vk.NULL
+        return vk.array("VkSampler", [self.context.sampler] * self.counts[binding])
 
     def _create(
         self, spirv: bytes, interface: Interface, constants: Mapping[int, Scalar], width: int, flags: int

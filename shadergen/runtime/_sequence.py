@@ -1,16 +1,14 @@
 """Dispatches that are recorded once, with the barriers that they need, and replayed."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._dispatch import Step, descriptors_for, require_open
 from shadergen.runtime._memory import Memory
+from shadergen.runtime._stream import Stream
 from shadergen.runtime._timing import time_commands
 from shadergen.runtime._transfer import Transfer
-
-if TYPE_CHECKING:
-    from shadergen.runtime._device import Device
 
 
 def _uses(step: Step | Transfer) -> tuple[set[Memory], set[Memory]]:
@@ -24,7 +22,7 @@ def _uses(step: Step | Transfer) -> tuple[set[Memory], set[Memory]]:
 class Sequence:
     """Made by `Device.record`. It keeps the buffers and images of its calls alive."""
 
-    def __init__(self, device: "Device") -> None:
+    def __init__(self, device: Stream) -> None:
         self._device, self._context = device, device._context
         self._steps: list[Step | Transfer] = []
         self._owner: Owner | None = None
@@ -45,7 +43,7 @@ class Sequence:
 
     def _finish(self) -> None:
         dispatches = [step for step in self._steps if isinstance(step, Step)]
-        self._one_of_each_pipeline = list({step.pipeline: step for step in dispatches}.values())
+        self._pipelines = list({step.pipeline: None for step in dispatches})
         self._memories = {memory for step in self._steps for memory in _uses(step)[0]}
         self._require_parts_open()
         owner = Owner(self._context)
@@ -80,8 +78,8 @@ class Sequence:
                 step.record(commands)
 
     def _require_parts_open(self) -> None:
-        for step in self._one_of_each_pipeline:
-            require_open(step)
+        for pipeline in self._pipelines:
+            require_open(pipeline)
         for memory in self._memories:
             memory.require_open()
 
@@ -115,4 +113,4 @@ class Sequence:
         with self._context.lock:
             if self._owner:
                 self._owner.close()
-                self._steps, self._one_of_each_pipeline, self._memories = [], [], set()
+                self._steps, self._pipelines, self._memories = [], [], set()

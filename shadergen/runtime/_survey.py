@@ -6,7 +6,7 @@ from typing import Any
 from shadergen.base.errors import DeviceError
 from shadergen.runtime._choice import DeviceChoice
 from shadergen.runtime._device import Device, target_of
-from shadergen.runtime._instance import Search
+from shadergen.runtime._search import Search
 
 
 def system_devices(toolchain: Path | None) -> int:

@@ -1,21 +1,25 @@
-"""Opens a Vulkan loader, and the few helpers that make its raw cffi layer pleasant.
+"""Opens a Vulkan loader and an instance, with the few helpers that make its raw cffi layer pleasant.
 
 The `vulkan` package's own wrappers cost tens of microseconds a call, so they are not used.
 """
 
+import contextlib
 import ctypes
 import os
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from shadergen.base.errors import DeviceError
 from shadergen.manifest import Manifest, Variant
-from shadergen.targets import declarations
+from shadergen.targets import NEWEST_VULKAN, declarations
 
 EMULATED = "emulated:"  # a selector that starts so names a profile
+_PORTABILITY = "VK_KHR_portability_enumeration"
+_environment_lock = threading.Lock()
 _NO_MEMORY = "close the buffers that you no longer need, or work in smaller pieces"
 _NO_DRIVER = "install your GPU's Vulkan driver, or use the CPU driver with --device cpu"
 _FAILURES = {
@@ -131,6 +135,38 @@ class EmulatedVulkan(Vulkan):
 
     def extension_function(self, instance: Any, name: str) -> Any:
         return getattr(self.lib, name)
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """The loader takes its list of drivers only from the environment, when an instance is made."""
+    with _environment_lock:
+        before = {name: os.environ[name] for name in variables if name in os.environ}
+        os.environ.update(variables)
+        try:
+            yield
+        finally:
+            for name in variables:
+                del os.environ[name]
+            os.environ.update(before)
+
+
+class Instance:
+    def __init__(self, vk: Vulkan, variables: Mapping[str, str]) -> None:
+        self.vk, lib = vk, vk.lib
+        application = vk.new("ApplicationInfo", apiVersion=1 << 22 | NEWEST_VULKAN[1] << 12)
+        info = vk.new("InstanceCreateInfo", pApplicationInfo=application)
+        name = vk.array("char", _PORTABILITY.encode())
+        names = vk.array("char *", [name])
+        with _environment(variables):
+            offered = vk.enumerate("ExtensionProperties", lib.vkEnumerateInstanceExtensionProperties, vk.NULL)
+            if any(vk.text(extension.extensionName) == _PORTABILITY for extension in offered):
+                info.flags = vk.INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR  # MoltenVK hides otherwise
+                info.enabledExtensionCount, info.ppEnabledExtensionNames = 1, names
+            self.handle = vk.create("Instance", lib.vkCreateInstance, info)
+
+    def close(self) -> None:
+        self.vk.lib.vkDestroyInstance(self.handle, self.vk.NULL)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Reads SPIR-V: instructions, types and reflection. Other packages may use the names below."""
 
 from shadergen.spirv._binary import Instruction, SpirvError, string
+from shadergen.spirv._entry import only_entry
 from shadergen.spirv._grammar import ENABLERS, enum_name, flag_operands, op_name
 from shadergen.spirv._module import Module
 from shadergen.spirv._outline import Outline
@@ -18,6 +19,7 @@ __all__ = [
     "Type",
     "enum_name",
     "flag_operands",
+    "only_entry",
     "op_name",
     "reflect",
     "reflect_alone",

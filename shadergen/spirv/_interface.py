@@ -20,6 +20,7 @@ _STAGES = {
     "AnyHitKHR": "rahit", "ClosestHitKHR": "rchit", "MissKHR": "rmiss", "CallableKHR": "rcall",
 }  # fmt: skip
 _OPAQUE = {"OpTypeSampler": "sampler", "OpTypeAccelerationStructureKHR": "acceleration_structure"}
+_MAKES_POINTER = ("OpAccessChain", "OpInBoundsAccessChain", "OpCopyObject")
 _RESOURCES = ("UniformConstant", "Uniform", "StorageBuffer")
 # What compilers of Slang and HLSL make up: the name of a buffer's array, and structs that only hold an array.
 _UNNAMED_MEMBERS = ("__member0", "@data")
@@ -49,7 +50,7 @@ def read_interface(named: Outline, shipped: Outline) -> Interface:
     members = reader.members(push[0]) if push else ()
     read = _offsets_read(shipped)
     used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if shipped.is_used(v.result)}
-    measured = {_slot(shipped, i.args[0]) for i in shipped.functions["OpArrayLength"]}
+    measured = {_slot(shipped, _variable_of(shipped, i.args[0])) for i in shipped.functions["OpArrayLength"]}
     return Interface(
         stage=_STAGES.get(named.model, named.model),
         entry=named.entry_name,
@@ -72,6 +73,15 @@ def _offsets_read(module: Outline) -> set[int]:
             for member in (index.args[:1] or (0,)) if index else range(len(block.parts)):
                 offsets.add(module.member_decorations[block.id, member].get("Offset", (0,))[0])
     return offsets
+
+
+def _variable_of(module: Outline, pointer: int) -> int:
+    """A pointer to one block of an array of descriptors is made from the array's variable."""
+    if pointer not in module.declared:
+        bases = {i.result: i.args[0] for op in _MAKES_POINTER for i in module.functions[op]}
+        while pointer in bases:
+            pointer = bases.pop(pointer)
+    return pointer
 
 
 def _slot(module: Outline, variable: int) -> tuple[int, int] | None:

@@ -1,7 +1,15 @@
 """What a device can do, which variant fits it, and why. Other packages may use the names below."""
 
 from shadergen.manifest import TUNING_FILE
-from shadergen.targets._fit import alternatives, layout_limits, left_to_host, unmet_requirements, uses_subgroups
+from shadergen.targets._fit import (
+    Workgroup,
+    alternatives,
+    layout_limits,
+    left_to_host,
+    unmet_by,
+    unmet_requirements,
+    uses_subgroups,
+)
 from shadergen.targets._grid import checked_groups, workgroups
 from shadergen.targets._profile import read_profile, read_whole_profile
 from shadergen.targets._select import (
@@ -38,6 +46,7 @@ __all__ = [
     "Subgroups",
     "Target",
     "Winner",
+    "Workgroup",
     "alternatives",
     "best",
     "caller_names",
@@ -58,6 +67,7 @@ __all__ = [
     "require_coverage",
     "select",
     "tuned_names",
+    "unmet_by",
     "unmet_requirements",
     "uses_subgroups",
     "values_of",

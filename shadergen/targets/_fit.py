@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from shadergen.base.errors import listed
 from shadergen.manifest import Interface, Manifest, Matrix, MatrixType, Needs, Variant
@@ -21,9 +22,22 @@ _DESCRIPTOR_LIMITS = {
 _HOST_SIZES = {"local_size": "the local size", "shared_bytes": "shared memory", "matrices": "the matrix shapes"}
 
 
+class Workgroup(NamedTuple):
+    """Stands in for the variant of a pipeline that no manifest describes."""
+
+    local_size: tuple[int, int, int]
+    shared_bytes: int
+    wave: int
+    widths: tuple[int, ...] = ()
+    depends_on_host: tuple[str, ...] = ()
+
+
 def unmet_requirements(manifest: Manifest, variant: Variant, target: Target) -> list[str]:
     """A sentence for each requirement that the target lacks. Sizes that the host's constants set are not checked."""
-    interface, needs = manifest.interfaces[variant.interface], manifest.needs[variant.needs]
+    return unmet_by(variant, manifest.interfaces[variant.interface], manifest.needs[variant.needs], target)
+
+
+def unmet_by(variant: Variant | Workgroup, interface: Interface, needs: Needs, target: Target) -> list[str]:
     return [
         *_width(variant, needs, target),
         *_limits(variant, interface, needs, target),
@@ -61,7 +75,7 @@ def uses_subgroups(needs: Needs) -> bool:
     return any(name.startswith(("GroupNonUniform", "Subgroup", "CooperativeMatrix")) for name in needs.capabilities)
 
 
-def _width(variant: Variant, needs: Needs, target: Target) -> Iterator[str]:
+def _width(variant: Variant | Workgroup, needs: Needs, target: Target) -> Iterator[str]:
     subgroups, wave, x = target.subgroups, variant.wave, variant.local_size[0]
     widths = subgroups.guaranteed(may_vary=needs.vulkan >= (1, 3))
     if wave and wave not in widths:
@@ -91,7 +105,7 @@ def _runs_one_of(wanted: tuple[int, ...], guaranteed: tuple[int, ...], subgroups
     return not guaranteed and bool(subgroups.sizes) and set(subgroups.sizes) <= set(wanted)
 
 
-def _limits(variant: Variant, interface: Interface, needs: Needs, target: Target) -> Iterator[str]:
+def _limits(variant: Variant | Workgroup, interface: Interface, needs: Needs, target: Target) -> Iterator[str]:
     def exceeded(name: str, limit: int, need: int) -> str:
         if target.is_silent_on(name.partition("[")[0]):
             return f"needs {name} of {need}; the file does not say, and Vulkan guarantees only {limit}"

@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from shadergen.arguments import specialize, unrunnable
 from shadergen.base.errors import ArgumentError, DeviceError, SelectionError
 from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Manifest, Variant, only_variant, read_module
-from shadergen.runtime import DeviceChoice, compile_only, compiler_target, specialize, unrunnable
+from shadergen.runtime import DeviceChoice, compile_only, compiler_target
 from shadergen.targets import Target, unmet_requirements
 from shadergen.tuning._radv import INSTALL_HINT, environments, radv_driver
 

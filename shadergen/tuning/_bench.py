@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shadergen.arguments import unrunnable
 from shadergen.base.errors import DeviceError, shown
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Variant
-from shadergen.runtime import unrunnable
 from shadergen.targets import unmet_requirements
 from shadergen.tuning import _worker
 from shadergen.tuning._timings import Benchmark, Timing

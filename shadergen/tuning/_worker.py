@@ -16,7 +16,7 @@ from shadergen.base.workers import announce
 from shadergen.manifest import FORMAT, Binding, Interface, Manifest, Needs, Toolchain, Variant, read_module
 from shadergen.runtime import Buffer, CannotHold, Device, DeviceChoice, Kernel, Sequence, is_software, launch, target_of
 from shadergen.tuning._timings import Timing
-from shadergen.verify import CannotRun, Case, CaseSource, Native, call_of
+from shadergen.verify import CannotRun, Case, CaseSource, Native
 
 _SAMPLES, _SAMPLE_SECONDS, _MAX_REPEATS = 7, 0.002, 1000
 _SLOW_SECONDS = 0.02  # beyond this, three samples are enough
@@ -80,23 +80,20 @@ def run(task: tuple[CaseSource, DeviceChoice]) -> list[Timing]:
         announce(str(case.name))
         timing = Timing(variant.name, variant.kernel, str(case.name), case.shape_class)
         try:
-            plan = source.plan(_with_random_buffers(device, source, case), spirv)
-            kernel, groups = native.kernel(plan)
-            resources = [
-                slot.initial
-                if isinstance(slot.initial, Buffer)
-                else (device.image if slot.is_image else device.array)(slot.initial)
-                for slot in plan.slots
-            ]
+            kernel, groups, call = native.prepare(
+                source.specialized(case, spirv), _with_random_buffers(device, source, case)
+            )
             with device.record() as sequence:
-                launch(kernel, groups, call_of(plan, resources))
+                launch(kernel, groups, call)
             seconds, timing.spread = measure(device, sequence)
         except (CannotRun, CannotHold) as error:
             timing.reason = str(error)
         except ShadergenError as error:
             timing.reason, timing.failed = error.message, True
         else:
-            moved = case.bytes or sum(resource.nbytes for resource in resources)
+            moved = case.bytes or sum(given.value.nbytes for given in call.bound) + sum(
+                given.value.nbytes for given in call.addressed
+            )
             timing.microseconds, timing.gb_per_s = seconds * 1e6, moved / seconds / 1e9
             timing.tflop_per_s = case.flops / seconds / 1e12 if case.flops else None
         timings.append(timing)

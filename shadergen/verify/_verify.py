@@ -1,122 +1,180 @@
-"""Decides how each variant is run, runs them in workers, and puts the outcomes together."""
+"""Decides how each variant is run, has workers run it, and compares what they give."""
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import traceback
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shadergen import manifest as manifests
-from shadergen.base.errors import shown
+from shadergen.arguments import unrunnable
+from shadergen.base.errors import ShadergenError, shown
 from shadergen.base.files import shared_folder
-from shadergen.base.workers import Pool, WorkerLost
+from shadergen.base.workers import Pool
 from shadergen.emulator import Deviation, EmulatorOptions
 from shadergen.generate import Cache
 from shadergen.manifest import Variant
-from shadergen.runtime import unrunnable
 from shadergen.spec import matches
 from shadergen.targets import foreign_constants, request_of, unmet_requirements, uses_subgroups
-from shadergen.verify import _against, _agreement, _worker
-from shadergen.verify._findings import add_findings
-from shadergen.verify._results import Mode, Run, Verification
-from shadergen.verify._setup import Build, VerifyOptions
-from shadergen.verify._state import NOWHERE, ON_DEVICE, VariantState, result_of
-from shadergen.verify._worker import Task, Work
+from shadergen.verify._options import VerifyOptions
+from shadergen.verify._unoptimized import run_unoptimized, trace_findings
+from shadergen.verify.cases import Build
+from shadergen.verify.comparing import (
+    Disagreement,
+    Sample,
+    between_runs,
+    between_variants,
+    changed_outputs,
+    described_changes,
+    runs_alike,
+    uncompared,
+)
+from shadergen.verify.executing import ON_DEVICE, Entry, Stopped, Task, execute
+from shadergen.verify.results import (
+    NOTHING_RAN,
+    Evidence,
+    Failure,
+    RunEvidence,
+    Verification,
+    Why,
+    ran_nothing,
+    unused_allows,
+    variant_result,
+)
 
-DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64)
+DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64, 128)
 
 
-def verify_variants(build: Build, variants: Sequence[Variant], options: VerifyOptions, pool: Pool) -> Verification:
-    with tempfile.TemporaryDirectory() as scratch:
-        return _Verifier(build, options, pool, Path(scratch)).run(variants)
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with all that was found before it."""
+
+    def __init__(self, outcome: Verification) -> None:
+        self.outcome = outcome
+
+
+def verify_variants(
+    build: Build, variants: Sequence[Variant], options: VerifyOptions, pool: Pool, problems: Sequence[str] = ()
+) -> Verification:
+    """Once cases have begun to run, whatever stops it is one more of the result's `problems`."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        verifier = _Verifier(build, variants, options, pool, Path(scratch))
+        try:
+            verifier.gather()
+        except KeyboardInterrupt:
+            pool.__exit__()
+            with contextlib.suppress(KeyboardInterrupt), Pool(pool.size) as fresh:  # a second one leaves the lines out
+                trace_findings(build, verifier.evidence, fresh)
+            raise Interrupted(verifier.result([*problems, "it was interrupted, so this is only a part"])) from None
+        except (ShadergenError, OSError) as error:
+            return verifier.result([*problems, str(error)])
+        except Exception:
+            bug = "shadergen crashed. This is a bug in it, not in your files. Please report it."
+            return verifier.result([*problems, f"{bug}\n{traceback.format_exc().rstrip()}"])
+        return verifier.result(problems)
 
 
 class _Verifier:
-    def __init__(self, build: Build, options: VerifyOptions, pool: Pool, scratch: Path) -> None:
+    def __init__(
+        self, build: Build, variants: Sequence[Variant], options: VerifyOptions, pool: Pool, scratch: Path
+    ) -> None:
         self._build, self._options, self._pool, self._scratch = build, options, pool, scratch
+        self._variants = {variant.name: variant for variant in variants}
         self._old: Build | None = None
         if (against := options.against) is not None:
             path = against / "manifest.json" if against.is_dir() else against
             self._old = Build(build.project, build.options, manifests.read(path), path.parent.absolute())
+        self._before = {variant.name: variant for variant in self._old.manifest.variants} if self._old else {}
         self._device = build.device(options)
         self._target = None if options.emulate else self._device.describe(pool)
         self._cache = Cache(shared_folder()) if build.options.cache else None
+        self.evidence: dict[str, Evidence] = {}
 
-    def run(self, variants: Sequence[Variant]) -> Verification:
-        old = {variant.name: variant for variant in self._old.manifest.variants} if self._old else {}
-        changed = {v.name for v in variants if v.name in old and not _against.runs_alike(v, old[v.name])}
-        states = self._execute(self._build, variants, keep_all=changed)
-        add_findings(self._build, states, self._options, self._pool)
-        self._fail(states, _agreement.between_runs(s for state in states.values() for s in state.samples(sound=True)))
-        self._excuse_foreign(states)
-        self._fail(states, _agreement.between_variants(self._sound_samples(states), self._request(states)))
-        name, driver = (self._target.name, self._target.driver) if self._target else ("emulator", "")
-        outcome = Verification(name, self._options.seed, [], driver)
+    def gather(self) -> None:
+        build, variants, before = self._build, self._variants, self._before
+        changed = [name for name in variants if name in before and not runs_alike(variants[name], before[name])]
+        emulations = self._execute(build, variants.values(), self.evidence, keep_all=set(changed))
+        run_unoptimized(build, self.evidence, emulations, self._pool, self._options.timeout)
+        trace_findings(build, self.evidence, self._pool)
+        self._add("disagreement", between_runs(self._sound_samples()))
+        self._try_siblings()
+        requests = {name: (v.kernel, request_of(build.manifest.kernels[v.kernel], v)) for name, v in variants.items()}
+        self._add("disagreement", between_variants(self._sound_samples(), requests.__getitem__))
         if self._old:
-            self._compare_builds(self._old, states, [old[name] for name in states if name in changed])
-            present, globs = {variant.name for variant in self._build.manifest.variants}, self._build.options.globs
-            outcome.gained = [name for name in states if name not in old]
-            outcome.lost = [v.name for v in old.values() if v.name not in present and matches(globs, v.kernel, v.name)]
-        outcome.variants = [result_of(state) for state in states.values()]
-        return outcome
+            self._compare_builds(self._old, changed)
+
+    def result(self, problems: Sequence[str]) -> Verification:
+        options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
+        device, driver = (self._target.name, self._target.driver) if self._target else ("emulator", "")
+        evidence = [seen for seen in self.evidence.values() if seen.runs]
+        results = [variant_result(seen, fail_on_warnings=options.fail_on_warnings) for seen in evidence]
+        present = {variant.name for variant in manifest.variants}
+        # Only a program that makes pipelines can pass a limit.
+        unused = [] if options.case or problems else [a for a in unused_allows(manifest, evidence) if a.kind != "limit"]
+        return Verification(
+            device,
+            options.seed,
+            results,
+            driver,
+            gained=[name for name in self._variants if self._old and name not in self._before],
+            lost=[v.name for v in self._before.values() if v.name not in present and matches(globs, v.kernel, v.name)],
+            problems=list(problems) or [NOTHING_RAN] * ran_nothing(results),
+            unused_allows=unused,
+            strict=options.strict,
+        )
 
     def _execute(
-        self, build: Build, variants: Sequence[Variant], keep_all: Iterable[str] = ()
-    ) -> dict[str, VariantState]:
-        states, kept = {variant.name: VariantState(variant) for variant in variants}, set(keep_all)
-        tasks = [t._replace(keep_all=name in kept) for name, state in states.items() for t in self._tasks(build, state)]
-        late, bytes_cached = [], 0
-        for done, (task, work) in enumerate(self._pool.map(_worker.run, tasks, self._options.timeout), 1):
-            state = states[task.source.variant.name]
-            if isinstance(work, WorkerLost):
-                run = _lost_run(task, work)
-                if work.timed_out and not task.device:
-                    late.append((state, run))
-                work = Work({run.width: run})
-            state.works.append(work)
-            state.runs |= work.runs
-            bytes_cached += work.bytes_cached
-            self._options.files_read.setdefault(state.variant.kernel, {}).update(work.files)
-            self._options.progress(done, len(tasks))
-        for state, run in late:  # the emulator is slow, which is no fault of a shader that the device ran
-            if ON_DEVICE in state.runs and state.runs[ON_DEVICE].status in ("passed", "checked"):
-                run.status, run.reason = "skipped", f"{run.reason}; --timeout raises the limit"
-        for state in states.values() if self._target else ():
-            self._explain_device(build, state)
-        if self._cache and bytes_cached:
+        self, build: Build, variants: Iterable[Variant], evidence: dict[str, Evidence], keep_all: Collection[str] = ()
+    ) -> dict[str, Task]:
+        """Fills `evidence` as it goes. Returns the emulator's task for each variant that has one."""
+        tasks: list[Task] = []
+        for variant in variants:
+            seen = Evidence.of(build.manifest, variant)
+            tasks += [task._replace(keep_all=seen.name in keep_all) for task in self._tasks(build, variant, seen)]
+            evidence[seen.name] = seen
+
+        def collect(task: Task, entries: list[Entry]) -> None:
+            (seen := evidence[task.source.variant.name]).add_log(task, entries)
+            self._explain_device(build, task.source.variant, seen)
+
+        traces = execute(tasks, self._pool, self._options.timeout, collect, self._options.progress)
+        for kernel, files in traces.files.items():
+            self._options.files_read.setdefault(kernel, {}).update(files)
+        if self._cache and traces.bytes_cached:
             with contextlib.suppress(OSError):
-                self._cache.note_written(bytes_cached)
-        return states
+                self._cache.note_written(traces.bytes_cached)
+        return {task.source.variant.name: task for task in tasks if not task.device}
 
-    def _explain_device(self, build: Build, state: VariantState) -> None:
-        """Gives the device's run its width, or where nothing ran, adds why the device could not."""
-        assert self._target
-        if native := state.runs.get(ON_DEVICE):
-            native.width = native.width or state.variant.wave or self._target.subgroups.size
-        elif all(run.status == "skipped" for run in state.runs.values()):
-            for run in state.runs.values():
-                run.reason = "; and ".join(
-                    [*unmet_requirements(build.manifest, state.variant, self._target)[:1], run.reason]
-                )
+    def _explain_device(self, build: Build, variant: Variant, evidence: Evidence) -> None:
+        """Gives the device's run its width, or where the emulator lacks something too, adds what the device lacks."""
+        if not self._target:
+            return
+        if native := evidence.runs.get(ON_DEVICE):
+            native.width = native.width or variant.wave or self._target.subgroups.size
+        for run in evidence.runs.values():
+            if run.stopped and run.stopped.kind == "unsupported":
+                unmet = unmet_requirements(build.manifest, variant, self._target)
+                run.stopped = run.stopped._replace(reason="; and ".join([*unmet[:1], run.stopped.reason]))
 
-    def _tasks(self, build: Build, state: VariantState) -> Iterator[Task]:
-        """Where there is nothing to run, the reason goes into `state`."""
-        variant, options, source = state.variant, self._options, build.source(state.variant, self._options)
+    def _tasks(self, build: Build, variant: Variant, evidence: Evidence) -> Iterator[Task]:
+        """Where there is nothing to run, the reason goes into `evidence`."""
+        options, source = self._options, build.source(variant, self._options)
         unmet = unmet_requirements(build.manifest, variant, self._target) if self._target else ["--emulate"]
-        mode: Mode = "emulated" if options.emulate else "native"
-        if reason := unrunnable(build.manifest, variant):
-            state.runs[NOWHERE] = Run("skipped", mode, reason=reason)
+        stopped = None
+        if (reason := unrunnable(build.manifest, variant)) and not source.saved:
+            stopped = Stopped("unsupported", reason)
         elif not source.path.is_file() and not source.saved:
-            state.runs[NOWHERE] = Run("not_run", mode, reason=f"there is no {shown(source.path)}")
-        elif unmet and options.emulate is False:
-            state.runs[NOWHERE] = Run("skipped", "native", reason="; ".join(unmet))
-        else:
-            if options.emulate is not False:
-                deviations = frozenset({Deviation.DIVISION, Deviation.FMA} if options.inexact else ())
-                emulator, widths = EmulatorOptions(0, options.max_steps, deviations), self._widths(build, variant)
-                state.emulation = Task(source, self._scratch, None, emulator, widths, bool(options.widths), self._cache)
-                yield state.emulation
-            if not unmet:
-                yield Task(source, self._scratch, self._device)
+            stopped = Stopped("no_cases", f"there is no {shown(source.path)}")
+        elif (unmet := unmet or [reason] * bool(reason)) and options.emulate is False:  # type: ignore[list-item]
+            stopped = Stopped("unsupported", "; ".join(unmet))
+        if stopped:
+            evidence.runs[ON_DEVICE] = RunEvidence("emulated" if options.emulate else "native", stopped=stopped)
+            return
+        if options.emulate is not False:
+            deviations = frozenset({Deviation.DIVISION, Deviation.FMA} if options.inexact else ())
+            emulator, widths = EmulatorOptions(0, options.max_steps, deviations), self._widths(build, variant)
+            yield Task(source, self._scratch, None, emulator, widths, bool(options.widths), self._cache)
+        if not unmet:
+            yield Task(source, self._scratch, self._device)
 
     def _widths(self, build: Build, variant: Variant) -> tuple[int, ...]:
         if variant.wave:
@@ -127,40 +185,26 @@ class _Verifier:
             return variant.widths or USUAL_WIDTHS
         return variant.widths[:1] or (DEFAULT_WIDTH,)
 
-    def _fail(self, states: dict[str, VariantState], disagreements: Iterable[_agreement.Disagreement]) -> None:
+    def _add(self, why: Why, disagreements: Iterable[Disagreement]) -> None:
         for odd, reason, comparison in list(disagreements):
-            if (run := states[odd.variant].runs[odd.width]).status != "failed":
-                run.status, run.reason, run.case, run.is_compared = "failed", reason, odd.case, True
-                run.error, run.picture, run.mismatch = comparison.error, comparison.picture, True
+            failure = Failure(why, reason, odd.case, comparison.error, comparison.picture)
+            self.evidence[odd.variant].runs[odd.width].failures.append(failure)
 
-    def _sound_samples(self, states: dict[str, VariantState]) -> Iterator[_agreement.Sample]:
-        for state in states.values():
-            yield from (s for s in state.samples(sound=True) if state.runs[s.width].status != "advisory")
+    def _sound_samples(self) -> Iterator[Sample]:
+        """Those of the runs in which nothing is known to be wrong."""
+        for seen in self.evidence.values():
+            if seen.samples and variant_result(seen).status != "failed":
+                yield from (sample for sample in seen.samples if not seen.runs[sample.width].failures)
 
-    def _request(self, states: dict[str, VariantState]) -> Callable[[str], object]:
-        variants, kernels = {name: state.variant for name, state in states.items()}, self._build.manifest.kernels
-        return lambda name: (variants[name].kernel, request_of(kernels[variants[name].kernel], variants[name]))
-
-    def _excuse_foreign(self, states: dict[str, VariantState]) -> None:
-        """Wrong numbers from another vendor's constant, on the device alone, are advisory if its own is right."""
-        siblings = {}
-        for name, state in states.items():
-            failed = [run for run in state.runs.values() if run.status == "failed"]
-            if (
-                failed
-                and all(run.mismatch and run.mode == "native" for run in failed)
-                and (sibling := self._sibling(state.variant))
-            ):
-                siblings[name] = sibling
-        unrun = {sibling.name: sibling for sibling in siblings.values() if sibling.name not in states}
-        known = states | self._execute(self._build, list(unrun.values()))
+    def _try_siblings(self) -> None:
+        """Where a variant with another vendor's constants fails on the device, sees whether this vendor's passes."""
+        failed = (name for name, seen in self.evidence.items() if (run := seen.runs.get(ON_DEVICE)) and run.failures)
+        siblings = {name: sibling for name in failed if (sibling := self._sibling(self._variants[name]))}
+        known = dict(self.evidence)
+        self._execute(self._build, {s.name: s for s in siblings.values() if s.name not in known}.values(), known)
         for name, sibling in siblings.items():
-            if (native := known[sibling.name].runs.get(ON_DEVICE)) and native.status in ("passed", "checked"):
-                run = states[name].runs[ON_DEVICE]
-                run.status, run.reason = (
-                    "advisory",
-                    f"{run.reason}; this device's vendor gets {sibling.name}, which passes",
-                )
+            if (run := known[sibling.name].runs.get(ON_DEVICE)) and run.cases and not (run.failures or run.stopped):
+                self.evidence[name].passing_sibling = sibling.name
 
     def _sibling(self, variant: Variant) -> Variant | None:
         """The variant that differs only in having the constants of this device's vendor."""
@@ -178,27 +222,24 @@ class _Verifier:
                 return other
         return None
 
-    def _compare_builds(self, old: Build, states: dict[str, VariantState], changed: list[Variant]) -> None:
-        for variant in changed:
-            state = states[variant.name]
-            state.changes += _against.described_changes(self._build.manifest, state.variant, old.manifest, variant)
-        comparable = [variant for variant in changed if variant.kernel == states[variant.name].variant.kernel]
-        for name, before in self._execute(old, comparable, keep_all=states).items():
-            state = states[name]
-            failures, notes = _against.changed_outputs(
-                state.samples(sound=False), before.samples(sound=False), shown(old.folder)
-            )
-            state.changes += notes
-            refused = next((run for run in before.runs.values() if run.status == "failed"), None)
-            if refused and not before.samples(sound=False) and state.samples(sound=True):
-                run = next(run for run in state.runs.values() if run.cases)
-                run.status, run.is_compared = "failed", True
-                run.reason = f"the build in {shown(old.folder)} could not run the cases: {refused.reason}"
-            self._fail(states, failures)
-
-
-def _lost_run(task: Task, lost: WorkerLost) -> Run:
-    width, _, case = lost.doing.partition(" ")
-    what = f"case {case!r}: the {'driver' if task.device else 'emulator'}" if lost.doing else "the run"
-    number = 0 if task.device else int(width or 0) or task.widths[0]
-    return Run("failed", "native" if task.device else "emulated", number, f"{what} {lost}", case=case or None)
+    def _compare_builds(self, old: Build, changed: list[str]) -> None:
+        manifest, globs, earlier = self._build.manifest, self._build.options.globs, dict[str, Evidence]()
+        chosen = (
+            [v for v in build.manifest.variants if matches(globs, v.kernel, v.name)] for build in (self._build, old)
+        )
+        for name in uncompared(*chosen) & self.evidence.keys():
+            self.evidence[name].not_compared = True
+        comparable = [
+            self._before[name] for name in changed if self._before[name].kernel == self._variants[name].kernel
+        ]
+        self._execute(old, comparable, earlier, keep_all=set(changed))
+        for name in changed:
+            seen, before = self.evidence[name], earlier.get(name) or Evidence(name, "")
+            found = changed_outputs(seen.samples, before.samples, shown(old.folder))
+            described = described_changes(manifest, self._variants[name], old.manifest, self._before[name])
+            seen.changes, seen.not_compared = [*described, *found.notes], not found.compared
+            refusals = [failure.reason for run in before.runs.values() for failure in run.failures]
+            if refusals and not before.samples and seen.samples and variant_result(seen).status != "failed":
+                reason = f"the build in {shown(old.folder)} could not run the cases: {refusals[0]}"
+                seen.runs[seen.samples[0].width].failures.append(Failure("changed", reason))
+            self._add("changed", found.failures)

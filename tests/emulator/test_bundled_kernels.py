@@ -44,7 +44,13 @@ def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
             plan = source.plan(case, spirv)
             arrays = {slot.binding.binding: slot.initial for slot in plan.slots}
             arrays = [arrays.get(number, np.zeros(1)) for number in range(max(arrays) + 1)]
-            dispatch = Dispatch(Shipped(spirv, interface), arrays, plan.groups((65535,) * 3), plan.push, plan.constants)
+            dispatch = Dispatch(
+                Shipped(spirv, interface),
+                arrays,
+                plan.groups((65535,) * 3),
+                plan.dispatch.push,
+                plan.dispatch.constants,
+            )
             native, (ours, _) = driver.run(dispatch), checked(dispatch, driver.width)
             for slot in plan.slots:
                 got, want = ours[slot.binding.binding].reshape(-1), native[slot.binding.binding].reshape(-1)

@@ -201,8 +201,9 @@ def on_integers(name, extensions, glsl, expected, toml=""):
 on_integers(
     "rotation",
     "KHR_shader_subgroup_rotate KHR_shader_subgroup_shuffle",
-    """void main() { uint lane = gl_SubgroupInvocationID;
-        dst[i] = subgroupClusteredRotate(src[i], 1u, 4u) + subgroupRotate(src[i], 3u) - subgroupShuffle(src[i], (lane + 3u) % gl_SubgroupSize); }""",
+    """void main() { uint lane = gl_SubgroupInvocationID, source = (lane + 3u) % gl_SubgroupSize;
+        uint difference = subgroupRotate(src[i], 3u) - subgroupShuffle(src[i], source);  // 64 invocations may not fill a subgroup
+        dst[i] = subgroupClusteredRotate(src[i], 1u, 4u) + (source < 64u ? difference : 0u); }""",
     "np.roll(x.reshape(-1, 4), -1, axis=1)",
 )
 on_integers(
@@ -375,7 +376,7 @@ def test_each_kernel_gets_its_verdict(verified):
             is_right = variant.status == "failed" and re.search(FAULTY[variant.name], said)
         else:
             is_native = "native" in modes or variant.name in ONLY_EMULATED or "llvmpipe" not in outcome.device
-            is_right = variant.complete and not variant.findings and "emulated" in modes and is_native
+            is_right = not (variant.objection(strict=True) or variant.findings) and "emulated" in modes and is_native
         if not is_right:
             wrong[variant.name] = variant.status, said, [(run.mode, run.status, run.reason) for run in variant.runs]
     assert wrong == {}

@@ -1,0 +1,136 @@
+"""Writes a first cases file for a kernel, from its interface."""
+
+from collections.abc import Iterator, Sequence
+
+from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, is_image, uses_addresses
+from shadergen.manifest import Binding, Manifest, Member, Variant
+
+_NUMPY = {
+    "bf16": "ml_dtypes.bfloat16",
+    "f8e4m3": "ml_dtypes.float8_e4m3fn",
+    "f8e5m2": "ml_dtypes.float8_e5m2",
+    "bool": "np.uint32",
+}
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+_HEAD = '''"""A first case, written from the shader's interface. Put your host's sizes and values in it.
+
+`outputs` get every check, and are compared between runs. To compare them with a reference, use `expected`.
+Once the sizes are right, give an output as `(shape, dtype)`: every element must then be written.
+"""
+
+{imports}import numpy as np
+
+from shadergen.verify import Case
+
+N = 1024  # elements in each buffer
+
+
+def cases(variant, rng):
+'''
+
+
+def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
+    """Variants that take different arguments get a branch each."""
+    forms: dict[str, list[Variant]] = {}
+    for variant in variants:
+        forms.setdefault("\n".join(_case(manifest, variant)), []).append(variant)
+    if len(forms) == 1:
+        body = _indented(next(iter(forms)), 1)
+    else:
+        *others, last = forms
+        conditions = _conditions(list(forms.values()))
+        body = "".join(
+            f"    {'elif' if n else 'if'} {conditions[n]}:\n{_indented(form, 2)}" for n, form in enumerate(others)
+        )
+        body += f"    else:\n{_indented(last, 2)}"
+    return _HEAD.format(imports="import ml_dtypes\n" * ("ml_dtypes." in body)) + body
+
+
+def _conditions(groups: Sequence[Sequence[Variant]]) -> list[str]:
+    """What tells each group apart: one axis or macro if there is such, so that the file also serves later variants."""
+    for table in ("axes", "defines"):
+        for key in getattr(groups[0][0], table):
+            values = [dict.fromkeys(repr(getattr(v, table).get(key)) for v in group) for group in groups]
+            if sum(map(len, values)) == len({value for own in values for value in own}):
+                return [f"variant.{table}.get({key!r}) in [{', '.join(own)}]" for own in values]
+    return [f"variant.name in {[variant.name for variant in group]!r}" for group in groups]
+
+
+def _indented(text: str, depth: int) -> str:
+    return "".join(f"{'    ' * depth}{line}\n" for line in text.split("\n"))
+
+
+def _case(manifest: Manifest, variant: Variant) -> Iterator[str]:
+    interface, has_addresses = manifest.interfaces[variant.interface], uses_addresses(manifest.needs[variant.needs])
+    members = [member for member in interface.push_constants if member.used]
+    addresses = [member for member in members if has_addresses and member.type == "u64" and not member.shape]
+    used = [binding for binding in interface.bindings if binding.used and binding.kind != "sampler"]
+    written = [b for b in used if b.access != "read"]
+    yield from ("yield Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
+    yield from (f"        {b.name!r}: {_inputs(b)}," for b in used if b not in written)
+    yield from (f"        {m.name!r}: {_value(m, 0)}," for m in members if m not in addresses)
+    yield from ("    },", "    outputs={")
+    yield from (f"        {b.name!r}: {_inputs(b)}," for b in written)
+    yield from (f"        {m.name!r}: rng.standard_normal(N).astype(np.float32),  # an address" for m in addresses)
+    yield "    },"
+    if free := [c for c in interface.constants if c.name not in variant.constants]:
+        shaping = {id: size for size, ids in reversed(variant.depends_on_host.items()) for id in ids}
+        yield "    constants={"
+        for c in free:
+            note = f"  # shapes: {shaping[c.id].replace('_', ' ')}" if c.id in shaping else ""
+            yield f"        {c.name or c.id!r}: {c.default!r},{note}"
+        yield "    },"
+    yield ")"
+
+
+def _dtype(scalar: str) -> str:
+    return _NUMPY.get(scalar) or f"np.{_KINDS[scalar[0]]}{scalar[1:]}"
+
+
+def _scalar(binding: Binding) -> str:
+    if binding.dimension:
+        return IMAGE_FORMATS[binding.format].scalar if binding.format else binding.sampled_type
+    return "u8" if binding.element == "struct" else binding.element
+
+
+def _shape(binding: Binding) -> str:
+    """Source text for an array's shape. A buffer of structs is given as bytes."""
+    if binding.dimension:
+        channels = IMAGE_FORMATS[binding.format].channels if binding.format else 4
+        return repr((*[8] * IMAGE_AXES[binding.dimension], channels)) if is_image(binding) else f"(N, {channels})"
+    last = binding.members[-1]
+    if all(last.shape):
+        return str(
+            binding.min_bytes if binding.element == "struct" else max(binding.min_bytes * 8 // _bits(last.type), 1)
+        )
+    return f"{last.offset} + N * {last.strides[0]}".removeprefix("0 + ") if binding.element == "struct" else "N"
+
+
+def _bits(scalar: str) -> int:
+    if scalar == "bool":
+        return 32
+    return 8 if scalar.startswith("f8") else int(scalar.lstrip("bfiu"))
+
+
+def _inputs(binding: Binding) -> str:
+    """An array of descriptors takes a list."""
+    return _input(binding) if binding.count == 1 else f"[{_input(binding)} for _ in range({binding.count or 1})]"
+
+
+def _input(binding: Binding) -> str:
+    """Source text for a binding's contents: member by member for a small block of fixed size, else a random array."""
+    if binding.members and all(all(member.shape) for member in binding.members) and binding.min_bytes <= 256:
+        return "{" + ", ".join(f"{m.name!r}: {_value(m, 0)}" for m in binding.members) + "}"
+    scalar, shape = _scalar(binding), _shape(binding)
+    if scalar[0] == "f" or scalar == "bf16":
+        return f"rng.standard_normal({shape}).astype({_dtype(scalar)})"
+    return f"rng.integers(0, {48 if scalar == 'u8' else 4}, {shape}).astype({_dtype(scalar)})"
+
+
+def _value(member: Member, depth: int) -> str:
+    """Source text for a member's value: 1, or 0 for an integer whose name suggests an offset."""
+    if depth < len(member.shape):
+        return f"[{_value(member, depth + 1)}] * {member.shape[depth]}"
+    if member.members:
+        return "{" + ", ".join(f"{m.name!r}: {_value(m, 0)}" for m in member.members) + "}"
+    return "1.0" if "f" in member.type[:2] else "0" if "off" in member.name.lower() else "1"

@@ -1,0 +1,41 @@
+"""Gathers what was seen, traces findings to their source, and derives every status from that."""
+
+from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence
+from shadergen.verify.results._program import NOT_IN_PROJECT, program_result
+from shadergen.verify.results._status import unused_allows, variant_result
+from shadergen.verify.results._stored import stored_result
+from shadergen.verify.results._tracing import traced
+from shadergen.verify.results._types import (
+    NOTHING_RAN,
+    STATUSES,
+    ProgramRun,
+    Run,
+    SharedFinding,
+    VariantResult,
+    Verification,
+    Why,
+    ran_nothing,
+    shared_findings,
+)
+
+__all__ = [
+    "NOTHING_RAN",
+    "NOT_IN_PROJECT",
+    "STATUSES",
+    "Evidence",
+    "Failure",
+    "ProgramRun",
+    "Run",
+    "RunEvidence",
+    "SharedFinding",
+    "VariantResult",
+    "Verification",
+    "Why",
+    "program_result",
+    "ran_nothing",
+    "shared_findings",
+    "stored_result",
+    "traced",
+    "unused_allows",
+    "variant_result",
+]

@@ -1,0 +1,121 @@
+"""All that was seen of one variant. It holds no status: `_status` derives those."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from shadergen.findings import Finding, matching_allows
+from shadergen.manifest import Allow, Interface, Manifest, Variant
+from shadergen.verify.comparing import Sample
+from shadergen.verify.executing import ON_DEVICE, Entry, Outcome, Started, Stopped, Task
+from shadergen.verify.results._types import Mode, Why
+
+
+class Failure(NamedTuple):
+    """Something wrong that is not a finding."""
+
+    why: Why
+    reason: str
+    case: str | None = None
+    error: float | None = None
+    picture: list[str] | None = None
+
+
+@dataclass
+class RunEvidence:
+    """A variant's cases, on the device or emulated at one width."""
+
+    mode: Mode
+    width: int = 0
+    cases: int = 0
+    cases_skipped: int = 0
+    cases_cached: int = 0
+    seconds: float = 0.0
+    error: float | None = None  # the largest among the cases that passed
+    has_reference: bool = False
+    printed: list[str] = field(default_factory=list)
+    declined: str = ""  # why the first of the skipped cases was
+    failures: list[Failure] = field(default_factory=list)
+    stopped: Stopped | None = None
+
+    def add(self, outcome: Outcome) -> None:
+        verdict, case = outcome.verdict, outcome.started.case
+        self.seconds += outcome.seconds
+        if verdict.declined:
+            self.cases_skipped += 1
+            self.declined = self.declined or verdict.declined
+            return
+        self.cases, self.cases_cached = self.cases + 1, self.cases_cached + outcome.is_cached
+        self.width, self.has_reference = outcome.subgroup_size, self.has_reference or outcome.has_reference
+        self.printed += [f"case {case!r}, {line}" for line in verdict.printed]
+        if verdict.problem:
+            why: Why = "wrong_result" if verdict.picture else "bad_write"
+            self.failures.append(
+                Failure(why, f"case {case!r}: {verdict.problem}", case, verdict.error, verdict.picture)
+            )
+        elif verdict.error is not None:
+            self.error = max(self.error or 0.0, verdict.error)
+
+
+@dataclass
+class Evidence:
+    name: str
+    kernel: str
+    allows: Sequence[Allow] = ()
+    interface: Interface = Interface("comp", "main")  # noqa: RUF009 (it is immutable)
+    runs: dict[int, RunEvidence] = field(default_factory=dict)  # by the emulator's width, or ON_DEVICE
+    findings: list[Finding] = field(default_factory=list)  # once for each width, and with those that are allowed
+    samples: list[Sample] = field(default_factory=list)
+    cases_drawn: set[int] = field(default_factory=set)  # by their numbers
+    cases_run: set[int] = field(default_factory=set)
+    passing_sibling: str = ""  # the variant with this vendor's constants, if that passes on the device
+    changes: list[str] = field(default_factory=list)  # from the build that --against names
+    not_compared: bool = False  # with that build
+
+    @classmethod
+    def of(cls, manifest: Manifest, variant: Variant) -> "Evidence":
+        allows, interface = manifest.kernels[variant.kernel].allow, manifest.interfaces[variant.interface]
+        return cls(variant.name, variant.kernel, allows, interface)
+
+    def run_at(self, width: int) -> RunEvidence:
+        return self.runs.setdefault(width, RunEvidence("native" if width == ON_DEVICE else "emulated", width))
+
+    def allows_of(self, finding: Finding) -> list[Allow]:
+        return matching_allows(finding.kind, finding.names, self.allows, self.interface)
+
+    def not_allowed(self) -> list[Finding]:
+        return [finding for finding in self.findings if not self.allows_of(finding)]
+
+    def add_log(self, task: Task, entries: Iterable[Entry]) -> None:
+        known, widths = {(f.module_key, *f.widths) for f in self.findings}, dict[int, None]()
+        for entry in entries:
+            if isinstance(entry, Started):
+                self.cases_drawn.add(entry.number)
+            elif isinstance(entry, Outcome):
+                number, case, width = entry.started
+                widths[width] = None
+                self.run_at(width).add(entry)
+                self.cases_run.update([] if entry.verdict.declined else [number])
+                self.samples += [entry.sample] if entry.sample else []
+                for finding in entry.verdict.findings:
+                    if (finding.module_key, width) not in known:
+                        known.add((finding.module_key, width))
+                        self.findings.append(replace(finding, case=case, widths=[width]))
+            else:
+                for width in (widths or task.widths[:1]) if entry.width is None else [entry.width]:
+                    self._stop(self.run_at(width), entry)
+        if not any((width == ON_DEVICE) == bool(task.device) for width in self.runs):
+            self.run_at(task.widths[0]).stopped = Stopped("no_cases", self._why_none_ran(task.source.only))
+
+    def _stop(self, run: RunEvidence, stopped: Stopped) -> None:
+        if stopped.kind == "error":
+            run.failures.append(Failure("error", stopped.reason, stopped.case))
+        else:
+            run.stopped = run.stopped or stopped
+
+    def _why_none_ran(self, only: str | None) -> str:
+        if self.cases_drawn:
+            return "no case is meant for this width"
+        return f"no case matches {only!r}" if only else "cases() yields none"
