@@ -13,10 +13,12 @@ import pytest
 from surface import surface
 
 from shadergen import manifest
+from shadergen.reports import read_result
 from shadergen.runtime import load
 from shadergen.targets._tuned import fingerprint, read_winners
 
 STORED = Path(__file__).with_name("stored")
+RESULTS = STORED / "a6a5063-results"
 each_release = pytest.mark.parametrize("release", [STORED / "f656d4b", STORED / "a6a5063"], ids=lambda path: path.name)
 
 
@@ -95,3 +97,27 @@ def test_a_saved_dispatch_of_format_1(project):
     shutil.copytree(STORED / "saved1", project / "templates")
     (variant,) = project.json("verify", "--emulate", status=1)["variants"]
     assert [(f["kind"], f["line"], f["widths"]) for f in variant["findings"]] == [("out_of_bounds", 9, [16])]
+
+
+def test_a_saved_dispatch_of_format_1_keeps_its_image_address_and_constants(project):
+    shutil.copytree(RESULTS / "templates", project / "templates")
+    (variant,) = project.json("verify", "mix", "--emulate", status=1)["variants"]
+    assert [(f["kind"], f["line"], f["widths"]) for f in variant["findings"]] == [("out_of_bounds", 11, [64])]
+    project.edit("templates/mix.comp", "#version 450", "#version 450\n#extension GL_EXT_debug_printf : require")
+    project.edit("templates/mix.comp", "if (i <= n) dst[i] = ", 'if (i == 3u) debugPrintfEXT("%.2f", ')
+    project.edit("templates/mix.comp", ".g;", ".g); if (i < n) dst[i] = 0.0;")
+    assert f": {0.5 * 4 + 13 / 15:.2f}\n" in project.run("verify", "mix", "--emulate").out
+
+
+@pytest.mark.parametrize("name", ["verify.json", "run.json"])
+def test_results_of_format_1_open_whole(project, name):
+    old, new = json.loads((RESULTS / name).read_text()), json.loads(msgspec.json.encode(read_result(RESULTS / name)))
+    old["variants"] = [variant for variant in old["variants"] if variant["name"] != "(the program)"]
+    flags = {"has_findings": "finding", "is_compared": "disagreement", "mismatch": "wrong_result"}
+    for run in (run for variant in old["variants"] for run in variant["runs"]):
+        run["why"] = next(iter([why for flag, why in flags.items() if run.pop(flag)]), None)
+    assert holds(new, old | {"format": 2, "passed": False})
+    project.run("report", RESULTS / name, "--junit", "out.xml", "--html", "out.html")
+    other = "the program exited with status 3" if name == "run.json" else "dst[3] is 0.0, expected 3.0"
+    for text in ((project / "out.xml").read_text(), (project / "out.html").read_text()):
+        assert "writes dst[6]" in text and other in text
