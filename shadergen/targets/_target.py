@@ -19,6 +19,7 @@ _REQUIRED_FEATURES = {
         shaderIntegerDotProduct subgroupSizeControl computeFullSubgroups shaderDemoteToHelperInvocation
         shaderZeroInitializeWorkgroupMemory""",
 }
+_INTEL = 0x8086
 STAGE_NAMES = {
     "COMPUTE": "comp", "VERTEX": "vert", "FRAGMENT": "frag", "GEOMETRY": "geom", "TESSELLATION_CONTROL": "tesc",
     "TESSELLATION_EVALUATION": "tese", "TASK": "task", "MESH": "mesh", "RAYGEN": "rgen", "INTERSECTION": "rint",
@@ -56,7 +57,7 @@ class Subgroups(msgspec.Struct, frozen=True):
     operations: frozenset[str] = frozenset()
     misreported: dict[int, int] = {}  # the lanes that a probe counted, where that is not the width
     stages: frozenset[str] = frozenset({"comp"})  # those that have the operations
-    size_is_exact: bool = False  # rather than a lower bound
+    size_is_exact: bool = False  # rather than a bound
 
     def guaranteed(self, *, may_vary: bool = False) -> tuple[int, ...]:
         """The widths that a pipeline can count on. SPIR-V 1.6 lets the width vary unless one is requested."""
@@ -138,8 +139,10 @@ def describe(
 
 def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[str]) -> Subgroups:
     low, high = given.minSubgroupSize, given.maxSubgroupSize
-    # A profile with no vendor is a floor: its subgroupSize means "at least".
-    if not (low and high) and given.vendorID and "subgroupSizeControl" not in features:
+    # A profile with no vendor is a floor: its subgroupSize means "at least". Intel's means "at most", as its drivers
+    # pick a width for each shader.
+    runs_its_size = given.vendorID not in (0, _INTEL)
+    if not (low and high) and runs_its_size and "subgroupSizeControl" not in features:
         low = high = given.subgroupSize
     sizes = tuple(size for size in (1, 2, 4, 8, 16, 32, 64, 128) if low <= size <= high)
     operations = {name.removeprefix("VK_SUBGROUP_FEATURE_") for name in given.subgroupSupportedOperations}
@@ -155,7 +158,7 @@ def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[
         max_subgroups=given.maxComputeWorkgroupSubgroups,
         operations=frozenset(operations if vulkan >= (1, 1) else ()),
         stages=stages,
-        size_is_exact=bool(given.vendorID and given.subgroupSize),
+        size_is_exact=runs_its_size and bool(given.subgroupSize),
     )
 
 

@@ -356,6 +356,28 @@ def test_every_rule_with_the_hosts_constants(language, profile, awkward, probes,
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(("vendor", "wave"), [(0x8086, 0), (0x10DE, 32)])
+@pytest.mark.parametrize("has_range", [False, True])
+def test_an_intel_gpu_that_cannot_be_told_a_size_is_not_trusted_to_run_the_one_it_reports(
+    language, vendor, wave, has_range, awkward, probes, tmp_path
+):
+    report = json.loads(json.dumps(PROFILE))
+    device = report["capabilities"]["device"]
+    properties, control = device["properties"], "VkPhysicalDeviceSubgroupSizeControl"
+    properties["VkPhysicalDeviceProperties"]["vendorID"] = vendor
+    properties["VkPhysicalDeviceSubgroupProperties"]["subgroupSize"] = 32
+    properties[f"{control}PropertiesEXT"] = {"minSubgroupSize": 8, "maxSubgroupSize": 32} if has_range else {}
+    if has_range:
+        device["extensions"]["VK_EXT_subgroup_size_control"] = 2
+    else:
+        del device["features"][f"{control}FeaturesEXT"]
+    (profile := tmp_path / "gpu.json").write_text(json.dumps(report))
+    question = Question("select", "ranked", {"dtype": "f32", "exact": True})
+    answers = compare(probes(language, awkward), awkward, str(profile), [question], tmp_path)
+    assert answers == [f"ranked_f32_only1_exact_tile256_wave{wave}_no_rcp_d"]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_selection_follows_a_description_that_the_host_lowered(language, awkward, probes, tmp_path):
     names = ["varying_wave0", "ranked_f32_only1_exact_tile64_wave32_rcp_d", "robust"]
     (file := tmp_path / "questions").write_text("\n".join(f"fit {name} - 1 1 1 0" for name in names))

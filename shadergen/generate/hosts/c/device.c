@@ -40,6 +40,9 @@ static int can_require_size(const prefix_device *device) {
     return device->controls_compute && meets(device, &SIZE_CONTROL) && meets(device, &FULL_SUBGROUPS);
 }
 
+/* Intel's drivers report their largest subgroup size, and pick one for each shader. */
+static int runs_its_size(const prefix_device *device) { return device->vendor && device->vendor != VENDOR_INTEL; }
+
 static prefix_structure empty_structure(uint32_t type) {
     prefix_structure structure;
     memset(&structure, 0, sizeof structure);
@@ -96,7 +99,7 @@ static void describe_subgroups(const struct Queries *queries, prefix_device *dev
     query_properties(queries, &plain);
     if (meets(device, &SIZE_PROPERTIES)) query_properties(queries, &control);
     uint32_t least = control.words[0], most = control.words[1], stages = control.words[3];
-    if (!(least && most) && device->vendor && !meets(device, &SIZE_CONTROL)) least = most = plain.words[0];
+    if (!(least && most) && runs_its_size(device) && !meets(device, &SIZE_CONTROL)) least = most = plain.words[0];
     for (uint32_t size = 1; size <= 128; size *= 2)
         if (least <= size && size <= most) device->subgroup_sizes |= size;
     device->subgroup_size = plain.words[0] ? plain.words[0] : most;

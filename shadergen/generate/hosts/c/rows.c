@@ -94,7 +94,7 @@ struct TunedDevice {
     const char *name, *driver;
 };
 
-enum { ANY = -1 };
+enum { ANY = -1, VENDOR_INTEL = 0x8086 };
 
 /* The first of a kernel's choices that matches gives the variants to try, best first. */
 struct Choice {

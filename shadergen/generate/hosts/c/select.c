@@ -95,7 +95,7 @@ static const char *unmet_limit(const prefix_device *device, const struct Special
 /* The subgroup sizes that a pipeline can count on. From SPIR-V 1.6, the size may vary unless one is required. */
 static uint32_t guaranteed_sizes(const prefix_device *device, const shadergen_variant *variant) {
     if (device->has_one_size || can_require_size(device)) return device->subgroup_sizes;
-    return device->vendor && variant->vulkan < VULKAN_1_3 ? device->subgroup_size & device->subgroup_sizes : 0;
+    return runs_its_size(device) && variant->vulkan < VULKAN_1_3 ? device->subgroup_size & device->subgroup_sizes : 0;
 }
 
 static const char *unmet_subgroups(const prefix_device *device, const struct Specialized *s) {

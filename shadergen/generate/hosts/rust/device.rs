@@ -176,7 +176,7 @@ impl Device {
             control = unsafe { queries.properties(control) };
         }
         let (mut least, mut most) = (control.min_subgroup_size, control.max_subgroup_size);
-        if (least == 0 || most == 0) && self.vendor != 0 && !self.meets(&SIZE_CONTROL) {
+        if (least == 0 || most == 0) && self.runs_its_size() && !self.meets(&SIZE_CONTROL) {
             (least, most) = (size, size);
         }
         self.subgroup_sizes = (0..8).map(|bit| 1 << bit).filter(|size| (least..=most).contains(size)).sum();
@@ -185,6 +185,12 @@ impl Device {
         self.has_one_size = least != 0 && least == most;
         self.controls_compute =
             self.subgroup_sizes != 0 && control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+    }
+
+    /// Intel's drivers report their largest subgroup size, and pick one for each shader.
+    fn runs_its_size(&self) -> bool {
+        const INTEL: u32 = 0x8086;
+        self.vendor != 0 && self.vendor != INTEL
     }
 
     /// Tuning results hold for one device with one version of its driver.

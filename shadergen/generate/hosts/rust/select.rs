@@ -140,7 +140,7 @@ impl Device {
     fn guaranteed_sizes(&self, variant: &Variant) -> u32 {
         if self.has_one_size || self.can_require_size() {
             self.subgroup_sizes
-        } else if self.vendor != 0 && variant.vulkan < VULKAN_1_3 {
+        } else if self.runs_its_size() && variant.vulkan < VULKAN_1_3 {
             self.subgroup_size & self.subgroup_sizes
         } else {
             0
