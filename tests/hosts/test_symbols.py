@@ -95,6 +95,23 @@ def test_the_shader_reads_what_the_host_wrote_into_each_member(project, language
             assert [*dst[: len(LEAVES)], *dst[30:]] == [*range(1, len(LEAVES) + 1), 1, 99], packing
 
 
+def test_a_slang_matrix_says_which_index_comes_first(project):
+    slang = """
+        struct P { float3x4 m; uint n; };
+        ConstantBuffer<P> p;
+        RWStructuredBuffer<float> dst;
+        [shader("compute")] [numthreads(1, 1, 1)] void main() { dst[0] = p.m[1][3]; }
+    """
+    project.write({"templates/k.toml": "", "templates/k.slang": slang})
+    project.run("build", "--emit", "c")
+    assert "float m[4][4]; /* the shader's [i][j] is [j][i] here */" in (project / "build/shaders_vulkan.h").read_text()
+    written = run_c(project, "shadergen_k_p_block p = {0}; p.m[3][1] = 7; fwrite(&p, 1, sizeof p, stdout);")
+    with load(project / "build") as library:
+        dst = np.zeros(1, np.float32)
+        library.kernel("k")(1, dst=dst, p=np.frombuffer(written, np.uint8))
+    assert dst[0] == 7
+
+
 def test_padding_takes_no_place_in_an_initializer_and_a_wrong_layout_does_not_compile(project):
     push = "layout(push_constant) uniform P { uint8_t a; uint b; vec3 c; uint64_t d; uint e; };"
     project.kernel(glsl=shader("dst[0] = e;", EXTENSIONS + push))

@@ -112,8 +112,8 @@ def _fitted(member: Member, name: str, at: int, dimensions: list[tuple[int, int]
     """
     layout = _layout(member, dimensions, _NO_LIMIT)
     if at + layout.size <= limit and at % layout.alignment == 0:
-        by_rows = len(dimensions) > 1 and member.strides[-1] > member.strides[-2]
-        yield Field(name, at, layout, "row-major: the row's index comes first" if by_rows else "")
+        is_transposed = len(dimensions) > 1 and member.strides[-1] > member.strides[-2]
+        yield Field(name, at, layout, "the shader's [i][j] is [j][i] here" if is_transposed else "")
     elif dimensions and at % layout.alignment == 0:
         (length, stride), *inner = dimensions
         if length > 1:
