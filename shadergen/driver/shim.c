@@ -37,7 +37,8 @@ static void start_python(void) {
         stop(setting("SHADERGEN_RUN_NO_LIBPYTHON"), dlerror());
     /* The program's PYTHONHOME and PYTHONPATH may be meant for another Python. */
     *(int *)symbol("Py_IgnoreEnvironmentFlag") = *(int *)symbol("Py_NoSiteFlag") = *(int *)symbol("Py_UTF8Mode") = 1;
-    PYTHON(void, Py_SetPythonHome, void *)(PYTHON(void *, Py_DecodeLocale, const char *, void *)(setting("SHADERGEN_RUN_HOME"), 0));
+    void *home = PYTHON(void *, Py_DecodeLocale, const char *, void *)(setting("SHADERGEN_RUN_HOME"), 0);
+    PYTHON(void, Py_SetPythonHome, void *)(home);
     char *locale = strdup(setlocale(LC_CTYPE, 0)); /* Python changes it */
     PYTHON(void, Py_InitializeEx, int)(0);
     setlocale(LC_CTYPE, locale);
@@ -49,11 +50,13 @@ static void start_python(void) {
 static _Atomic int waiting, entered;
 
 static void *watch(void *unused) {
-    for (int before = -1, seconds = 0, patience = atoi(setting("SHADERGEN_RUN_PATIENCE")); seconds <= patience; sleep(1)) {
+    const int patience = atoi(setting("SHADERGEN_RUN_PATIENCE"));
+    for (int before = -1, seconds = 0; seconds <= patience; sleep(1)) {
         seconds = waiting && python_is_running() && entered == before ? seconds + 1 : 0;
         before = entered;
     }
-    stop("cannot get Python's global lock", "the program must release it while it waits for a thread that calls Vulkan");
+    stop("cannot get Python's global lock",
+         "the program must release it while it waits for a thread that calls Vulkan");
     return unused;
 }
 
@@ -63,7 +66,8 @@ static void (*unlock_python)(int);
 static int enter(void) {
     waiting++;
     int state = lock_python();
-    entered++, waiting--;
+    entered++;
+    waiting--;
     return state;
 }
 
@@ -71,8 +75,10 @@ static void start(void) {
     char *code;
     pthread_t watcher;
     python_is_running = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-    if (!python_is_running || !python_is_running()) start_python();
-    else pthread_create(&watcher, 0, watch, 0);
+    if (!python_is_running || !python_is_running())
+        start_python();
+    else
+        pthread_create(&watcher, 0, watch, 0);
     lock_python = PYTHON(int, PyGILState_Ensure, void);
     unlock_python = PYTHON(void, PyGILState_Release, int);
     python_is_running = PYTHON(int, Py_IsInitialized, void);
@@ -106,6 +112,7 @@ static word call(int number, PARAMETERS) {
 
 /* C has no closures, so each slot of `commands` gets a function of its own, which calls it through `call`.
    The macros paste octal digits together to number them. */
+/* clang-format off */
 #define EIGHT(M, n) M(n##0) M(n##1) M(n##2) M(n##3) M(n##4) M(n##5) M(n##6) M(n##7)
 #define SIXTY_FOUR(M, n) EIGHT(M, n##0) EIGHT(M, n##1) EIGHT(M, n##2) EIGHT(M, n##3) \
                          EIGHT(M, n##4) EIGHT(M, n##5) EIGHT(M, n##6) EIGHT(M, n##7)
@@ -113,6 +120,7 @@ static word call(int number, PARAMETERS) {
                SIXTY_FOUR(M, 04) SIXTY_FOUR(M, 05) SIXTY_FOUR(M, 06) SIXTY_FOUR(M, 07)
 #define DEFINE(n) static word entry##n(PARAMETERS) { return call(n, ARGUMENTS); }
 #define LIST(n) entry##n,
+/* clang-format on */
 ALL(DEFINE)
 static word (*const entries[MOST])(PARAMETERS) = {ALL(LIST)};
 
@@ -120,7 +128,8 @@ void *vk_icdGetInstanceProcAddr(void *owner, const char *name) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)owner;
     pthread_once(&once, start);
-    if (!strcmp(name, "vkGetInstanceProcAddr") || !strcmp(name, "vkGetDeviceProcAddr")) return vk_icdGetInstanceProcAddr;
+    if (!strcmp(name, "vkGetInstanceProcAddr") || !strcmp(name, "vkGetDeviceProcAddr"))
+        return vk_icdGetInstanceProcAddr;
     if (!python_is_running()) return 0;
     int state = enter();
     word (*command)(PARAMETERS) = find(name);
