@@ -178,14 +178,15 @@ class Project:
 
     def _built(self, globs: Sequence[str], against: Path | None = None) -> tuple["Build", list[Variant]]:
         """An up-to-date build, and those of its variants that `globs` match."""
-        if (
-            against
-            and (against.parent if against.suffix == ".json" else against).resolve() == self._layout().out.resolve()
-        ):
-            hint = "copy it before you change the shaders, or build elsewhere with --out"
-            raise ArgumentError("--against names the folder that this command rebuilds", hint=hint)
+        if against:
+            self._refuse_own_folder(against)
         result = self._build(globs)
         return self._as_build(result.manifest, globs), result.variants
+
+    def _refuse_own_folder(self, against: Path) -> None:
+        if (against.parent if against.suffix == ".json" else against).resolve() == self._layout().out.resolve():
+            hint = "copy it before you change the shaders, or build elsewhere with --out"
+            raise ArgumentError("--against names the folder that this command rebuilds", hint=hint)
 
     def _as_build(self, manifest: Manifest, globs: Sequence[str]) -> "Build":
         from shadergen.verify import Build

@@ -183,7 +183,9 @@ def test_shards_merge_into_reports_in_which_names_stay_text(project):
         True,
         True,
     ]
-    assert "not the output of verify" in project.run("report", "build/manifest.json", "--html", "x", status=1).err
+    assert (
+        "not the --json output of verify" in project.run("report", "build/manifest.json", "--html", "x", status=1).err
+    )
 
 
 def test_the_pytest_plugin_gives_a_test_for_each_variant(project):

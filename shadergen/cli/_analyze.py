@@ -1,10 +1,10 @@
 """shadergen analyze"""
 
 import argparse
-import sys
 from collections import Counter
 
 from shadergen.base.errors import counted
+from shadergen.cli._against import add_against, check_flags, earlier_build, exit_status, print_comparison
 from shadergen.cli._common import (
     CommandProject,
     add_device,
@@ -13,20 +13,10 @@ from shadergen.cli._common import (
     print_table,
     progress,
 )
+from shadergen.cli._report import add_reports
+from shadergen.reports import reporting
 from shadergen.runtime import DeviceChoice
-from shadergen.tuning import Analysis, analyze
-
-# Of RADV's many statistics, those that the table shows. --json has them all.
-_RADV_COLUMNS = {
-    "VGPRs": "VGPRs",
-    "SGPRs": "SGPRs",
-    "Spilled VGPRs": "VGPR spills",
-    "Spilled SGPRs": "SGPR spills",
-    "LDS size": "LDS bytes",
-    "Scratch size": "scratch",
-    "Subgroups per SIMD": "occupancy (waves/SIMD)",
-    "Instructions": "instructions",
-}
+from shadergen.tuning import STATIC_MEASURES, Analysis, analyze
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,20 +25,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     target.add_argument("--gpu", metavar="FAMILY", help="an AMD GPU to compile for offline: gfx1100, navi21, ...")
     add_device(target)
     parser.add_argument("--isa", action="store_true", help="also print the assembly")
+    add_against(parser, STATIC_MEASURES)
+    add_reports(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    project = CommandProject(args)
-    result = project.update()
-    device = DeviceChoice(args.device, args.toolchain, any(variant.robust for variant in result.variants))
-    with progress("analysing") as report:
+    check_flags(args)
+    with reporting(args.html, args.junit) as results:
+        project = CommandProject(args)
+        earlier, result = earlier_build(args, project), project.update()
+        device = DeviceChoice(args.device, args.toolchain, any(variant.robust for variant in result.variants))
         options = {"gpu": args.gpu, "device": device, "isa": args.isa, "jobs": args.jobs}
-        analysis = analyze(result.manifest, project.layout.out, result.variants, progress=report, **options)
+        options |= {"earlier": earlier, "thresholds": dict(args.threshold)}
+        with progress("analysing") as report:
+            analysis = analyze(result.manifest, project.layout.out, result.variants, progress=report, **options)
+        results.append(analysis)
     (print_json if args.json else _print)(analysis)
-    statuses = {variant.status for variant in analysis.variants}
-    if statuses <= {"skipped"}:
-        print(f"error: no variant fits {analysis.device}", file=sys.stderr)
-    return int("failed" in statuses or "compiled" not in statuses)
+    return exit_status(analysis, is_printed=not args.json)
 
 
 def _print(analysis: Analysis) -> None:
@@ -57,8 +50,7 @@ def _print(analysis: Analysis) -> None:
         if variant.isa:
             print(f"; {variant.name}\n{variant.isa}")
     if measured:
-        names = dict.fromkeys(name for variant in measured for name in variant.statistics)
-        columns = _RADV_COLUMNS if "VGPRs" in names else {name: name for name in names}
+        columns = analysis.columns()
         print_table(
             ("variant", *columns.values()), ((v.name, *(v.statistics.get(c, "") for c in columns)) for v in measured)
         )
@@ -72,3 +64,5 @@ def _print(analysis: Analysis) -> None:
     print(
         f"{counts['compiled']} compiled, {counts['failed']} failed, {counts['skipped']} skipped for {analysis.device}"
     )
+    if analysis.comparison:
+        print_comparison(analysis.comparison)

@@ -1,11 +1,11 @@
 """shadergen bench"""
 
 import argparse
-import sys
 from collections import Counter
 
 from shadergen.base.errors import counted
 from shadergen.base.workers import Pool
+from shadergen.cli._against import add_against, check_flags, earlier_build, exit_status, print_comparison
 from shadergen.cli._common import (
     CommandProject,
     add_cases,
@@ -16,8 +16,8 @@ from shadergen.cli._common import (
     progress,
 )
 from shadergen.cli._report import add_reports
-from shadergen.reports import write_reports
-from shadergen.tuning import Bench, Benchmark
+from shadergen.reports import reporting
+from shadergen.tuning import TIME, Bench, Benchmark, compare_times
 from shadergen.verify import VerifyOptions
 
 
@@ -26,23 +26,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_cases(parser)
     parser.add_argument("--case", metavar="NAME", help="time only the shapes with this name or glob")
     parser.add_argument("--top", type=at_least(1), metavar="N", help="print only the N fastest for each shape")
-    add_reports(parser, junit=False)
+    add_against(parser, [TIME])
+    add_reports(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    built, variants = CommandProject(args).built()
-    with Pool(1) as pool, progress("timing") as report:
-        options = VerifyOptions(args.device, seed=args.seed, case=args.case, timeout=args.timeout, progress=report)
-        benchmark = Bench(built, options, pool).run(variants)
-    write_reports([benchmark], args.html)
+    check_flags(args)
+    with reporting(args.html, args.junit) as results:
+        project = CommandProject(args)
+        earlier, (built, variants) = earlier_build(args, project), project.built()
+        with Pool(1) as pool, progress("timing") as report:
+            options = VerifyOptions(args.device, seed=args.seed, case=args.case, timeout=args.timeout, progress=report)
+            bench = Bench(built, options, pool)
+            benchmark = bench.run(variants)
+            if earlier:
+                benchmark.comparison = compare_times(bench, variants, earlier, dict(args.threshold), report)
+        results.append(benchmark)
     if args.json:
         print_json(benchmark)
     else:
         _print(benchmark, args.top)
-    if not any(timing.microseconds for timing in benchmark.timings):
-        print("error: nothing ran, so nothing was timed", file=sys.stderr)
-        return 1
-    return int(any(timing.failed for timing in benchmark.timings))
+    return exit_status(benchmark, is_printed=not args.json)
 
 
 def _print(benchmark: Benchmark, top: int | None) -> None:
@@ -64,3 +68,5 @@ def _print(benchmark: Benchmark, top: int | None) -> None:
     for (failed, kernel, reason), count in notes.items():
         print(f"{'FAILED' if failed else 'skipped'}: {counted(count, 'run')} of {kernel}: {reason}")
     print(f"\n{benchmark.device} ({benchmark.driver}) copies {benchmark.copy_gb_per_s:.0f} GB/s, read plus written")
+    if benchmark.comparison:
+        print_comparison(benchmark.comparison)

@@ -44,6 +44,9 @@ class CommandProject(Project):
         """The build, and the variants that the globs match. It builds first, unless `update` gave a `result`."""
         return (self._as_build(result.manifest, self.globs), result.variants) if result else self._built(self.globs)
 
+    def refuse_own_folder(self, against: Path) -> None:
+        self._refuse_own_folder(against)
+
     def verified(
         self, built: "Build", variants: Sequence[Variant], options: "VerifyOptions", pool: "Pool"
     ) -> "Verification":

@@ -6,14 +6,15 @@ from pathlib import Path
 from shadergen.cli._common import print_json
 
 
-def add_reports(parser: argparse.ArgumentParser, *, junit: bool = True) -> None:
+def add_reports(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="write one self-contained page")
-    if junit:
-        parser.add_argument("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="write JUnit XML")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results", nargs="+", type=Path, metavar="JSON", help="from verify --json or bench --json")
+    parser.add_argument(
+        "results", nargs="+", type=Path, metavar="JSON", help="the --json output of verify, run, bench or analyze"
+    )
     add_reports(parser)
 
 

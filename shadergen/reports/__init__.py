@@ -1,5 +1,5 @@
 """Results as HTML and JUnit XML. Other packages may use the names below."""
 
-from shadergen.reports._files import read_result, reporting, write_reports
+from shadergen.reports._files import read_result, reporting
 
-__all__ = ["read_result", "reporting", "write_reports"]
+__all__ = ["read_result", "reporting"]

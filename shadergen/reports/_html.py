@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from shadergen.tuning import Benchmark
+from shadergen.tuning import Analysis, Benchmark
 from shadergen.verify import STATUSES, ProgramRun, Run, Verification, shared_findings
 
 Column = tuple[str, int]  # a device or the emulator, and a subgroup width
@@ -24,17 +24,21 @@ def _column(device: str, run: Run) -> Column:
     return _EMULATOR if run.mode == "emulated" else device, run.width
 
 
-def _objections(verification: Verification) -> Iterator[str]:
-    """What fails the command, beside the variants that failed."""
-    yield from verification.problems
-    if verification.problems and isinstance(verification, ProgramRun):
-        yield from (f"refused: {refusal}" for refusal in verification.refusals)
-    for variant in verification.variants:
-        if variant.status != "failed" and (objection := variant.objection(strict=verification.strict)):
+def _objections(result: Verification | Analysis | Benchmark) -> Iterator[str]:
+    """What fails the command, beside the variants that failed verification."""
+    if not isinstance(result, Verification):
+        yield from result.problems()
+        yield from (f"{v.variant} on {result.device}: {failure}" for v in result.verdicts() for failure in v.failures)
+        return
+    yield from result.problems
+    if result.problems and isinstance(result, ProgramRun):
+        yield from (f"refused: {refusal}" for refusal in result.refusals)
+    for variant in result.variants:
+        if variant.status != "failed" and (objection := variant.objection(strict=result.strict)):
             yield f"--strict was given: {variant.name}: {objection}"
 
 
-def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchmark]) -> str:
+def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark]) -> str:
     # By kernel, variant and column. A cell holds several runs if results overlap; none is hidden.
     matrix: dict[str, dict[str, dict[Column, list[Run]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     counts: Counter[str] = Counter()
@@ -50,11 +54,12 @@ def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchm
             problems += [(variant.name, [_column(device, run) for run in runs], runs[0]) for runs in variant.failures()]
     columns = {column for rows in matrix.values() for cells in rows.values() for column in cells}
     variants = [variant for verification in verifications for variant in verification.variants]
+    results: list[Verification | Analysis | Benchmark] = [*verifications, *measured]
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters["outline"] = _outline
     return jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
-        passes=all(verification.passes() for verification in verifications) if verifications else None,
-        objections=[text for verification in verifications for text in _objections(verification)],
+        passes=all(result.passes() for result in results),
+        objections=[text for result in results for text in _objections(result)],
         matrix=matrix,
         columns=sorted(columns, key=lambda column: (column[0] == _EMULATOR, column)),
         counts={status: counts[status] for status in STATUSES},
@@ -63,5 +68,7 @@ def html_page(verifications: Sequence[Verification], benchmarks: Sequence[Benchm
         silenced=sum(variant.silenced for variant in variants),
         changed=[variant for variant in variants if variant.changes],
         seeds=sorted({verification.seed for verification in verifications}),
-        benchmarks=benchmarks,
+        comparisons=[(result.device, result.comparison) for result in measured if result.comparison],
+        analyses=[result for result in measured if isinstance(result, Analysis)],
+        benchmarks=[result for result in measured if isinstance(result, Benchmark)],
     )

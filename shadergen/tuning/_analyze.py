@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from shadergen.arguments import specialize, unrunnable
 from shadergen.base.errors import ArgumentError, DeviceError, SelectionError
@@ -15,21 +15,11 @@ from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Manifest, Variant, only_variant, read_module
 from shadergen.runtime import DeviceChoice, compile_only, compiler_target
 from shadergen.targets import Target, unmet_requirements
+from shadergen.tuning._against import compare_statistics
+from shadergen.tuning._comparison import Thresholds
+from shadergen.tuning._pairs import EarlierBuild, paired
 from shadergen.tuning._radv import INSTALL_HINT, environments, radv_driver
-
-
-class Compiled(Struct):
-    name: str
-    status: Literal["compiled", "failed", "skipped"]
-    reason: str = ""
-    statistics: dict[str, float] = {}
-    isa: str | None = None
-
-
-class Analysis(Struct):
-    device: str
-    driver: str
-    variants: list[Compiled]
+from shadergen.tuning._results import Analysis, Compiled
 
 
 class _Task(NamedTuple):
@@ -82,6 +72,25 @@ def _unmet_by_default(manifest: Manifest, folder: Path, variant: Variant, target
     return "; ".join(unmet_requirements(specialized.manifest, specialized.variant, target))
 
 
+def _compiled(
+    tasks: Sequence[_Task], pool: Pool, target: Target, progress: Callable[[int, int], None]
+) -> dict[str, Compiled]:
+    results, fitting = {}, []
+    for task in tasks:
+        manifest, variant = task.manifest, task.manifest.variants[0]
+        if reason := unrunnable(manifest, variant) or _unmet_by_default(manifest, task.folder, variant, target):
+            results[variant.name] = Compiled(variant.name, "skipped", reason)
+        else:
+            fitting.append(task)
+    for done, (task, outcome) in enumerate(pool.map(_compile, fitting, COMPILE_SECONDS), 1):
+        name = task.manifest.variants[0].name
+        results[name] = (
+            Compiled(name, "failed", f"the driver {outcome}") if isinstance(outcome, WorkerLost) else outcome
+        )
+        progress(done, len(fitting))
+    return results
+
+
 def analyze(
     manifest: Manifest,
     folder: Path,
@@ -92,19 +101,22 @@ def analyze(
     isa: bool,
     jobs: int | None,
     progress: Callable[[int, int], None],
+    earlier: EarlierBuild | None,
+    thresholds: Thresholds,
 ) -> Analysis:
     device = device._replace(selector="0") if gpu else device
-    results, tasks = {}, []
     with _compilers(gpu, device, jobs) as (pool, target):
-        for variant in variants:
-            if reason := unrunnable(manifest, variant) or _unmet_by_default(manifest, folder, variant, target):
-                results[variant.name] = Compiled(variant.name, "skipped", reason)
-            else:
-                tasks.append(_Task(only_variant(manifest, variant), folder, device, isa))
-        for done, (task, outcome) in enumerate(pool.map(_compile, tasks, COMPILE_SECONDS), 1):
-            name = task.manifest.variants[0].name
-            results[name] = (
-                Compiled(name, "failed", f"the driver {outcome}") if isinstance(outcome, WorkerLost) else outcome
-            )
-            progress(done, len(tasks))
-    return Analysis(target.name, target.driver, [results[variant.name] for variant in variants])
+        tasks = [_Task(only_variant(manifest, variant), folder, device, isa) for variant in variants]
+        now = _compiled(tasks, pool, target, progress)
+        analysis = Analysis(target.name, target.driver, [replace(now[v.name], kernel=v.kernel) for v in variants])
+        if earlier:
+            pairing = paired(manifest, variants, earlier, target)
+            # Robust access may be on for a whole device, and then changes the code of every variant.
+            then = device._replace(robust=any(pair.old.robust for pair in pairing.pairs))
+            before = {pair.old.name: now[pair.new.name] for pair in pairing.pairs if pair.is_unchanged}
+            before = before if then == device else {}
+            changed = {pair.old.name: pair.old for pair in pairing.pairs if pair.old.name not in before}.values()
+            tasks = [_Task(only_variant(earlier.manifest, old), earlier.folder, then, False) for old in changed]
+            before |= _compiled(tasks, pool, target, progress)
+            analysis.comparison = compare_statistics(pairing, folder, earlier, now, before, thresholds)
+    return analysis

@@ -8,7 +8,7 @@ from shadergen.base.workers import Pool, WorkerLost
 from shadergen.manifest import Variant
 from shadergen.targets import unmet_requirements
 from shadergen.tuning import _worker
-from shadergen.tuning._timings import Benchmark, Timing
+from shadergen.tuning._results import Benchmark, Timing
 from shadergen.verify import Build, VerifyOptions
 
 

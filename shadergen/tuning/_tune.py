@@ -21,7 +21,7 @@ from shadergen.targets import (
     write_winners,
 )
 from shadergen.tuning._bench import Bench
-from shadergen.tuning._timings import Timing
+from shadergen.tuning._results import Timing
 from shadergen.verify import verify_variants
 
 

@@ -15,7 +15,7 @@ from shadergen.base.errors import ShadergenError
 from shadergen.base.workers import announce
 from shadergen.manifest import FORMAT, Binding, Interface, Manifest, Needs, Toolchain, Variant, read_module
 from shadergen.runtime import Buffer, CannotHold, Device, DeviceChoice, Kernel, Sequence, is_software, launch, target_of
-from shadergen.tuning._timings import Timing
+from shadergen.tuning._results import Timing
 from shadergen.verify import CannotRun, Case, CaseSource, Native
 
 _SAMPLES, _SAMPLE_SECONDS, _MAX_REPEATS = 7, 0.002, 1000
