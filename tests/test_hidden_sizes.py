@@ -35,3 +35,12 @@ def test_a_kernel_that_has_fold_is_run_folded(project):
     assert [name for name, v in results.items() if v["status"] != "failed"] == ["right_x", "right_y"]
     assert all("when the grid is folded into" in v["reason"] for v in results.values() if v["status"] == "failed")
     assert "dst[5], which has 5 elements, when the grid is folded into 2x1x3" in results["no_guard"]["reason"]
+
+
+def test_a_case_that_is_too_large_to_emulate_leaves_the_folding_to_the_next(project):
+    cases = 'for n in (2**31 + 1, 5): yield Case(f"n={n}", n, expected={"dst": np.arange(5, dtype="u4")})'
+    project.kernel(
+        'dispatch.fold = "x"', shader("if (gl_WorkGroupID.x < 5u) dst[gl_WorkGroupID.x] = gl_WorkGroupID.x;"), cases
+    )
+    out = project.run("verify", "--emulate", "--max-steps", "100", status=1).out
+    assert "case 'n=5'" in out and "when the grid is folded into 2x1x3" in out

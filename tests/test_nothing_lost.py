@@ -102,6 +102,8 @@ def test_every_report_agrees_with_the_exit_status(project):
     project.kernel(name="bare")
     assert verdicts("--strict", status=1) == verdicts("bare", status=1) == {False}
     assert verdicts(status=0) == {True}
+    project.run("verify", "--emulate", "--junit", "out.xml", "--html", "templates", status=1)  # which is a folder
+    assert junit_failures(project)
     project.kernel(glsl=shader("nothing;"), name="bare")
     assert verdicts(status=1) == {False}
     assert "undeclared identifier" in junit_failures(project)[0]

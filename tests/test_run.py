@@ -82,10 +82,21 @@ def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_exc
     assert run(project, host(project, "robust", "add", glsl=OVER_READ))["findings"] == []
 
 
-def test_a_job_that_is_cancelled_ends_the_program_and_reports_what_was_found(project):
-    report = run(project, host(project, "add", "cancel", glsl=OVER_READ), status=1)
-    assert ([finding["kind"] for finding in report["findings"]], report["exit_status"]) == (["out_of_bounds"], -15)
+@pytest.mark.parametrize(("scenes", "ending"), [([], -15), (["ignore sigterm"], -9)])
+def test_a_job_that_is_cancelled_ends_the_program_and_reports_what_was_found(project, scenes, ending):
+    report = run(project, host(project, "add", *scenes, "cancel", glsl=OVER_READ), status=1)
+    assert ([finding["kind"] for finding in report["findings"]], report["exit_status"]) == (["out_of_bounds"], ending)
     assert report["problems"] == ["it was interrupted, so this is only a part"]
+
+
+def test_a_finding_is_reported_even_if_it_can_be_neither_traced_nor_saved(project):
+    project.kernel(glsl=OVER_READ, name="add", suffix="comp")
+    project.write({"templates/add.saved": "a file, where the folder should be"})
+    edits_meanwhile = ["sh", "-c", '"$@"; echo "[[" > templates/add.toml', "sh", *host(project, "add", glsl=OVER_READ)]
+    report = run(project, edits_meanwhile, "--save", status=1)
+    assert [(finding["kind"], finding["saved"]) for finding in report["findings"]] == [("out_of_bounds", None)]
+    untraced, unsaved = report["problems"]
+    assert "could not be traced" in untraced and "add.toml" in untraced and "could not be saved" in unsaved
 
 
 def test_in_a_project_findings_have_names_and_lines_and_can_be_allowed_saved_and_replayed(project):

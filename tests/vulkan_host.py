@@ -303,6 +303,7 @@ SCENES = {
     "many": lambda: add(70_000, 70_000 * 16),
     "draw": lambda: lib.vkCmdDraw(begin(), 3, 1, 0, 0),
     "cancel": lambda: (os.kill(os.getppid(), signal.SIGTERM), signal.pause()),
+    "ignore sigterm": lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN),
     "crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
 }
 for name in scenes:

@@ -84,12 +84,10 @@ def _lines(outcome: ProgramRun, save: bool) -> Iterator[str]:
     for shared in shared_findings(outcome.variants):
         yield str(shared.finding)
         if save and not shared.finding.saved:
-            why = (
-                "its module is not in the project"
-                if shared.variants[0] in not_in_project
-                else "a replay cannot show this"
-            )
-            yield f"  not saved: {why}"
+            if shared.variants[0] in not_in_project:
+                yield "  not saved: its module is not in the project"
+            elif shared.finding.kind == "limit":
+                yield "  not saved: a replay cannot show this"
         others = shared.variants[1:]
         yield f"  at width {listed(shared.widths)}" + f"; also in {listed(others, 3)}" * bool(others)
     yield from (f"refused: {refusal}" for refusal in outcome.refusals)

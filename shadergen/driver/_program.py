@@ -1,5 +1,6 @@
 """Runs a program on the emulated device, and reads the journal that the driver kept inside it."""
 
+import contextlib
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from shadergen.base.errors import ArgumentError
 from shadergen.driver._journal import Blocked, Entry, Found, Journal, Printed, Problem, Ran, Settings
 from shadergen.driver._shim import environment
+
+_SECONDS_TO_END = 3  # after SIGTERM; CI soon kills a job that lingers, and the report with it
 
 
 class ProgramRecord(NamedTuple):
@@ -55,6 +58,9 @@ def _execute(command: Sequence[str], variables: dict[str, str], to_stderr: bool)
             return program.wait(), False
         except KeyboardInterrupt:
             program.terminate()
+            with contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
+                program.wait(_SECONDS_TO_END)
+            program.kill()
             return program.wait(), True
 
 

@@ -32,8 +32,12 @@ def read_result(path: Path) -> Result:
 def reporting(html: Path | None, junit: Path | None) -> Iterator[list[Result]]:
     """Writes the results that are put into the list. However the block ends, no earlier report stays in their place."""
     results: list[Result] = []
-    files = [None if path and is_special(path) else path for path in (html, junit)]  # a stream takes only one report
-    write_reports([_failure("shadergen was stopped before it could write this report")], *files)
+    page, xml = (None if path and is_special(path) else path for path in (html, junit))  # a stream takes one report
+    unfinished = [_failure("shadergen was stopped before it could write this report")]
+    try:
+        write_reports(unfinished, page)
+    finally:
+        write_reports(unfinished, None, xml)
     try:
         yield results
     except Interrupted as interrupted:

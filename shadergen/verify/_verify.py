@@ -136,12 +136,12 @@ class _Verifier:
             (seen := evidence[task.source.variant.name]).add_log(task, entries)
             self._explain_device(build, task.source.variant, seen)
 
-        traces = execute(tasks, self._pool, self._options.timeout, collect, self._options.progress)
-        for kernel, files in traces.files.items():
+        used = execute(tasks, self._pool, self._options.timeout, collect, self._options.progress)
+        for kernel, files in used.files.items():
             self._options.files_read.setdefault(kernel, {}).update(files)
-        if self._cache and traces.bytes_cached:
+        if self._cache and used.bytes_cached:
             with contextlib.suppress(OSError):
-                self._cache.note_written(traces.bytes_cached)
+                self._cache.note_written(used.bytes_cached)
         return {task.source.variant.name: task for task in tasks if not task.device}
 
     def _explain_device(self, build: Build, variant: Variant, evidence: Evidence) -> None:

@@ -1,5 +1,7 @@
 """Chooses the cases that run again under a tiny limit on workgroups. Ordinary cases are far too small to fold."""
 
+import math
+
 from shadergen.verify.cases import ANY_COUNT, Groups, Plan
 
 _LIMITS = (2, 3, 4, 5, 7)
@@ -22,10 +24,13 @@ class Folding:
             return (most, *ANY_COUNT[1:]) if axis == 0 else (ANY_COUNT[0], most, ANY_COUNT[2])
 
         for limit in (limited(most) for most in _LIMITS if most < count):
-            if (groups := plan.groups(limit))[axis] * groups[2] > count:
-                self._had_surplus = True
+            if _leaves_surplus(plan, limit):
                 return limit
-        if count < 2 or self._has_folded:
-            return None
-        self._has_folded = True
-        return limited(min(count - 1, _LIMITS[0]))
+        return None if count < 2 or self._has_folded else limited(min(count - 1, _LIMITS[0]))
+
+    def note_run(self, plan: Plan, limit: Groups) -> None:
+        self._has_folded, self._had_surplus = True, _leaves_surplus(plan, limit)
+
+
+def _leaves_surplus(plan: Plan, limit: Groups) -> bool:
+    return math.prod(plan.groups(limit)) > math.prod(plan.dispatch.groups)

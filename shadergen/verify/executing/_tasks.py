@@ -19,9 +19,9 @@ def execute(
     timeout: float,
     collect: Callable[[Task, list[Entry]], None],
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> _worker.Traces:
+) -> _worker.FileUse:
     """`collect` gets each task's log, even if this is interrupted. It may get a second, with a task's later cases."""
-    waiting, traces, done = {_new_log(task): task for task in tasks}, _worker.Traces(), 0
+    waiting, used, done = {_new_log(task): task for task in tasks}, _worker.FileUse(), 0
     try:
         for attempt in range(1, _MOST_TIMEOUTS + 1):
             for (log, task), answer in pool.map(_worker.run, list(waiting.items()), timeout):
@@ -32,13 +32,13 @@ def execute(
                     if started and answer.timed_out and not task.device and attempt < _MOST_TIMEOUTS:
                         waiting[_new_log(task)] = task._replace(first_case=started.number + 1)
                 else:
-                    traces.add(answer)
+                    used.add(answer)
                 collect(waiting.pop(log), entries)
                 progress(done := done + 1, done + len(waiting))
     finally:
         for log, task in waiting.items():
             collect(task, [*read_log(log), Stopped("interrupted", "the command was stopped")])
-    return traces
+    return used
 
 
 def _new_log(task: Task) -> Path:

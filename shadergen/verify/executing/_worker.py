@@ -30,19 +30,19 @@ from shadergen.verify.executing._task import Task
 
 
 @dataclass
-class Traces:
-    """What tasks did to the world outside them."""
+class FileUse:
+    """The files that tasks read, and how much they added to the cache."""
 
     files: dict[str, dict[str, str | None]] = field(default_factory=lambda: defaultdict(dict))  # read, by kernel
     bytes_cached: int = 0
 
-    def add(self, other: "Traces") -> None:
+    def add(self, other: "FileUse") -> None:
         self.bytes_cached += other.bytes_cached
         for kernel, files in other.files.items():
             self.files[kernel] |= files
 
 
-def run(job: tuple[Path, Task]) -> Traces:
+def run(job: tuple[Path, Task]) -> FileUse:
     log, task = job
     with log.open("wb") as file:
         runner = _Runner(task, file)
@@ -54,7 +54,7 @@ def run(job: tuple[Path, Task]) -> Traces:
             runner.tell_error(error)
             if task.device and isinstance(error, DeviceError):
                 task.device.forget()
-    return Traces({task.source.variant.kernel: files_read()}, runner.bytes_cached)
+    return FileUse({task.source.variant.kernel: files_read()}, runner.bytes_cached)
 
 
 class _Runner:
@@ -115,6 +115,8 @@ class _Runner:
             announce("")
             fold = None if self._native or width != widths[-1] else self._folding.limit_for(plan)
             verdict = self._run_plan(plan, started, fold)
+            if fold and not verdict.declined:
+                self._folding.note_run(plan, fold)
             if any(f.kind == "endless" and not plan.allows(f.kind, f.names) for f in verdict.findings):
                 return False
         return True

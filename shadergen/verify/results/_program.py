@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from shadergen.base.errors import ShadergenError
 from shadergen.base.files import relative_path, write_atomically
 from shadergen.base.workers import Pool
 from shadergen.generate import DebugBuild, debug_builds
@@ -46,7 +47,7 @@ def program_result(
             run.cases, run.seconds = run.cases + 1, run.seconds + ran.seconds
     for printed in record.printed:
         pipelines[printed.pipeline].run_at(printed.width).printed += printed.lines
-    _add_findings(record, pipelines, build)
+    problems = [*record.problems, *_add_findings(record, pipelines, build)]
     never_ran = [name for name in pipelines.variants if name not in pipelines]
     for name in never_ran:
         pipelines[name].runs[0] = RunEvidence("emulated", stopped=Stopped("no_cases", "the program never ran it"))
@@ -56,8 +57,8 @@ def program_result(
         0,
         variants,
         device.target.driver,
-        problems=record.problems,
-        unused_allows=unused_allows(build.manifest, pipelines.values()) if build and not record.problems else [],
+        problems=problems,
+        unused_allows=unused_allows(build.manifest, pipelines.values()) if build and not problems else [],
         command=record.command,
         exit_status=record.exit_status,
         dispatches=len(record.dispatches),
@@ -70,13 +71,17 @@ def program_result(
     )
 
 
-def _add_findings(record: "ProgramRecord", pipelines: _Pipelines, build: Build | None) -> None:
+def _add_findings(record: "ProgramRecord", pipelines: _Pipelines, build: Build | None) -> list[str]:
+    """Returns what kept a finding from being traced or saved. The project may have changed while the program ran."""
     names = {found.finding.pipeline for found in record.found if not found.is_allowed} & pipelines.variants.keys()
-    debug: dict[str, DebugBuild] = {}
+    debug, problems = dict[str, DebugBuild](), []
     if build and names:
-        with Pool(build.options.jobs) as pool:
-            variants = [pipelines.variants[name] for name in names]
-            debug = debug_builds(build.project, build.options, variants, pool, as_shipped=names)
+        try:
+            with Pool(build.options.jobs) as pool:
+                variants = [pipelines.variants[name] for name in names]
+                debug = debug_builds(build.project, build.options, variants, pool, as_shipped=names)
+        except (ShadergenError, OSError) as error:
+            problems.append(f"the findings could not be traced to their lines\n{error}")
     root, already_saved = build.project.root if build else Path.cwd(), set()
     for found in record.found:
         finding, evidence = found.finding, pipelines[found.finding.pipeline]
@@ -84,8 +89,17 @@ def _add_findings(record: "ProgramRecord", pipelines: _Pipelines, build: Build |
             finding = traced(finding, record.modules[found.module], debug.get(evidence.name), root)
         if build and found.saved and (key := (finding.source_key, finding.line or evidence.name)) not in already_saved:
             already_saved.add(key)
-            data, folder = record.saved[found.saved], saved_folder(build.kernel_files[evidence.kernel])
-            write_atomically(path := folder / saved_name(evidence.name, data), data)
-            finding = replace(finding, saved=relative_path(path, root))
+            try:
+                finding = replace(finding, saved=_save(record.saved[found.saved], evidence, build))
+            except (ShadergenError, OSError) as error:
+                problems.append(f"a dispatch of {evidence.name} could not be saved: {error}")
         evidence.findings.append(finding)
         evidence.run_at(finding.widths[0])
+    return list(dict.fromkeys(problems))
+
+
+def _save(dispatch: bytes, evidence: Evidence, build: Build) -> str:
+    """Returns the file's path within the project."""
+    path = saved_folder(build.kernel_files[evidence.kernel]) / saved_name(evidence.name, dispatch)
+    write_atomically(path, dispatch)
+    return relative_path(path, build.project.root)
