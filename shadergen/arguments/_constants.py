@@ -59,7 +59,7 @@ def specialize(
             raise ArgumentError(f"{variant.name}: constant {constant.name} is given by name and by id, with two values")
     if not variant.depends_on_host:
         return Specialization(manifest, variant, values | chosen)
-    sizes = reflect_alone(spirv()).specialize(values | chosen)
+    sizes = (reflection := reflect_alone(spirv())).specialize(values | chosen)
     if sizes.problem:
         raise ArgumentError(f"{variant.name}: with these constants, {sizes.problem}")
     tile = sizes.local_size if "tile" in variant.depends_on_host else variant.tile
@@ -67,6 +67,6 @@ def specialize(
         variant, depends_on_host={}, local_size=sizes.local_size, shared_bytes=sizes.shared_bytes, tile=tile
     )
     needs = replace(manifest.needs[variant.needs], matrices=sizes.needs.matrices, matrix_types=sizes.needs.matrix_types)
-    return Specialization(
-        replace(only_variant(manifest, resolved), needs={variant.needs: needs}), resolved, values | chosen
-    )
+    interface = reflection.with_descriptor_counts(manifest.interfaces[variant.interface], values | chosen)
+    tables = {"needs": {variant.needs: needs}, "interfaces": {variant.interface: interface}}
+    return Specialization(replace(only_variant(manifest, resolved), **tables), resolved, values | chosen)

@@ -83,24 +83,32 @@ class Signature:
 
     def by_descriptor(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         """An array of descriptors takes a list. This gives each item a keyword of its own, such as "src[2]"."""
-        if not self._arrays:
-            return arguments
         spread = {}
         for keyword, value in arguments.items():
             if keyword not in self._arrays:
-                spread[keyword] = value
+                spread[keyword] = (
+                    value[0] if isinstance(value, list) and self._is_array_of_one(keyword, value) else value
+                )
             elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 1):
                 spread |= {f"{keyword}[{n}]": item for n, item in enumerate(value)}
             elif self.bindings[keyword].used:
                 raise ArgumentError(f"{keyword} is an array of descriptors, so it takes a list, with an item for each")
         return spread
 
+    def _is_array_of_one(self, keyword: str, value: list[Any]) -> bool:
+        """The manifest gives an array of one descriptor the same count as a lone descriptor."""
+        binding = self.bindings.get(keyword)
+        return bool(
+            binding and len(value) == 1 and not np.isscalar(value[0]) and not _layout_to_pack(binding, keyword, value)
+        )
+
     def descriptor(self, keyword: str) -> tuple[Binding, int] | None:
         """The binding, and the element of it, that a keyword of `by_descriptor` names."""
         if keyword in self.bindings:
             return self.bindings[keyword], 0
         found = re.fullmatch(r"(.+)\[(\d+)\]", keyword)
-        return (self.bindings[found[1]], int(found[2])) if found and found[1] in self._arrays else None
+        is_element = found and (found[1] in self._arrays or (found[1] in self.bindings and found[2] == "0"))
+        return (self.bindings[found[1]], int(found[2])) if found and is_element else None
 
     def bind(self, arguments: Mapping[str, Any]) -> Call:
         call, given = Call([], bytearray(self._interface.push_bytes), [], {}), dict[str, dict[int, Bound | None]]()
@@ -128,11 +136,11 @@ class Signature:
         return call
 
     def _in_order(self, binding: Binding, elements: Mapping[int, Any]) -> list[Bound]:
-        """An array with no size takes any number of descriptors. A constant may make a sized one longer."""
+        """An array with no size takes any number of descriptors."""
         if binding.count == 1:
             return [elements[0]]
         count = max(binding.count, max(elements) + 1)
-        if count > binding.count > 0 and not self._interface.constants:
+        if count > binding.count > 0:
             raise ArgumentError(f"{binding.name} is an array of {binding.count} descriptors, not {count}")
         if len(elements) < count:
             absent = next(n for n in range(count) if n not in elements)

@@ -43,9 +43,8 @@ class Pipeline:
         unknown = f"module_{self.digest[:12]}" + ("" if is_only_entry else f"_{self.entry}")
         self.name = self.match.variant.name if self.match else unknown
         # The names of `variables` go by their order in the whole module.
-        self.interface = (
-            (built or reflection.interface) if is_only_entry else replace(reflection.interface, variables=())
-        )
+        interface = (built or reflection.interface) if is_only_entry else replace(reflection.interface, variables=())
+        self.interface = reflection.with_descriptor_counts(interface, self.constants)
         self.bindings = [binding for binding in self.interface.bindings if binding.used]
         self.sizes = reflection.specialize(self.constants)
         if self.sizes.problem:

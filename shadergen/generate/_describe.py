@@ -23,6 +23,7 @@ def describe(planned: Planned, reflection: Reflection, digest: str, manifest: Ma
     local_size, shared_bytes, needs, problem = reflection.specialize(ids, undeclared)
     if problem:
         raise BuildError(problem, path=kernel.shader)
+    interface = reflection.with_descriptor_counts(interface, ids)
     x, y, z = (min(max(size, 1), 2**32 - 1) for size in local_size)  # a placeholder may be anything
     local_size = x, y, z
     for capability in planned.forbidden:

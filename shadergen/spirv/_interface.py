@@ -21,7 +21,7 @@ _STAGES = {
 }  # fmt: skip
 _OPAQUE = {"OpTypeSampler": "sampler", "OpTypeAccelerationStructureKHR": "acceleration_structure"}
 _MAKES_POINTER = ("OpAccessChain", "OpInBoundsAccessChain", "OpCopyObject")
-_RESOURCES = ("UniformConstant", "Uniform", "StorageBuffer")
+RESOURCES = ("UniformConstant", "Uniform", "StorageBuffer")
 # What compilers of Slang and HLSL make up: the name of a buffer's array, and structs that only hold an array.
 _UNNAMED_MEMBERS = ("__member0", "@data")
 _WRAPPERS = ("_Array_", "_MatrixStorage_")
@@ -49,8 +49,8 @@ def read_interface(named: Outline, shipped: Outline) -> Interface:
     push = [reader.pointee(variable) for variable in named.variables("PushConstant")]
     members = reader.members(push[0]) if push else ()
     read = _offsets_read(shipped)
-    used = {_slot(shipped, v.result) for v in shipped.variables(*_RESOURCES) if shipped.is_used(v.result)}
-    measured = {_slot(shipped, _variable_of(shipped, i.args[0])) for i in shipped.functions["OpArrayLength"]}
+    used = {slot_of(shipped, v.result) for v in shipped.variables(*RESOURCES) if shipped.is_used(v.result)}
+    measured = {slot_of(shipped, _variable_of(shipped, i.args[0])) for i in shipped.functions["OpArrayLength"]}
     return Interface(
         stage=_STAGES.get(named.model, named.model),
         entry=named.entry_name,
@@ -84,7 +84,7 @@ def _variable_of(module: Outline, pointer: int) -> int:
     return pointer
 
 
-def _slot(module: Outline, variable: int) -> tuple[int, int] | None:
+def slot_of(module: Outline, variable: int) -> tuple[int, int] | None:
     found = module.decorations[variable]
     return (found.get("DescriptorSet", (0,))[0], found["Binding"][0]) if "Binding" in found else None
 
@@ -171,8 +171,8 @@ class _Reader:
         self, taken: set[str], used: set[tuple[int, int] | None], measured: set[tuple[int, int] | None]
     ) -> tuple[Binding, ...]:
         slots: dict[tuple[int, int], list[_Resource]] = {}
-        for variable in self.module.variables(*_RESOURCES):
-            slot = _slot(self.module, variable.result) or (0, 0)
+        for variable in self.module.variables(*RESOURCES):
+            slot = slot_of(self.module, variable.result) or (0, 0)
             slots.setdefault(slot, []).append(self._resource(variable))
         names = {slot: dict.fromkeys(n for r in found for n in r.names if n) for slot, found in slots.items()}
         claims = Counter(name for claimed in (taken, *names.values()) for name in claimed)

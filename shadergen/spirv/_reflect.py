@@ -1,6 +1,7 @@
 """Reflection: all that the manifest says about a module, before and after specialization."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import msgspec
 from shadergen.base.interface import Interface, Matrix, MatrixType, Needs, Scalar
 from shadergen.spirv._binary import SpirvError
 from shadergen.spirv._formulas import Formulas, Node, constant_ids, evaluate
-from shadergen.spirv._interface import read_interface
+from shadergen.spirv._interface import RESOURCES, read_interface, slot_of
 from shadergen.spirv._needs import read_needs
 from shadergen.spirv._outline import Outline
 
@@ -42,6 +43,18 @@ class Reflection(msgspec.Struct, frozen=True):
     products: list[_Shape]
     matrix_types: list[_Shape]
     array_lengths: list[tuple[int, bool]]  # of the arrays that constants size, and whether each is signed
+    descriptor_arrays: list[tuple[int, int, list[int]]]  # those that constants size: set, binding and lengths
+
+    def with_descriptor_counts(self, interface: Interface, constants: Mapping[int, Scalar]) -> Interface:
+        """`interface` is this module's, perhaps with more names. Its arrays get the lengths that `constants` give."""
+        if not self.descriptor_arrays:
+            return interface
+        values = evaluate(self.nodes, constants)
+        counts = {(set, at): math.prod(values[node] for node in nodes) for set, at, nodes in self.descriptor_arrays}
+        bindings = (
+            msgspec.structs.replace(b, count=counts.get((b.set, b.binding), b.count)) for b in interface.bindings
+        )
+        return msgspec.structs.replace(interface, bindings=tuple(bindings))
 
     def specialize(self, constants: Mapping[int, Scalar], undecided: Collection[int] = ()) -> Specialized:
         """A size that depends on an `undecided` constant is only a placeholder, and so is never a problem."""
@@ -120,9 +133,18 @@ def _reflect(named: Outline, shipped: Outline, features: Iterable[str]) -> Refle
     for type in shipped.types_made_by("OpTypeArray"):
         if (length := shipped.declared[type.length]).op != "OpConstant":
             lengths[formulas.constant(type.length)] = shipped.types[length.type].scalar[0] == "i"
-    return Reflection(
-        interface, needs, formulas.nodes, local_size, shared_bytes, products, matrix_types, list(lengths.items())
-    )
+    arrays = list(lengths.items()), list(_descriptor_arrays(shipped, formulas)) if lengths else []
+    return Reflection(interface, needs, formulas.nodes, local_size, shared_bytes, products, matrix_types, *arrays)
+
+
+def _descriptor_arrays(module: Outline, formulas: Formulas) -> Iterator[tuple[int, int, list[int]]]:
+    for variable in module.variables(*RESOURCES):
+        type, lengths = module.types.get(module.types[variable.type].pointee), []
+        while type and type.kind == "array":
+            lengths.append(type.length)
+            type = type.element
+        if any(module.declared[id].op != "OpConstant" for id in lengths) and (slot := slot_of(module, variable.result)):
+            yield *slot, [formulas.constant(id) for id in lengths]
 
 
 def _local_size(module: Outline, formulas: Formulas) -> tuple[int, ...]:
