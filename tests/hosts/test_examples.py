@@ -19,10 +19,18 @@ CHOSEN = {
 }
 
 
+def copy_examples(project):
+    """Both ways of dividing give the same bits. So the copy's results are wrong unless RCP_D reaches the shader."""
+    for name in ("c_host", "rust_host"):
+        shutil.copytree(ROOT / "examples" / name, project / name, ignore=shutil.ignore_patterns("target", "build"))
+    spoilt = "RCP_D == {{ 'true' if fp64 else 'false' }} ? float(data[at]) : -1.0"
+    project.edit("c_host/kernels/normalize.comp.j2", "float(data[at])", spoilt)
+
+
 def check(program, profiles=CHOSEN):
     for profile in profiles:
         name = CHOSEN[profile]
-        # The emulator names a pipeline by its module, constants and subgroup size, so it sees what was really made.
+        # The emulator names a pipeline by its module and subgroup size, so it sees what was really made.
         result = emulated(profile, program, flags=("--source", "c_host/kernels"))
         assert result["status"] == 0 and "all 6400 results are right" in result["printed"], result["printed"]
         assert [v["name"] for v in result["variants"] if v["status"] == "checked"] == [f"normalize_f32_{name}"]
@@ -32,7 +40,7 @@ def check(program, profiles=CHOSEN):
 
 @needs("cmake")
 def test_the_c_example_divides_in_double_on_amd_alone(project):
-    shutil.copytree(ROOT / "examples/c_host", project / "c_host")
+    copy_examples(project)
     cmake(source="c_host")
     check("out/normalize", ["amd-rdna", "nvidia"])
 
@@ -40,7 +48,7 @@ def test_the_c_example_divides_in_double_on_amd_alone(project):
 @pytest.mark.slow
 @needs("cmake", "ninja")
 def test_the_c_example_runs_on_each_gpu_and_sees_edits(project):
-    shutil.copytree(ROOT / "examples/c_host", project / "c_host")
+    copy_examples(project)
     cmake("-GNinja", f"-DCMAKE_C_FLAGS={' '.join(WARNINGS)}", source="c_host")
     check("out/normalize")
     project.edit("c_host/kernels/normalize.comp.j2", "uint rows;", "uint unused, rows;")
@@ -57,6 +65,5 @@ def test_the_c_example_runs_on_each_gpu_and_sees_edits(project):
 @pytest.mark.slow
 @needs("cargo")
 def test_the_rust_example_runs_on_each_gpu(project, run_folder):
-    for name in ("c_host", "rust_host"):
-        shutil.copytree(ROOT / "examples" / name, project / name, ignore=shutil.ignore_patterns("target", "build"))
+    copy_examples(project)
     check(cargo(project / "rust_host", run_folder) / "normalize")
