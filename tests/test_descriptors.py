@@ -69,6 +69,11 @@ def test_calls_give_their_results_and_are_clean_under_the_validation_layer(root)
     assert (ran.stdout, ran.stderr) == ("done\n", "")
 
 
+def test_calls_give_their_results_on_an_emulated_device(root):
+    with load(root / "build", "emulated:nvidia") as lib:
+        calls_give_their_results(lib)
+
+
 def test_a_wrong_number_of_descriptors_is_refused(root, device):
     with load(root / "build", device) as lib:
         for both, message in ([X], r"missing values\[1\]"), ([X] * 3, "2 descriptors, not 3"), (X, "takes a list"):
@@ -88,5 +93,6 @@ def test_the_manifest_counts_descriptors_by_the_kernel_files_constants(project):
 
 
 def test_cases_take_them(root):
-    result = Project(root).verify(emulate=False)
+    result = Project(root).verify()
+    assert all(variant.was_emulated for variant in result.variants)
     assert {variant.name: variant.status for variant in result.variants} == dict.fromkeys(SHADERS, "passed")

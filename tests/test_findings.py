@@ -104,6 +104,8 @@ RISKS = {
     "mediump": ("mediump float h = x; dst[i] = h * h;", "x * x", None, ""),
     "round": ("dst[i] = round(x);", "np.rint(x)", "np.arange(64) + 0.5", ""),
     "tanh": ("dst[i] = tanh(x);", "np.tanh(x)", "np.arange(64)", ""),
+    "regrouping": ("float big = src[0] * 5e7; dst[i] = (x + big) - big;", "np.rint(x)", "np.arange(64) + 0.25", ""),
+    "sin_cos": ("dst[i] = sin(x);", "np.sin(x.astype('f8'))", "np.arange(64) * 1e4", ""),
     "order": ("if (i == 0u) next = 0u; barrier(); dst[atomicAdd(next, 1u)] = x;", "x", None, ""),
 }
 
@@ -115,7 +117,7 @@ def test_what_another_gpu_may_legally_do_is_a_warning_that_names_its_cause(proje
         (finding,) = result["findings"]
         assert (result["status"], finding["kind"], finding["severity"]) == ("passed", "portability", "warning")
         assert (finding["cause"], finding["line"]) == (name, LINE)
-    assert "8 warnings" in project.run("verify", "--emulate", "--strict").out
+    assert f"{len(RISKS)} warnings" in project.run("verify", "--emulate", "--strict").out
     assert {v["status"] for v in variants(project, "--emulate", "--fail-on-warnings", status=1).values()} == {"failed"}
 
 

@@ -49,7 +49,7 @@ def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bun
     (wheel,) = tmp_path.glob("*.whl")
     data = {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake", "shadergen/driver/shim.c"}
     assert data <= set(zipfile.ZipFile(wheel).namelist())
-    assert wheel.name.endswith("-py3-none-any.whl")
+    assert "-py3-none-linux_" in wheel.name
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     interpreter = tmp_path / "env/bin/python"
     subprocess.run(

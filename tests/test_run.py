@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from projects import COMMAND, ROOT, glslc, validation_layer
+from projects import COMMAND, ROOT, glslc, tool, validation_layer
 
 from shadergen import toolchain
 
@@ -28,6 +28,21 @@ void main() {
 }
 """
 OVER_READ = ADD.replace("+= amount", "+= amount + values[i + 4u] * (amount - 1u)")
+TEXTURES = """#version 450
+layout(binding = 0) uniform texture2DArray layers;
+layout(binding = 1) uniform sampler samplers[2];
+layout(binding = 2) uniform samplerBuffer texels;
+layout(binding = 3) buffer Values { float values[]; } both[2];
+#define SAMPLE(n, u, layer) textureLod(sampler2DArray(layers, samplers[n]), vec3(u, 0.5, layer), 0.0)
+void main() {
+    both[1].values[0] = SAMPLE(0, 1.2, 0).r;
+    both[1].values[1] = SAMPLE(0, 0.0, 0).g;
+    both[1].values[2] = SAMPLE(1, 0.125, 1).r;
+    both[1].values[3] = SAMPLE(0, 0.5, 2).r;
+    both[1].values[4] = texelFetch(texels, 1).g;
+    both[1].values[5] = both[0].values.length();
+}
+"""
 
 
 def host(project, *scenes, glsl=ADD, flags=("-O",)):
@@ -44,12 +59,34 @@ def run(project, command, *flags, profile="amd-rdna", status=0, env=None):
     return json.loads(done.stdout) | {"output": done.stderr}
 
 
-def test_every_kind_of_command_works_as_on_lavapipe_and_is_clean_under_the_validation_layer(project):
-    command, lavapipe = host(project, "sound"), {"VK_DRIVER_FILES": str(toolchain.cpu_driver(fetch=True).icd)}
-    assert subprocess.run(command, env=validation_layer() | lavapipe, capture_output=True, text=True).stdout == "done\n"
+def run_beside_lavapipe(project, command, *printed):
+    """Both must print these lines, and the validation layer nothing."""
+    lavapipe = validation_layer() | {"VK_DRIVER_FILES": str(toolchain.cpu_driver(fetch=True).icd)}
+    assert subprocess.run(command, env=lavapipe, capture_output=True, text=True).stdout.splitlines() == [
+        *printed,
+        "done",
+    ]
     report = run(project, command, env=validation_layer())
-    assert report["output"].splitlines()[1:] == ["done"]
-    assert (report["dispatches"], report["findings"], report["device"]) == (4, [], "a typical AMD RDNA GPU (emulated)")
+    assert (report["output"].splitlines()[1:], report["findings"]) == ([*printed, "done"], [])
+    return report
+
+
+def test_every_kind_of_command_works_as_on_lavapipe_and_is_clean_under_the_validation_layer(project):
+    report = run_beside_lavapipe(project, host(project, "sound"))
+    assert (report["dispatches"], report["device"]) == (4, "a typical AMD RDNA GPU (emulated)")
+
+
+def test_array_images_swizzles_samplers_texel_buffers_and_arrays_of_descriptors(project):
+    run_beside_lavapipe(project, host(project, "textures", glsl=TEXTURES), "7.0 1.0 9.5 99.0 67.0 1.0")
+
+
+def test_an_entry_point_is_chosen_by_name_and_a_dispatch_starts_from_its_base(project):
+    host(project, glsl=ADD.replace("+= amount", "+= 2u * amount"))
+    twice = (project / "add.spv").read_bytes().replace(b"main\0\0\0\0", b"twice\0\0\0")
+    project.write({"twice.spv": twice})
+    command, link = host(project, "base"), tool("spirv-link")
+    subprocess.run([link, "add.spv", "twice.spv", "-o", "add.spv"], check=True)
+    run_beside_lavapipe(project, command)
 
 
 def test_our_runtime_is_clean_on_it_under_the_validation_layer(project):
@@ -58,7 +95,9 @@ def test_our_runtime_is_clean_on_it_under_the_validation_layer(project):
         f"import os, sys; os.environ['SHADERGEN_DEVICE'] = '0'; os.execv(sys.executable, {list(map(str, tests))!r})"
     )
     report = run(project, [sys.executable, "-c", script], env=validation_layer())
-    assert (" passed" in report["output"], "Validation" in report["output"], report["findings"]) == (True, False, [])
+    assert (" passed" in report["output"], "Validation" in report["output"]) == (True, False)
+    # One of those tests stores the result of a stray read, and counts on its being zero.
+    assert [(f["severity"], f["cause"]) for f in report["findings"]] == [("warning", "robust_read")]
 
 
 def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_excuses_it(project):

@@ -51,7 +51,7 @@ def give_memory(kind, resource):
 
 
 def buffer(count=128):
-    handle, address = make("Buffer", size=4 * count, usage=0x123), ffi.new("void **")
+    handle, address = make("Buffer", size=4 * count, usage=0x127), ffi.new("void **")
     check(lib.vkMapMemory(device, give_memory("Buffer", handle), 0, 4 * count, 0, address), "mapping")
     values = np.frombuffer(ffi.buffer(address[0], 4 * count), np.uint32)
     values[:] = 0
@@ -59,9 +59,11 @@ def buffer(count=128):
 
 
 class Adder:
-    def __init__(self, type=STORAGE, pushed=False, push_bytes=4):
-        bindings = array("VkDescriptorSetLayoutBinding", [(0, type, 1, COMPUTE)])
-        self.type, self.set_layout = type, make("DescriptorSetLayout", flags=pushed, bindingCount=1, pBindings=bindings)
+    def __init__(self, type=STORAGE, pushed=False, push_bytes=4, entry=b"main", flags=0, counts=None):
+        """`counts` gives another module's bindings: for each type of descriptor, how many."""
+        kinds = [(n, *kind, COMPUTE) for n, kind in enumerate((counts or {type: 1}).items())]
+        self.type, bindings = type, array("VkDescriptorSetLayoutBinding", kinds)
+        self.set_layout = make("DescriptorSetLayout", flags=pushed, bindingCount=len(kinds), pBindings=bindings)
         layouts, ranges = (
             array("VkDescriptorSetLayout", [self.set_layout]),
             array("VkPushConstantRange", [(COMPUTE, 0, push_bytes)]),
@@ -73,10 +75,10 @@ class Adder:
             pushConstantRangeCount=1,
             pPushConstantRanges=ranges,
         )
-        code, main = Path(sys.argv[1]).read_bytes(), array("char", b"main")
+        code, main = Path(sys.argv[1]).read_bytes(), array("char", entry)
         module = make("ShaderModule", codeSize=len(code), pCode=ffi.from_buffer("uint32_t[]", code))
         stage = new("PipelineShaderStageCreateInfo", stage=COMPUTE, module=module, pName=main)
-        info = new("ComputePipelineCreateInfo", stage=stage[0], layout=self.layout)
+        info = new("ComputePipelineCreateInfo", flags=flags, stage=stage[0], layout=self.layout)
         self.pipeline = vk.create("Pipeline", lib.vkCreateComputePipelines, device, make("PipelineCache"), 1, info)
 
     def template(self, kind=0):
@@ -265,6 +267,59 @@ def parts_of_images():
     assert values[:13].tolist() == [99, 99, 99, 99, 11, 12, 99, 99, 21, 22, 99, 99, 12]
 
 
+def second_entry_point_from_a_base():
+    """The module's entry point `twice` adds twice the amount."""
+    (handle, values), c = buffer(), begin()
+    adder = Adder(entry=b"twice", flags=vk.PIPELINE_CREATE_DISPATCH_BASE_BIT)
+    adder.bind(c, 3, adder.set(handle))
+    lib.vkCmdDispatchBase(c, 2, 0, 0, 1, 1, 1)
+    finish(c)
+    assert values[:16].tolist() == [0] * 8 + [6] * 4 + [0] * 4
+
+
+def textures():
+    """Prints what the module makes of an array image, two samplers, a texel buffer and two buffers."""
+    (source, numbers), (first, _), (second, results), c = buffer(), buffer(), buffer(), begin()
+    numbers.view("f4")[:], general, pairs = range(128), vk.IMAGE_LAYOUT_GENERAL, vk.FORMAT_R32G32_SFLOAT
+    image = make("Image", imageType=1, format=pairs, extent=(2, 1, 1), mipLevels=1, arrayLayers=4, samples=1, usage=6)
+    give_memory("Image", image)
+    whole, last = (1, 0, 1, 0, 4), array("VkImageSubresourceRange", [(1, 0, 1, 3, 1)])
+    barrier(
+        c, new("ImageMemoryBarrier", dstAccessMask=0x18000, newLayout=general, image=image, subresourceRange=whole)[0]
+    )
+    region = new("BufferImageCopy", bufferOffset=16, imageSubresource=(1, 0, 1, 2), imageExtent=(2, 1, 1))
+    lib.vkCmdCopyBufferToImage(c, source, image, general, 1, region)
+    lib.vkCmdClearColorImage(c, image, general, new("ClearColorValue", float32=[99] * 4), 1, last)
+    barrier(c)
+    swizzle, later = (vk.COMPONENT_SWIZZLE_G, vk.COMPONENT_SWIZZLE_ONE, 0, 0), (1, 0, 1, 1, 2**32 - 1)
+    view = make(
+        "ImageView",
+        image=image,
+        viewType=vk.IMAGE_VIEW_TYPE_2D_ARRAY,
+        format=pairs,
+        components=swizzle,
+        subresourceRange=later,
+    )
+    samplers = make("Sampler", addressModeU=2), make("Sampler", magFilter=1, minFilter=1)
+    texels = make("BufferView", buffer=source, format=pairs, offset=256, range=16)
+    given = {
+        vk.DESCRIPTOR_TYPE_SAMPLED_IMAGE: ("pImageInfo", array("VkDescriptorImageInfo", [(NULL, view, general)])),
+        vk.DESCRIPTOR_TYPE_SAMPLER: ("pImageInfo", array("VkDescriptorImageInfo", [(s,) for s in samplers])),
+        vk.DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER: ("pTexelBufferView", array("VkBufferView", [texels])),
+        STORAGE: ("pBufferInfo", array("VkDescriptorBufferInfo", [(first, 0, 4), (second, 0, 24)])),
+    }
+    module = Adder(pushed=True, counts={type: len(infos) for type, (_, infos) in given.items()})
+    module.bind(c, 0)
+    for n, (type, (field, infos)) in enumerate(given.items()):
+        write = new(
+            "WriteDescriptorSet", dstBinding=n, descriptorCount=len(infos), descriptorType=type, **{field: infos}
+        )
+        vk.extension_function(instance, "vkCmdPushDescriptorSetKHR")(c, POINT, module.layout, 0, 1, write)
+    lib.vkCmdDispatch(c, 1, 1, 1)
+    finish(c)
+    print(*results.view("f4")[:6])
+
+
 def add(groups=1, size=16):
     adder, c = Adder(), begin()
     adder.bind(c, 1, adder.set(buffer(size // 4)[0], size))
@@ -296,6 +351,8 @@ SOUND = (
 SCENES = {
     "sound": lambda: [scene() for scene in SOUND],
     "add": add,
+    "base": second_entry_point_from_a_base,
+    "textures": textures,
     "blocked": blocked,
     "hold": hold_the_lock,
     "wide push": lambda: Adder(push_bytes=1024),

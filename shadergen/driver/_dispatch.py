@@ -59,7 +59,8 @@ class _Launch:
         except (OverBudget, Unsupported) as error:
             raise DeviceError(f"{where}: {error.message}") from None
         variants = pipeline.match.variants if pipeline.match else []
-        d.observer.note(Ran(pipeline.name, variants, pipeline.width, time.thread_time() - started, d.take_seconds()))
+        seconds, helpers = time.thread_time() - started, report.helper_seconds
+        d.observer.note(Ran(pipeline.name, variants, pipeline.width, seconds + helpers, d.take_seconds() + helpers))
         if report.printed:
             d.observer.note(Printed(pipeline.name, pipeline.width, report.printed))
         for finding in report.findings:

@@ -1,15 +1,15 @@
-"""Executes SPIR-V in NumPy at any subgroup width, and checks it as it runs. Other packages may use the names below.
+"""Executes SPIR-V at any subgroup size, and checks it as it runs. Other packages may use the names below.
 
-A module is decoded (`_program`), lowered to Python closures (`_lowering` and `instructions/`), then executed
-(`_machine`). Execution announces what it does (`_events`), and the files of `checkers/` listen.
+`translate/` turns a module into bytecode. The interpreter in `native/` runs that and detects faults, and `wording/`
+makes findings of them.
 """
 
-from shadergen.emulator._dispatch import DEFAULT_STEPS, EmulatorOptions, Report, emulate
+from shadergen.emulator._dispatch import bytecode, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
-from shadergen.emulator._events import Robust
-from shadergen.emulator._floats import Deviation
+from shadergen.emulator._machine import Observer
+from shadergen.emulator._options import DEFAULT_STEPS, Deviation, EmulatorOptions, Report, Robust
 from shadergen.emulator._resources import ADDRESS_STEP, AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
-from shadergen.emulator._support import require_support
+from shadergen.emulator.translate import require_support
 
 __all__ = [
     "ADDRESS_STEP",
@@ -19,6 +19,7 @@ __all__ = [
     "Deviation",
     "Dispatch",
     "EmulatorOptions",
+    "Observer",
     "OverBudget",
     "Report",
     "Resource",
@@ -26,6 +27,7 @@ __all__ = [
     "Sampler",
     "Storage",
     "Unsupported",
+    "bytecode",
     "emulate",
     "require_support",
 ]

@@ -12,11 +12,12 @@ import pytest
 from projects import tool
 from single import compiled
 from test_instructions import SUITES, program
+from test_samplers import SAMPLING
 
 from shadergen import Project
 from shadergen.arguments import IMAGE_FORMATS
-from shadergen.emulator._lowering import LOWERERS
-from shadergen.emulator._program import Program
+from shadergen.emulator.translate._source import Source
+from shadergen.emulator.translate._translator import ADDRESS_OF, HANDLERS
 from shadergen.manifest import read_module
 
 HEAD = """#version 460
@@ -142,7 +143,7 @@ for name, align, body, fault in [
     )
 
 MATRICES = """layout(local_size_x = 64) in;
-    layout(constant_id = 0) const uint M = 8, constant_id_1 = 0;
+    layout(constant_id = 0) const uint M = 8;
     layout(constant_id = 1) const uint N = 8;
     layout(constant_id = 2) const uint K = 8;
     layout(binding = 0) readonly buffer A { IN a[]; };
@@ -158,7 +159,7 @@ MATRICES = """layout(local_size_x = 64) in;
         z = coopMatMulAdd(x, y, z);
         for (int n = 0; n < z.length(); ++n) z[n] = ELEMENT;
         coopMatStore(z, c, 0, N, gl_CooperativeMatrixLayoutRowMajor);
-    }""".replace(", constant_id_1 = 0", "")
+    }"""
 PRODUCTS = """
     for m, n, k in ((8, 8, 8), (16, 16, 16), (16, 8, 32), (16, 16, 32)):
         a, b = rng.integers(-9, 9, (m, k)), rng.integers(-9, 9, (n, k))
@@ -231,8 +232,9 @@ on_integers(
     "EXT_expect_assume EXT_shader_realtime_clock EXT_debug_printf",
     """#pragma use_replicated_composites
     layout(constant_id = 0) const uint ONE = 1u;
+    layout(constant_id = 1) const bool MAY_PRINT = true;
     void main() { uint64_t before = clockRealtimeEXT(); uvec4 v = uvec4(src[i]) * uvec4(3u) + uvec4(ONE);
-        if (src[i] > 99u) debugPrintfEXT("never");
+        if (MAY_PRINT && src[i] > 99u) debugPrintfEXT("never");
         dst[i] = expectEXT(v[src[i] & 3u], 7u) + uint(clockRealtimeEXT() < before); }""",
     "3 * x + 1",
     "optimize = false",
@@ -248,6 +250,25 @@ on_integers(
     void main() { f16vec2 v = f16vec2(src[i], 2.0); fe4m3vec4 w = fe4m3vec4(vec4(src[i] % 8u));
         dst[i] = uint(fused(dot2(v, v, 1.0), 2.0, float(dot2half(v, v, 3.0hf))) + dot4(w, w, 0.0)); }""",
     "3 * (x * x + 4) + 5 + 4 * (x % 8) ** 2",
+)
+on_integers(
+    "quad_votes",
+    "KHR_shader_subgroup_vote EXT_shader_quad_control",
+    "void main() { dst[i] = uint(subgroupQuadAny(src[i] > 22u)) + 2u * uint(subgroupQuadAll(src[i] > 4u)); }",
+    "((x.reshape(-1, 4) > 22).any(1) + 2 * (x.reshape(-1, 4) > 4).all(1)).repeat(4)",
+)
+on_integers(
+    "saturating_conversion",
+    "EXT_float_e4m3",
+    "void main() { floate4m3_t small; saturatedConvertEXT(small, float(src[i] % 3u) * 256.0); dst[i] = uint(float(small)); }",
+    "np.minimum(x % 3 * 256, 448)",
+)
+on_integers(
+    "half_parts",
+    "",
+    """void main() { int e; float16_t f = frexp(float16_t(src[i] + 1u), e); float zero = float(src[i] >> 9);
+        dst[i] = uint(ldexp(f, 5)) + 100u * e + uint(abs(sign(zero / zero)) <= 1.0); }""",
+    "(np.frexp(x + 1.0)[0] * 32).astype(int) + 100 * np.frexp(x + 1.0)[1] + 1",
 )
 on_integers(
     "fp4",
@@ -318,6 +339,7 @@ OpDecorate %dst DescriptorSet 0
 OpDecorate %dst Binding 1
 %void = OpTypeVoid
 %signature = OpTypeFunction %void
+%bool = OpTypeBool
 %uint = OpTypeInt 32 0
 %0 = OpConstant %uint 0
 %1 = OpConstant %uint 1
@@ -334,8 +356,14 @@ OpDecorate %dst Binding 1
 %i = OpLoad %uint %id
 %here = OpInBoundsAccessChain %pointer %src %0 %i
 %next = OpPtrAccessChain %pointer %here %1
-%a = OpLoad %uint %here
-%b = OpLoad %uint %next
+%apart = OpPtrDiff %uint %next %here
+%same = OpPtrEqual %bool %here %next
+%differ = OpPtrNotEqual %bool %here %next
+%first = OpSelect %pointer %same %next %here
+%second = OpSelect %pointer %differ %next %here
+%a = OpLoad %uint %first
+%c = OpLoad %uint %second
+%b = OpIMul %uint %c %apart
 %sum = OpIAdd %uint %a %b
 %out = OpAccessChain %pointer %dst %0 %i
 OpStore %out %sum
@@ -348,7 +376,15 @@ KERNELS["pointers"] = (
     "",
 )
 # Lavapipe lacks these features. Every other right kernel must run on it as well.
-ONLY_EMULATED = {"bf16", "matrix_bf16", "mixed_dots", "fp4", "matrix_per_element"}
+ONLY_EMULATED = {
+    "bf16",
+    "matrix_bf16",
+    "mixed_dots",
+    "fp4",
+    "matrix_per_element",
+    "saturating_conversion",
+    "quad_votes",
+}
 
 
 @pytest.fixture(scope="module")
@@ -386,8 +422,9 @@ def test_each_kernel_gets_its_verdict(verified):
 def test_the_tests_use_every_instruction(verified):
     folder, manifest, _ = verified
     modules = [compiled(program(*suite), optimize).spirv for suite in SUITES.values() for optimize in (False, True)]
-    programs = [Program(spirv) for spirv in (*modules, *(read_module(folder, v) for v in manifest.variants))]
+    modules.append(compiled(SAMPLING).spirv)
+    programs = [Source(spirv) for spirv in (*modules, *(read_module(folder, v) for v in manifest.variants))]
     used = {i.op for p in programs for block in p.blocks.values() for i in block.body}
     used |= {op for p in programs for op in p.module.by_op.ops()}
     # Vulkan does not allow OpInBoundsPtrAccessChain, so no valid module can hold it.
-    assert sorted(LOWERERS.keys() - used) == ["OpInBoundsPtrAccessChain"]
+    assert sorted(HANDLERS.keys() - used - {ADDRESS_OF}) == ["OpInBoundsPtrAccessChain"]

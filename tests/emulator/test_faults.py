@@ -96,6 +96,14 @@ RACES = [
         "only if it is `coherent`",
     ),
     ("atomicAdd(flags[0], 1u, gl_ScopeWorkgroup, 0, 0);", "scope of the atomics"),
+    # The write leaves the value as it is, in this case.
+    ("tile[me] = 1.0; barrier(); dst[i] = tile[me ^ 1u]; tile[me] = 1.0;", "writes it, and .* reads it"),
+    # Of three readers, only the one in the middle is not ordered before the write.
+    (
+        "tile[me] = 1.0; barrier(); if (me == 1u || me == 40u || me == 2u) dst[i] = tile[0]; subgroupBarrier();"
+        "if (me == 0u) tile[0] = 2.0;",
+        r"invocation \(40, 0, 0\) reads it",
+    ),
 ]
 UNDEFINED = [
     ("dst[i] = max(tile[me], 1.0);", r"reaches dst\[0\] \(256 of 256 .* shared memory .* \(tile\)"),
@@ -108,6 +116,15 @@ UNDEFINED = [
     ("dst[i] = float(subgroupAnd(me != 5u || count > 7u));", r"64 of 256 .* \(count\)"),
     ("if (tile[me] > 0.0) dst[i] = 1.0;", "decides a branch"),
     ("dst[i] = src[uint(tile[me]) & 7u];", "decides an address"),
+    ("float v = 1.0; if (tile[me] > 0.0) v = src[i]; dst[i] = v;", r"reaches dst\[0\] \(256 of 256 .* \(tile\)"),
+    ("float own[2] = {1, 2}; if (tile[me] > 0.0) own[me & 1u] = src[i]; dst[i] = own[0];", "128 of 256"),
+    ("uint n = 0u; while (n < count) n += flags[n] + 1u; dst[i] = n;", "decides a branch"),
+    ("if (count > 0u) barrier();", "decides a branch"),
+    ("dst[i] = tile[me] + float(count);", r"it comes from .* \(tile\)"),
+    ("dst[i] = tile[me] + float(count);", r"it comes from .* \(count\)"),
+    ("if (me == 0u) atomicCompSwap(count, 0u, 1u);", "decides a compare-and-swap"),
+    ("dst[i] = ldexp(src[i], 122);", "192 of 256 .* ldexp"),
+    ("dst[i] = normalize(vec2(src[i])).x;", "1 of 256 .* normalize"),
     ("if (me % 2u == 0u) dst[i] = subgroupShuffleXor(src[i], 1u);", "128 of 256 .* lane that is inactive"),
     ("dst[i] = subgroupShuffle(src[i], 32u + me);", "outside the subgroup"),
     ("dst[i] = subgroupBroadcast(src[i], me & 1u);", "index varies by lane"),
@@ -146,6 +163,26 @@ def test_races_that_the_field_lives_with_are_warnings(check, body):
     assert {(fault.kind, fault.severity) for fault in check(body)[1].findings} == {("race", "warning")}
 
 
+def test_dividing_by_zero_is_a_warning_even_if_the_result_is_dropped(check, run):
+    (finding,) = check("uint q = 7u / i; dst[i] = i > 0u ? float(q) : 0.0;")[1].findings
+    assert (finding.severity, finding.cause) == ("warning", "division_by_zero")
+    np.testing.assert_array_equal(run("dst[i] = i > 0u ? float(1u / i) : 0.0;"), SOURCE == 1)
+
+
+def test_any_number_of_findings_leaves_room_for_the_last(check):
+    reads = "".join(f"sum += src[i + {256 + n}u];" for n in range(450))
+    findings = check(f"float sum = 0.0; {reads} dst[i + 1u] = sum;")[1].findings
+    assert (len(findings), findings[-1].cause) == (451, "writes")
+
+
+def test_robust_buffer_access_2_gives_zeros_but_covers_no_sized_array(run, check):
+    robust = Robust(reads=True, writes=True)
+    np.testing.assert_array_equal(run("dst[i + 1u] = src[i + 255u];", robust=robust), 255 * (SOURCE == 1))
+    sized = "layout(binding = 0) readonly buffer Sized { float four[4]; };"
+    (finding,) = check("dst[i] = four[me];", sized, robust=robust)[1].findings
+    assert "[4], which has 4 elements" in finding.message
+
+
 def test_every_fault_is_found_in_one_run(check):
     report = check("tile[me] = src[i + 1u]; dst[i] = tile[me ^ 1u] + float(7u / i); if (me < 9u) barrier();")[1]
     assert {fault.kind for fault in report.findings} == {"out_of_bounds", "race", "undefined", "barrier"}
@@ -156,7 +193,11 @@ def test_robust_access_excuses_only_stray_reads_of_buffers(check):
         "dst[i + 1u] = src[i + 9u]; tile[me] = 1.0; barrier(); flags[i] = uint(tile[me + 1u]);",
         robust=Robust(reads=True),
     )[1]
-    assert sorted(fault.names for fault in report.findings) == [("dst",), ("tile",)]
+    assert sorted((fault.severity, fault.kind, fault.names) for fault in report.findings) == [
+        ("error", "out_of_bounds", ("dst",)),
+        ("error", "out_of_bounds", ("tile",)),
+        ("warning", "portability", ("src", "dst")),  # it counts on the stray reads to give zero
+    ]
 
 
 @pytest.mark.parametrize(
@@ -180,6 +221,14 @@ def test_robust_access_excuses_only_stray_reads_of_buffers(check):
         ("dst[i] = subgroupInclusiveXor(count << 8 | 1u) & 0xffu;", 1 - SOURCE % 2),
         ("dst[i] = float(subgroupOr(me % 32u == 9u || count > 7u));", 1),
         ("uint r = 1u << me; dst[i] = mix(1.0, float(r), me < 2u);", 1 + (SOURCE % 128 == 1)),
+        ("float v = 1.0; if (tile[me] > 0.0) v = src[i]; dst[i] = src[0] == 0.0 ? 2.0 : v;", 2),
+        ("float own[2] = {1, 2}; if (tile[me] > 0.0) own[me & 1u] = src[i]; dst[i] = own[~me & 1u];", 2 - SOURCE % 2),
+        (
+            "if (me < 4u) { uint seen = atomicOr(count, 0u), old; do { old = seen;"
+            "seen = atomicCompSwap(count, old, bitfieldInsert(old, 1u, 8 * int(me), 8)); } while (seen != old); }"
+            "barrier(); dst[i] = count == 0x01010101u ? 5.0 : 0.0;",
+            5,
+        ),
         ("vec2 v; v.x = src[i]; dst[i] = (v * 2.0).x;", SOURCE * 2),
         ("flags[i] = i; memoryBarrierBuffer(); barrier(); dst[i] = flags[i ^ 64u];", np.arange(256) ^ 64),
         (

@@ -90,23 +90,27 @@ class Emulated:
         steps = self._options.steps
         quick = replace(self._options, checks=False, steps=min(20 * report.steps + 20_000, steps), work_steps=steps)
 
-        def harm(*deviations: Deviation) -> list[tuple[str, str | None]]:
+        sites: dict[Deviation, int] = {}  # where each first changed a value
+
+        def harm(*deviations: Deviation, traces: bool = True) -> list[tuple[str, str | None]]:
             """The outputs that these deviations spoil, and how."""
+            options = replace(quick, deviations=frozenset(deviations), traces_deviations=traces)
             with contextlib.suppress(OverBudget):
-                again, results = self._emulate(replace(quick, deviations=frozenset(deviations)), self._groups)
+                again, results = self._emulate(options, self._groups)
+                sites.update(again.sensitive if traces else ())
                 if not again.finished:
                     return [("", "a loop never ends")]
                 return [(name, wrong.problem) for name, wrong in differences(self._plan, results, baseline)]
             return []
 
-        if not (together := harm(*report.sensitive)):
+        if not (together := harm(*report.sensitive, traces=False)):
             return []
         alone: dict[tuple[Deviation, ...], list[tuple[str, str | None]]] = {
-            (d,): found for d in report.sensitive if (found := harm(d) if len(report.sensitive) > 1 else together)
+            (d,): found for d in report.sensitive if (found := harm(d))
         }
         return [
-            _portability(causes, report.sensitive[causes[0]], output, difference)
-            for causes, spoiled in (alone or {tuple(report.sensitive): together}).items()
+            _portability(causes, (report.sensitive | sites)[causes[0]], output, difference)
+            for causes, spoiled in (alone or {tuple(sites or report.sensitive): together}).items()
             for output, difference in spoiled
         ]
 

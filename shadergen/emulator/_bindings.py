@@ -1,0 +1,129 @@
+"""Gives each of a program's regions the memory that a dispatch has for it."""
+
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from shadergen.base.errors import ArgumentError
+from shadergen.emulator._interface import (
+    BINDING,
+    FLOAT,
+    IS_ADDRESSED,
+    IS_ROBUST_BUFFER,
+    IS_WRITTEN,
+    SIGNED,
+    SNORM,
+    TEXTURE,
+    UNORM,
+    UNSIGNED,
+)
+from shadergen.emulator._resources import AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
+from shadergen.emulator.translate import Program, Region
+
+_NO_TEXTURE = bytes(TEXTURE.size)
+_ADDRESS_MODES = get_args(AddressMode)
+
+
+class Bound(NamedTuple):
+    """One of the interpreter's regions. An array of descriptors has one of its own, and one for each element."""
+
+    region: Region
+    resource: Resource | None = None
+    address: int = 0  # of the resource's data
+
+
+class Bindings:
+    """It keeps alive all that its tables point to."""
+
+    def __init__(self, program: Program, dispatch: Dispatch) -> None:
+        self.bound: list[Bound] = []
+        self.table = bytearray()  # of native/interface.h's Binding
+        self._textures = [_NO_TEXTURE]
+        self._addresses: dict[Storage, tuple[int, int]] = {}
+        elements: list[tuple[Region, Descriptor]] = []
+        shared: dict[int, int] = {}  # the number of each variable's memory; all blocks overlay one another
+        for region in program.regions:
+            descriptors = dispatch.bindings.get(region.slot, ())[: region.count or None]
+            if region.kind == "shared" and region.layout:
+                number = shared.setdefault(0 if region.is_block else region.variable, len(shared))
+                self._add(
+                    Bound(region), BINDING.pack(0, 0, region.layout.extent, region.flags, region.grain, number, 0, 0, 0)
+                )
+            elif region.kind == "push" and region.layout:
+                self._add_descriptor(region, _push_constants(dispatch, region.layout.extent))
+            elif region.kind == "table":
+                self._add_descriptor(region, Resource("", Storage(np.frombuffer(region.data, np.uint8))))
+            elif region.kind == "none":
+                self._add_descriptor(region, None)
+            elif not any(descriptors):
+                raise ArgumentError("nothing is bound to set {}, binding {}".format(*region.slot))
+            elif region.count is None:
+                self._add_descriptor(region, descriptors[0])
+            else:
+                first = len(program.regions) + len(elements)
+                self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, first, len(descriptors), 0))
+                elements += [(region, descriptor) for descriptor in descriptors]
+        for region, descriptor in elements:
+            self._add_descriptor(region, descriptor)
+        for number in sorted(dispatch.addressed) if program.addressed else ():
+            self._add_descriptor(program.addressed or region, dispatch.addressed[number], number)
+        self.textures = b"".join(self._textures)
+
+    def _add(self, bound: Bound, binding: bytes) -> None:
+        self.bound.append(bound)
+        self.table += binding
+
+    def _add_descriptor(self, region: Region, descriptor: Descriptor, number: int = 0) -> None:
+        texture, flags, grain = 0, region.flags, region.grain
+        if descriptor and region.kind in ("image", "sampler"):
+            texture = len(self._textures)
+            self._textures.append(_texture(descriptor))
+        if not isinstance(descriptor, Resource) or region.kind == "sampler":
+            return self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, 0, 0, texture))
+        storage, offset = descriptor.storage, descriptor.offset
+        if not 0 <= offset <= offset + descriptor.size <= storage.data.size:
+            raise ArgumentError(f"{descriptor.name} passes the end of its memory")
+        if flags & IS_WRITTEN and region.kind != "addressed" and not storage.data.flags.writeable:
+            raise ArgumentError(f"the shader writes to {descriptor.name}, which is read-only")
+        if descriptor.format:
+            grain |= descriptor.format.dtype.itemsize
+        flags |= IS_ADDRESSED * (region.kind == "addressed") | IS_ROBUST_BUFFER * region.is_robust
+        data, defined = self._addresses.get(storage) or self._addresses.setdefault(storage, _addresses(storage))
+        fields = data + offset, defined and defined + offset, descriptor.size, flags, grain, number, 0, 0, texture
+        return self._add(Bound(region, descriptor, data + offset), BINDING.pack(*fields))
+
+    def flags(self, number: int) -> int:
+        """As the interpreter has left them."""
+        found: int = BINDING.unpack_from(self.table, number * BINDING.size)[3]
+        return found
+
+
+def _addresses(storage: Storage) -> tuple[int, int]:
+    data, defined = storage.data, storage.defined
+    if not data.flags.c_contiguous or not (
+        defined is None or (defined.flags.c_contiguous and defined.size == data.size)
+    ):
+        raise ArgumentError("the emulator's memory must be contiguous, with a byte of marks for each byte of data")
+    return data.ctypes.data, 0 if defined is None else defined.ctypes.data
+
+
+def _push_constants(dispatch: Dispatch, size: int) -> Resource:
+    """Those that were not given are undefined."""
+    if size > 1 << 16:
+        raise ArgumentError(f"no GPU has {size:,} bytes of push constants")
+    storage = Storage(np.frombuffer(dispatch.push.ljust(size, b"\0"), np.uint8))
+    if len(dispatch.push) < size:
+        storage.defined = np.frombuffer((b"\xff" * len(dispatch.push)).ljust(size, b"\0"), np.uint8)
+    return Resource("the push constants", storage, members=dispatch.push_members)
+
+
+def _texture(descriptor: Resource | Sampler) -> bytes:
+    sampler = descriptor if isinstance(descriptor, Sampler) else descriptor.sampler or Sampler()
+    image = [0] * 10
+    if isinstance(descriptor, Resource) and (format := descriptor.format):
+        encodings = {"u": UNORM, "i": SNORM} if format.normalized else {"u": UNSIGNED, "i": SIGNED, "f": FLOAT}
+        extent = (*descriptor.extent, 1, 1, 1)[:3]
+        image = [encodings[format.scalar[0]], format.dtype.itemsize, format.channels, *extent]
+        image += map("rgba01".index, descriptor.swizzle)
+    modes = map(_ADDRESS_MODES.index, sampler.address_modes)
+    return TEXTURE.pack(*image, sampler.linear, sampler.normalized, *modes, *sampler.border)

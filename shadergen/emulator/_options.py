@@ -1,0 +1,64 @@
+"""How to emulate a dispatch, and what comes of it."""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shadergen.findings import Finding
+
+DEFAULT_STEPS = 20_000_000
+_WORK_PER_STEP = 4000  # the work of a whole dispatch, in lanes, for each step of the budget
+
+
+class Deviation(enum.Enum):
+    """Something legal that the emulator does only when asked. The value completes "the result changes if ..."."""
+
+    DIVISION = "division is inexact, as when it multiplies by a reciprocal"
+    FMA = "fma is not fused"
+    REGROUPING = "sums that are not precise are regrouped"
+    DENORMALS = "denormals are flushed to zero"
+    HALF_ROUNDING = "conversions to f16 round toward zero"
+    BF16_ROUNDING = "conversions to bf16 round toward zero"
+    MEDIUMP = "mediump is computed in f16"
+    ROUND = "round breaks a tie the other way"
+    TANH = "tanh is computed by way of exp, which overflows"
+    SIN_COS = "sin and cos lose precision far from zero"
+    NAN_MIN_MAX = "min, max or clamp passes a NaN on"
+    POLES = "pow, log, inversesqrt or atan gives NaN at zero, where GLSL does not define it"
+    ORDER = "atomic operations and workgroups take effect in another order"
+
+
+class Robust(NamedTuple):
+    """The stray accesses that the host has made harmless, and which are therefore no fault."""
+
+    reads: bool = False  # of buffers
+    writes: bool = False  # to buffers, as with robustBufferAccess2, which also promises that stray reads give zero
+    images: bool = False
+
+
+@dataclass(frozen=True)
+class EmulatorOptions:
+    width: int
+    steps: int = DEFAULT_STEPS  # a workgroup that takes more is taken to be in an endless loop
+    deviations: frozenset[Deviation] = frozenset()
+    robust: Robust = Robust()  # noqa: RUF009 (it is immutable)
+    checks: bool = True
+    work_steps: int = 0  # if not 0, the budget of the whole dispatch follows from this, and not from `steps`
+    traces_deviations: bool = False  # see `Report.sensitive`
+    threads: int = 0  # the most that share a large dispatch; 0 stands for one a core
+
+    @property
+    def work(self) -> int:
+        """The budget of a whole dispatch, in lanes."""
+        return (self.work_steps or self.steps) * _WORK_PER_STEP
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    printed: list[str]  # by debugPrintfEXT
+    # The deviations that could change a value, each with a site where it could. With `traces_deviations`, those that
+    # were asked for and did change one, each with the first site where it did.
+    sensitive: dict[Deviation, int]
+    finished: bool  # false after an endless loop, or if it found errors and then passed its budget
+    steps: int  # the most that a workgroup took
+    helper_seconds: float  # the CPU time of threads other than the caller's

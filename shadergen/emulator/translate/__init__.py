@@ -1,0 +1,26 @@
+"""Translates SPIR-V to the interpreter's bytecode.
+
+`_source` decodes a module. `_flow` walks its blocks, and the files of `instructions/` add each instruction to a graph
+(`_graph`). After a few passes over that, `_assembling` lays it out as a `Program`.
+"""
+
+import shadergen.emulator.translate.instructions  # noqa: F401
+from shadergen.emulator.translate._layouts import Layout
+from shadergen.emulator.translate._listing import instruction_at, listing
+from shadergen.emulator.translate._program import AccessNote, PrintNote, Program, Region, Step
+from shadergen.emulator.translate._translate import require_support, translated
+from shadergen.emulator.translate._translator import Settings
+
+__all__ = [
+    "AccessNote",
+    "Layout",
+    "PrintNote",
+    "Program",
+    "Region",
+    "Settings",
+    "Step",
+    "instruction_at",
+    "listing",
+    "require_support",
+    "translated",
+]
