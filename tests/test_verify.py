@@ -131,7 +131,9 @@ def test_a_case_too_large_to_emulate_is_counted(project):
     out = project.run("verify", "--emulate", "--max-steps", "200").out
     assert "1 of 2 cases skipped as too large" in out
     assert "1 case run, 1 skipped" in out
-    project.run("verify", "--emulate", "--max-steps", "200", "--strict", status=1)
+    assert "0 passed, 0 failed, 1 unfinished" in project.run("verify", "--max-steps", "200").out
+    for where in (["--emulate"], []):  # that the device ran it does not make up for the checks
+        project.run("verify", *where, "--max-steps", "200", "--strict", status=1)
 
 
 @pytest.mark.slow

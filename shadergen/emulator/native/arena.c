@@ -29,7 +29,7 @@ static Slab *new_slab(Machine *m, Slab **link, size_t size, bool is_zeroed) {
 
 void *allocate(Machine *m, size_t size) {
     size += -size % ALIGNMENT;
-    if (size * 2 >= SLAB_SIZE) return start_of(new_slab(m, &m->slabs, size, false));
+    if (size * 2 + 1 > SLAB_SIZE) return start_of(new_slab(m, &m->slabs, size, false));
     while (!m->slab || m->slab->size - m->slab->used < size) {
         Slab **link = m->slab ? &m->slab->next : &m->slabs;
         if (!*link) new_slab(m, link, SLAB_SIZE, false)->used = 0;

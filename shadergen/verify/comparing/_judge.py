@@ -24,6 +24,7 @@ class Verdict(Struct):
     printed: list[str] = []
     outputs: dict[str, bytes] = {}  # those that are to be compared with other runs
     declined: str | None = None  # why the executor could not run it, to follow the word "skipped"
+    is_over_budget: bool = False  # the emulator began it, and gave up
 
 
 def judge(plan: Plan, results: Sequence[Bytes], *, keep_all: bool) -> Verdict:

@@ -36,7 +36,7 @@ class Emulated:
         try:
             report, results = self._emulate(self._options, self._groups)
         except OverBudget as error:
-            raise CannotRun(error.message) from None
+            return Verdict(declined=f"as too large; {plan.case.name!r}: {error.message}", is_over_budget=True)
         verdict = judge(plan, results, keep_all=keep_all) if report.finished else Verdict()
         verdict.findings, verdict.printed = [*report.findings], report.printed
         verdict.findings += [

@@ -37,6 +37,7 @@ class RunEvidence:
     has_reference: bool = False
     printed: list[str] = field(default_factory=list)
     declined: str = ""  # why the first of the skipped cases was
+    is_over_budget: bool = False  # on one of them
     failures: list[Failure] = field(default_factory=list)
     stopped: Stopped | None = None
 
@@ -46,6 +47,7 @@ class RunEvidence:
         if verdict.declined:
             self.cases_skipped += 1
             self.declined = self.declined or verdict.declined
+            self.is_over_budget |= verdict.is_over_budget
             return
         self.cases, self.cases_cached = self.cases + 1, self.cases_cached + outcome.is_cached
         self.width, self.has_reference = outcome.subgroup_size, self.has_reference or outcome.has_reference

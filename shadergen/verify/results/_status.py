@@ -99,6 +99,8 @@ def _without_failures(run: RunEvidence) -> tuple[Status, str]:
         return statuses[stopped.kind], stopped.reason
     total = run.cases + run.cases_skipped
     reason = f"{run.cases_skipped} of {total} cases skipped {run.declined}" if run.cases_skipped else ""
+    if run.is_over_budget:
+        return "unfinished", reason
     return "skipped" if not run.cases else "passed" if run.has_reference else "checked", reason
 
 
