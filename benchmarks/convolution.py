@@ -1,20 +1,16 @@
-"""Times ops.conv2d beside ggml's Vulkan figures and cuDNN, and checks every result.
+"""Times ops.conv2d beside cuDNN and a peer, and checks every result.
 
-    python benchmarks/convolution.py [BUILD_FOLDER]
-
-ggml's figures are for one model of card each, and are shown only on that one.
+A shape's name is the op, then side, kernel, Cout, Cin, N, stride, padding and precision.
 Where PyTorch has CUDA, it is timed in the same run, and whole outputs are compared with its float64 ones.
 Elsewhere NumPy checks a sample of each output.
 """
 
-import statistics
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from _peers import cuda_torch, torch_seconds
+from _peers import cuda_torch, parse_arguments, summary, torch_seconds
 from numpy.typing import NDArray
 
 from shadergen import ArgumentError, ops
@@ -33,11 +29,13 @@ class Shape(NamedTuple):
     out_channels: int
     channels: int
     batch: int
-    ggml: tuple[float, float] | None = None  # µs at d99724f2: f32, and its best matrix run
     padding: int = 0
     stride: int = 1
     transposed: bool = False
-    card: str = "H100"  # that ggml's figures are from
+
+    def name(self, precision: str) -> str:
+        op = "conv_transpose2d" if self.transposed else "conv2d"
+        return " ".join(map(str, [op, *self[:5], self.stride, self.padding, precision]))
 
     def __str__(self) -> str:
         words = [f"pad {self.padding}"] * bool(self.padding) + [f"stride {self.stride}"] * (self.stride > 1)
@@ -50,78 +48,104 @@ class Shape(NamedTuple):
         return x, rng.standard_normal((*channels, self.kernel, self.kernel), np.float32)
 
 
-PICTURE = Shape(1536, 3, 64, 32, 1, (3216, 1426))
+PICTURE = Shape(1536, 3, 64, 32, 1)
 GGML_BENCHMARK = [
-    Shape(19, 4, 4096, 256, 16, (4106, 963)),
-    Shape(19, 4, 128, 8, 16, (8.19, 5.13)),
-    Shape(19, 4, 130, 8, 16, (11.77, 7.06)),
-    Shape(19, 2, 4, 4, 16, (5.01, 3.51)),
-    Shape(224, 3, 8, 3, 1, (7.62, 7.32)),
-    Shape(224, 2, 8, 1, 1, (8.03, 6.03)),
-    Shape(224, 2, 8, 1, 8, (23.71, 18.18)),
-    Shape(58, 3, 64, 32, 1, (11.50, 7.50)),
-    Shape(58, 3, 64, 32, 8, (45.09, 18.88)),
-    Shape(16, 3, 512, 128, 8, (81.85, 35.55)),
+    Shape(19, 4, 4096, 256, 16),
+    Shape(19, 4, 128, 8, 16),
+    Shape(19, 4, 130, 8, 16),
+    Shape(19, 2, 4, 4, 16),
+    Shape(224, 3, 8, 3, 1),
+    Shape(224, 2, 8, 1, 1),
+    Shape(224, 2, 8, 1, 8),
+    Shape(58, 3, 64, 32, 1),
+    Shape(58, 3, 64, 32, 8),
+    Shape(16, 3, 512, 128, 8),
     PICTURE,
 ]
 
 
-def layer(
-    side: int, kernel: int, rows: int, channels: int, batch: int, ggml: tuple[float, float], stride: int = 1
-) -> Shape:
-    return Shape(side, kernel, rows, channels, batch, ggml, kernel // 2, stride, card="H200")
+def layer(side: int, kernel: int, rows: int, channels: int, batch: int, stride: int = 1) -> Shape:
+    return Shape(side, kernel, rows, channels, batch, kernel // 2, stride)
+
+
+def patches(side: int, kernel: int, rows: int, channels: int, batch: int) -> Shape:
+    return Shape(side, kernel, rows, channels, batch, stride=kernel)
 
 
 MODEL_LAYERS = [
-    layer(7, 1, 2048, 512, 8, (44.2, 22.0)),
-    layer(14, 3, 256, 256, 8, (112, 52.5)),
-    layer(8, 3, 1280, 1280, 2, (482, 326)),
-    layer(64, 3, 320, 320, 2, (559, 247)),
-    layer(512, 3, 128, 128, 1, (2433, 740)),
-    layer(512, 3, 3, 128, 1, (629, 508)),
+    layer(7, 1, 2048, 512, 8),
+    layer(14, 3, 256, 256, 8),
+    layer(8, 3, 1280, 1280, 2),
+    layer(64, 3, 320, 320, 2),
+    layer(512, 3, 128, 128, 1),
+    layer(512, 3, 3, 128, 1),
 ]
 MORE_LAYERS = [  # of ResNet-50 and Stable Diffusion; the schedule's figures were fitted to these and to those above
-    layer(56, 1, 256, 64, 8, (80.2, 28.2)),
-    layer(56, 1, 64, 256, 8, (36.0, 15.6)),
-    layer(56, 3, 64, 64, 8, (81.8, 38.4)),
-    layer(28, 1, 512, 128, 8, (33.7, 15.6)),
-    layer(28, 1, 128, 512, 8, (33.4, 14.3)),
-    layer(28, 3, 128, 128, 8, (71.7, 37.2)),
-    layer(14, 1, 1024, 256, 8, (38.3, 15.2)),
-    layer(14, 1, 256, 1024, 8, (48.5, 20.8)),
-    layer(7, 1, 512, 2048, 8, (63.9, 40.8)),
-    layer(7, 3, 512, 512, 8, (154.8, 108.2)),
-    layer(224, 7, 64, 3, 8, (91.5, 44.4), stride=2),
-    layer(28, 1, 1024, 512, 8, (73.9, 29.9), stride=2),
-    layer(56, 3, 128, 128, 8, (75.2, 38.8), stride=2),
-    layer(56, 3, 64, 64, 1, (20.1, 15.9)),
-    layer(14, 3, 256, 256, 1, (77.6, 61.6)),
-    layer(7, 1, 2048, 512, 1, (19.1, 13.5)),
-    layer(7, 3, 512, 512, 1, (151.6, 120.6)),
-    layer(32, 3, 640, 640, 2, (563.5, 260.4)),
-    layer(16, 3, 1280, 1280, 2, (690.9, 366.3)),
-    layer(64, 1, 320, 320, 2, (60.0, 25.6)),
-    layer(16, 1, 1280, 1280, 2, (74.2, 30.9)),
-    layer(64, 3, 320, 320, 2, (177.8, 89.9), stride=2),
-    layer(64, 3, 4, 320, 2, (127.6, 80.6)),
-    layer(64, 3, 320, 4, 2, (24.0, 14.4)),
-    layer(64, 3, 512, 512, 1, (706.2, 327.3)),
-    layer(256, 3, 256, 256, 1, (2314.5, 708.2)),
-    layer(256, 1, 256, 512, 1, (584.0, 155.4)),
+    layer(56, 1, 256, 64, 8),
+    layer(56, 1, 64, 256, 8),
+    layer(56, 3, 64, 64, 8),
+    layer(28, 1, 512, 128, 8),
+    layer(28, 1, 128, 512, 8),
+    layer(28, 3, 128, 128, 8),
+    layer(14, 1, 1024, 256, 8),
+    layer(14, 1, 256, 1024, 8),
+    layer(7, 1, 512, 2048, 8),
+    layer(7, 3, 512, 512, 8),
+    layer(224, 7, 64, 3, 8, stride=2),
+    layer(28, 1, 1024, 512, 8, stride=2),
+    layer(56, 3, 128, 128, 8, stride=2),
+    layer(56, 3, 64, 64, 1),
+    layer(14, 3, 256, 256, 1),
+    layer(7, 1, 2048, 512, 1),
+    layer(7, 3, 512, 512, 1),
+    layer(32, 3, 640, 640, 2),
+    layer(16, 3, 1280, 1280, 2),
+    layer(64, 1, 320, 320, 2),
+    layer(16, 1, 1280, 1280, 2),
+    layer(64, 3, 320, 320, 2, stride=2),
+    layer(64, 3, 4, 320, 2),
+    layer(64, 3, 320, 4, 2),
+    layer(64, 3, 512, 512, 1),
+    layer(256, 3, 256, 256, 1),
+    layer(256, 1, 256, 512, 1),
 ]
 UNSEEN_LAYERS = [  # of the same models, and no part of that fit
-    layer(56, 1, 128, 256, 8, (63.3, 26.4)),
-    layer(28, 1, 256, 512, 8, (68.0, 24.8)),
-    layer(28, 3, 256, 256, 8, (110.1, 57.0), stride=2),
-    layer(14, 1, 2048, 1024, 8, (85.7, 44.0), stride=2),
-    layer(28, 3, 128, 128, 32, (267.4, 122.1)),
-    layer(64, 3, 320, 640, 2, (1104.2, 510.5)),
-    layer(32, 3, 640, 320, 2, (283.7, 132.2)),
-    layer(32, 1, 640, 640, 2, (60.4, 29.2)),
-    layer(16, 3, 1280, 2560, 2, (1397.0, 726.0)),
-    layer(32, 3, 640, 640, 2, (264.4, 134.2), stride=2),
-    layer(128, 3, 512, 512, 1, (2266.8, 751.1)),
-    layer(512, 3, 128, 256, 1, (4675.6, 1379.9)),
+    layer(56, 1, 128, 256, 8),
+    layer(28, 1, 256, 512, 8),
+    layer(28, 3, 256, 256, 8, stride=2),
+    layer(14, 1, 2048, 1024, 8, stride=2),
+    layer(28, 3, 128, 128, 32),
+    layer(64, 3, 320, 640, 2),
+    layer(32, 3, 640, 320, 2),
+    layer(32, 1, 640, 640, 2),
+    layer(16, 3, 1280, 2560, 2),
+    layer(32, 3, 640, 640, 2, stride=2),
+    layer(128, 3, 512, 512, 1),
+    layer(512, 3, 128, 256, 1),
+]
+PATCHES = [  # of ViT, CLIP, Swin and ConvNeXt
+    patches(224, 16, 768, 3, 8),
+    patches(224, 16, 768, 3, 1),
+    patches(224, 16, 192, 3, 8),
+    patches(224, 32, 768, 3, 8),
+    patches(224, 14, 1024, 3, 8),
+    patches(336, 14, 1024, 3, 1),
+    patches(224, 8, 384, 3, 8),
+    patches(224, 4, 96, 3, 8),
+    patches(224, 4, 96, 3, 1),
+    patches(56, 2, 192, 96, 8),
+    patches(28, 2, 384, 192, 1),
+    patches(14, 2, 768, 384, 8),
+]
+UNSEEN_PATCHES = [  # of SigLIP, DINOv2, SAM, DeiT, ConvNeXt and SegFormer; no rule was fitted to these
+    patches(384, 14, 1152, 3, 1),
+    patches(518, 14, 768, 3, 2),
+    patches(1024, 16, 768, 3, 1),
+    patches(224, 16, 384, 3, 32),
+    patches(384, 32, 1024, 3, 1),
+    patches(384, 4, 192, 3, 4),
+    patches(28, 2, 512, 256, 16),
+    patches(128, 8, 64, 64, 1),
 ]
 TRANSPOSED = [
     Shape(*sizes, stride=2, transposed=True)
@@ -140,6 +164,8 @@ TABLES = {
     "six model layers": MODEL_LAYERS,
     "more layers": MORE_LAYERS,
     "unseen layers": UNSEEN_LAYERS,
+    "patches": PATCHES,
+    "unseen patches": UNSEEN_PATCHES,
     "transposed": TRANSPOSED,
 }
 
@@ -189,18 +215,18 @@ def check(shape: Shape, x: Array, w: Array, y: Array, precision: str) -> float:
     return error
 
 
-def compare(lib: Library, shape: Shape) -> dict[str, float]:
+def compare(lib: Library, shape: Shape, peer_times: dict[str, float]) -> dict[str, float]:
     """Prints the shape's line, and returns each peer's time over ours."""
     x, w = shape.operands()
     x_buffer, w_buffer = lib.device.array(x), lib.device.array(w)
     line, ratios = f"{shape!s:36}", dict[str, float]()
-    for index, precision in enumerate(BOUNDS):
+    for precision in BOUNDS:
         with lib.device.record() as sequence:
             y = ours(lib, shape, x_buffer, w_buffer, precision)
         microseconds = measure(lib.device, sequence)[0] * 1e6
         peers = {
-            "ggml": shape.ggml[index] if shape.ggml and shape.card in lib.device.name else None,
-            "cuDNN": torch and cudnn_microseconds(pytorch(shape, x, w, torch.float32), bool(index)),
+            "the peer": peer_times.get(shape.name(precision)),
+            "cuDNN": torch and cudnn_microseconds(pytorch(shape, x, w, torch.float32), precision == "f16"),
         }
         ratios |= {f"{precision} beside {peer}": time / microseconds for peer, time in peers.items() if time}
         times = "".join(f" {time:8.1f}" if time else " " * 9 for time in peers.values())
@@ -209,17 +235,17 @@ def compare(lib: Library, shape: Shape) -> dict[str, float]:
     return ratios
 
 
-def run_table(lib: Library, title: str, shapes: list[Shape]) -> None:
-    print(f"\n{title:36} |      f32     ggml    cuDNN   error |      f16     ggml     tf32   error")
+def run_table(lib: Library, title: str, shapes: list[Shape], peer_times: dict[str, float]) -> None:
+    print(f"\n{title:36} |      f32     peer    cuDNN   error |      f16     peer     tf32   error")
     columns = defaultdict(list)
     for shape in shapes:
         try:
-            for name, ratio in compare(lib, shape).items():
+            for name, ratio in compare(lib, shape, peer_times).items():
                 columns[name].append(ratio)
         except ArgumentError as error:
             print(f"{shape!s:36} | {error.message}")
     for name, ratios in columns.items():
-        print(f"{name}: {statistics.geometric_mean(ratios):.2f} times as fast, least {min(ratios):.2f}")
+        print(f"{name}: {summary(ratios)}")
 
 
 def check_fold(lib: Library) -> None:
@@ -235,11 +261,15 @@ def check_fold(lib: Library) -> None:
 
 
 def main() -> None:
-    with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
+    args = parse_arguments(__doc__)
+    if args.list:
+        print("\n".join(shape.name(precision) for table in TABLES.values() for shape in table for precision in BOUNDS))
+        return
+    with load(args.build) if args.build else ops.library() as lib:
         print(f"{lib.device.name}; checked against {'PyTorch' if torch else 'NumPy'}; times in µs")
         print("shapes are side,kernel,Cout,Cin,N")
         for title, shapes in TABLES.items():
-            run_table(lib, title, shapes)
+            run_table(lib, title, shapes, args.peer)
         try:
             check_fold(lib)
         except ArgumentError as error:

@@ -1,15 +1,15 @@
-"""Times ops.quantize and ops.matmul_q, and checks their results.
+"""Times ops.quantize and ops.matmul_q, the second beside a peer, and checks their results.
 
-python benchmarks/quantized.py [BUILD_FOLDER]
+A shape's name is "matmul_q", then the type, M, N and K.
 """
 
-import statistics
 import sys
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from _peers import cuda_torch, torch_seconds
+from _peers import cuda_torch, parse_arguments, summary, torch_seconds
 from numpy.typing import DTypeLike, NDArray
 
 from shadergen import ops
@@ -23,10 +23,36 @@ from _gguf import BLOCKS, dequantized, random_weights
 INPUT_BYTES, WEIGHT_BYTES = 512 << 20, 256 << 20  # both far above any cache
 DRAWN_ROWS = 251  # rows repeat after this many, which keeps drawing and checking cheap
 ROW_LENGTHS = (1024, 2560, 4096, 8192, 14336, 28672)
-BATCHES = ((4, 14336, 4096), (16, 14336, 4096), (128, 14336, 4096), (32, 4096, 4096), (512, 4096, 4096))  # M, N, K
-# ggml's Vulkan kernels at d99724f2 on an H200, in its best mode for each count of tokens, in µs.
-GGML_N, GGML_K, GGML_TOKENS = 4096, 14336, (1, 2, 4, 8, 16, 64, 512)
-GGML = {"q8_0": (29.3, 27.1, 41.7, 65.1, 126, 140, 472), "q4_0": (14.4, 21.3, 34.4, 60.9, 102, 117, 510)}
+TYPES, TOKENS = ("q8_0", "q4_0"), (1, 2, 3, 4, 8, 16, 24, 64, 128, 200, 512)
+# The (N, K) of the attention and feed-forward weights.
+MODELS = {
+    "Llama 3.2 1B": [(2048, 2048), (512, 2048), (8192, 2048), (2048, 8192)],
+    "Llama 3.2 3B": [(3072, 3072), (1024, 3072), (8192, 3072), (3072, 8192)],
+    "Llama 3.1 8B": [(4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336)],
+    "Qwen3 30B-A3B": [(4096, 2048), (2048, 4096), (768, 2048), (2048, 768)],  # its keys have the first model's shape
+}
+UNSEEN_MODELS = {  # no rule was fitted to these
+    "Gemma 3 1B": [(1024, 1152), (256, 1152), (6912, 1152), (1152, 6912)],
+    "Qwen2.5 1.5B": [(1536, 1536), (256, 1536), (8960, 1536), (1536, 8960)],
+    "Qwen2.5 7B": [(3584, 3584), (512, 3584), (18944, 3584), (3584, 18944)],
+}
+
+
+class Shape(NamedTuple):
+    type: str
+    m: int
+    n: int
+    k: int
+
+    def __str__(self) -> str:
+        return " ".join(map(str, ["matmul_q", *self]))
+
+
+class Times(NamedTuple):
+    """In microseconds."""
+
+    from_floats: float
+    from_codes: float
 
 
 def torch_quantize_seconds(torch: Any, x: NDArray[Any]) -> float:
@@ -72,47 +98,78 @@ def time_quantize(lib: Library, rng: np.random.Generator, dtype: DTypeLike, size
     return exact
 
 
-def time_matmul(lib: Library, rng: np.random.Generator, type: str, m: int, n: int, k: int, copy: float) -> float:
-    """Checks the product, prints its line, and returns its microseconds."""
-    x, drawn = rng.standard_normal((m, k), np.float32), random_weights(rng, type, DRAWN_ROWS, k)
-    weights = lib.device.array(repeated(drawn, n))
-    with lib.device.record() as sequence:
-        product = ops.matmul_q(lib, lib.device.array(x), weights, type)
-    seconds, _ = measure(lib.device, sequence)
-    assert isinstance(product, Buffer)
-    codes, scales = quantized(x)
-    want = repeated(dequantized(drawn, type) @ (codes * scales.astype(np.float64).repeat(BLOCK, 1)).T, n).T
-    error = float(np.linalg.norm(product.numpy() - want) / np.linalg.norm(want))
-    rate = weights.nbytes / seconds / 1e9
-    speed = f"{rate:6.0f} GB/s {rate / copy:5.0%} of copy" if m == 1 else f"{2 * m * n * k / seconds / 1e12:6.2f} TOP/s"
-    print(f"matmul_q {type:5} M={m:<3} N={n:<7} K={k:<5} {seconds * 1e6:8.1f} µs {speed:25}  error {error:.1e}")
-    if not error <= 2e-5:
-        raise SystemExit("the error is above 2e-5")
-    return seconds * 1e6
+class Weights:
+    """Random weights on the device."""
+
+    def __init__(self, lib: Library, rng: np.random.Generator, type: str, n: int, k: int) -> None:
+        drawn = random_weights(rng, type, DRAWN_ROWS, k)
+        self.lib, self.rng, self.type, self.n, self.k = lib, rng, type, n, k
+        self.buffer, self.drawn_values = lib.device.array(repeated(drawn, n)), dequantized(drawn, type)
+
+    def time(self, m: int) -> Times:
+        """Times the product with `m` tokens, and checks it."""
+        device, x = self.lib.device, self.rng.standard_normal((m, self.k), np.float32)
+        codes, scales = quantized(x)
+        want = repeated(self.drawn_values @ (codes * scales.astype(np.float64).repeat(BLOCK, 1)).T, self.n).T
+        times = []
+        for activations in (device.array(x), (device.array(codes), device.array(scales))):
+            with device.record() as sequence:
+                product = ops.matmul_q(self.lib, activations, self.buffer, self.type)
+            times.append(measure(device, sequence)[0] * 1e6)
+            assert isinstance(product, Buffer)
+            if not (error := np.linalg.norm(product.numpy() - want) / np.linalg.norm(want)) <= 2e-5:
+                raise SystemExit(f"{Shape(self.type, m, self.n, self.k)}: the relative L2 error is {error:.1e}")
+        return Times(*times)
 
 
-def compare_with_ggml(lib: Library, rng: np.random.Generator, type: str, copy: float) -> None:
-    ours = [time_matmul(lib, rng, type, m, GGML_N, GGML_K, copy) for m in GGML_TOKENS]
-    if type in GGML:
-        ratios = [theirs / time for theirs, time in zip(GGML[type], ours, strict=True)]
-        each = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-        print(f"{type}: {statistics.geometric_mean(ratios):.2f} times ggml's H200 speed by geometric mean ({each})")
+def time_streaming(lib: Library, rng: np.random.Generator, type: str, k: int, size: int, copy: float) -> None:
+    values, block_bytes = BLOCKS[type]
+    weights = Weights(lib, rng, type, size // (k // values * block_bytes), k)
+    rate = weights.buffer.nbytes / weights.time(1).from_floats / 1e3
+    print(f"{Shape(type, 1, weights.n, k)!s:32} {rate:6.0f} GB/s of weights {rate / copy:5.0%} of copy")
+
+
+def layers(models: dict[str, list[tuple[int, int]]]) -> list[tuple[str, int, int]]:
+    return [(type, n, k) for type in TYPES for sizes in models.values() for n, k in sizes]
+
+
+def time_layer(lib: Library, rng: np.random.Generator, type: str, n: int, k: int) -> dict[Shape, Times]:
+    weights = Weights(lib, rng, type, n, k)
+    return {Shape(type, m, n, k): weights.time(m) for m in TOKENS}
+
+
+def print_table(title: str, times: dict[Shape, Times], peer_times: dict[str, float]) -> None:
+    print(f"\n{title:32}   floats    codes     peer")
+    ratios = defaultdict(list)
+    for shape, ours in times.items():
+        peer = peer_times.get(str(shape))
+        print(f"{shape!s:32} {ours.from_floats:8.2f} {ours.from_codes:8.2f}" + (f" {peer:8.2f}" if peer else ""))
+        if peer:
+            ratios["from floats"].append(peer / ours.from_floats)
+            ratios["from codes"].append(peer / ours.from_codes)
+            ratios[f"from floats, M = {shape.m}"].append(peer / ours.from_floats)
+    for name, values in ratios.items():
+        print(f"{name}: {summary(values)}")
 
 
 def main() -> int:
+    args, tables = parse_arguments(__doc__), {"models": layers(MODELS), "unseen models": layers(UNSEEN_MODELS)}
+    if args.list:
+        print(*(Shape(type, m, n, k) for table in tables.values() for type, n, k in table for m in TOKENS), sep="\n")
+        return 0
     rng, torch = np.random.default_rng(0), cuda_torch()
-    with load(sys.argv[1]) if len(sys.argv) > 1 else ops.library() as lib:
-        print(lib.device.name)
+    with load(args.build) if args.build else ops.library() as lib:
+        print(f"{lib.device.name}; times in µs")
         copy, max_bytes = best_copy_rate(torch), target_of(lib.device).limits.maxStorageBufferRange
         correct = [
             time_quantize(lib, rng, t, min(INPUT_BYTES, max_bytes), copy, torch) for t in (np.float32, np.float16)
         ]
-        print("matmul_q's time includes quantizing x; its rate counts only the weights' bytes")
-        for type, (values, size) in BLOCKS.items():
-            tokens = [(1, min(WEIGHT_BYTES, max_bytes) // (k // values * size), k) for k in ROW_LENGTHS]
-            for shape in (*tokens, *BATCHES):
-                time_matmul(lib, rng, type, *shape, copy)
-            compare_with_ggml(lib, rng, type, copy)
+        for type in BLOCKS:
+            for k in ROW_LENGTHS:
+                time_streaming(lib, rng, type, k, min(WEIGHT_BYTES, max_bytes), copy)
+        for title, table in tables.items():
+            times = {shape: ours for layer in table for shape, ours in time_layer(lib, rng, *layer).items()}
+            print_table(title, times, args.peer)
     return 0 if all(correct) else 1
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from shadergen.ops import _conv_plan
 from shadergen.ops._conv_plan import ConvPlan, Pair, Shape
-from shadergen.ops._library import bundled_kernel, has_kernel, runs_on_matrices
+from shadergen.ops._library import bundled_kernel, core_count, has_kernel, runs_on_matrices
 from shadergen.ops._operands import FLOATS, Call, Operand
 from shadergen.runtime import Buffer, Kernel, Library, target_of
 
@@ -78,10 +78,13 @@ def _run(lib: Library, call: Call, plan: ConvPlan, x: Operand, w: Operand, preci
         return call.result(dst)
     # Padding is read from the first element of src, so there must be one.
     src, weights = call.upload(x if x.size else np.zeros(1, np.float32)), call.upload(w)
-    matrices = precision == "f16" and runs_on_matrices(lib, plan.kernel)
+    cores, matrices = core_count(lib), precision == "f16" and runs_on_matrices(lib, plan.kernel)
+    if plan.gains_by_unfolding(cores, matrices=matrices) and has_kernel(lib, "conv_unfold"):
+        src, plan = _unfold(lib, plan, src), plan.unfolded()
+        weights = weights.view(shape=plan.w_shape)
     can_pack = matrices and bool(x.size) and _has_packed_kernels(lib, plan)
     can_split = has_kernel(lib, "conv_sum")
-    shape_class, splits, packed = plan.schedule(matrices=matrices, can_pack=can_pack, can_split=can_split)
+    shape_class, splits, packed = plan.schedule(cores, matrices=matrices, can_pack=can_pack, can_split=can_split)
     axes = {"dtype": FLOATS[w.dtype], "precision": precision}
     if packed:
         src, weights = _pack(lib, src, 1), _pack(lib, weights, plan.weight_channel_axis)
@@ -98,6 +101,13 @@ def _run(lib: Library, call: Call, plan: ConvPlan, x: Operand, w: Operand, preci
 
 def _has_packed_kernels(lib: Library, plan: ConvPlan) -> bool:
     return has_kernel(lib, "conv_pack") and runs_on_matrices(lib, f"{plan.kernel}_packed")
+
+
+def _unfold(lib: Library, plan: ConvPlan, src: Buffer) -> Buffer:
+    unfolded, sizes = lib.device.empty(plan.unfolded().x_shape, np.float32), plan.unfolding_sizes
+    kernel = bundled_kernel(lib, "conv_unfold", KERNEL_H=plan.w_shape[2], KERNEL_W=plan.w_shape[3])
+    kernel(sizes["size"], src=src, dst=unfolded, **sizes)
+    return unfolded
 
 
 def _pack(lib: Library, operand: Buffer, channel_axis: int) -> Buffer:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from shadergen.ops._conv_schedule import MatrixProduct, Schedule, fastest_schedule
+from shadergen.ops._conv_schedule import MatrixProduct, Schedule, fastest_schedule, unfolding_pays
 
 Pair = tuple[int, int]
 Shape = tuple[int, int, int, int]
@@ -62,16 +62,35 @@ class ConvPlan:
         """The number of workgroups along x."""
         return -(-self.rows // tile_rows) * self.phases * self.splits
 
-    def schedule(self, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False) -> Schedule:
+    @property
+    def _product(self) -> MatrixProduct:
         operand_bytes = 4 * (math.prod(self.x_shape) + math.prod(self.w_shape))
         products, is_transposed = self.rows * self.phases // self.product_rows, self.kernel != "conv2d"
-        product = MatrixProduct(self.product_rows, self.depth, self.pixels, products, operand_bytes, is_transposed)
-        return fastest_schedule(product, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
+        return MatrixProduct(self.product_rows, self.depth, self.pixels, products, operand_bytes, is_transposed)
+
+    def schedule(
+        self, cores: int, *, matrices: bool = False, can_pack: bool = False, can_split: bool = False
+    ) -> Schedule:
+        return fastest_schedule(self._product, cores, matrices, can_pack and self.x_shape[1] % 8 == 0, can_split)
+
+    def gains_by_unfolding(self, cores: int, *, matrices: bool) -> bool:
+        """conv_unfold takes a forward convolution whose windows lie apart, with no padding or dilation."""
+        constants, (kernel_h, kernel_w) = self.constants, self.w_shape[2:]
+        is_plain = all(constants.get(f"PADDING_{axis}") == 0 and constants[f"DILATION_{axis}"] == 1 for axis in "HW")
+        lie_apart = kernel_h <= constants["STRIDE_H"] and 1 < kernel_w <= constants["STRIDE_W"]
+        return is_plain and lie_apart and unfolding_pays(self._product, constants["STRIDE_W"], cores, matrices)
 
     @property
-    def shape_class(self) -> str:
-        """The shape class for f32, neither split nor packed."""
-        return self.schedule().shape_class
+    def unfolding_sizes(self) -> dict[str, int]:
+        """The push constants of conv_unfold."""
+        names = "height", "width", "out_height", "out_width", "stride_h", "stride_w"
+        values = *self.x_shape[2:], *self.extent, self.constants["STRIDE_H"], self.constants["STRIDE_W"]
+        return {"size": self.pixels * self.depth // self.w_shape[3], **dict(zip(names, values, strict=True))}
+
+    def unfolded(self) -> "ConvPlan":
+        """The same product of an input that conv_unfold has prepared."""
+        x_shape, w_shape = (self.x_shape[0], self.depth, *self.extent), (self.rows, self.depth, 1, 1)
+        return plan_conv2d(x_shape, w_shape, (1, 1), (0, 0), (1, 1))
 
     def split(self, parts: int) -> "ConvPlan":
         """The kernel then writes `parts` outputs, one after another, for conv_sum to add."""

@@ -1,4 +1,4 @@
-"""Chooses how to run a convolution: its shape class, how far to split its depth, and whether to pack its operands.
+"""Chooses how to run a convolution: its shape class, how far to split its depth, and whether to pack or unfold.
 
 Larger tiles reuse more, but there must be enough of them to fill a GPU. Splitting the depth makes more, and packing
 makes each quicker, but both add a dispatch. So each way gets an estimate of its time, and the least wins.
@@ -9,9 +9,9 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-_CORES = 132  # streaming multiprocessors
 _DISPATCH_NS, _TILE_NS = 2400, 300  # the fixed cost of each
-_PACK_BYTES_PER_NS, _SUM_BYTES_PER_NS = 2900, 2000
+_PACK_BYTES_PER_NS, _SUM_BYTES_PER_NS = 22, 15  # for each core
+_CONFLICT_NS = 0.00022  # for each multiplication, on one core
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
 _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 96, 2**24
 
@@ -62,13 +62,21 @@ class MatrixProduct(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def fastest_schedule(product: MatrixProduct, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
+def fastest_schedule(product: MatrixProduct, cores: int, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
     """`matrices` says whether cooperative matrices may be used."""
     max_splits = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1))
     choices = [splits for splits in _SPLITS if splits == 1 or (can_split and splits <= max_splits)]
     candidates = [(tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in choices]
-    tile, splits = min(candidates, key=lambda candidate: _estimated_ns(product, *candidate))
+    tile, splits = min(candidates, key=lambda candidate: _estimated_ns(product, cores, *candidate))
     return Schedule(tile.shape_class, splits, tile.packed)
+
+
+def unfolding_pays(product: MatrixProduct, stride: int, cores: int, matrices: bool) -> bool:
+    """Gathering slows down as the stride shares more factors with 32, and each tile of rows gathers again."""
+    inputs = product.depth * product.pixels
+    conflicts = math.gcd(stride, 32) + (2 if matrices else 0)
+    saved_ns = inputs * product.rows * conflicts * _CONFLICT_NS / cores
+    return saved_ns > _DISPATCH_NS + 8 * inputs / (_PACK_BYTES_PER_NS * cores)
 
 
 def _tiles(product: MatrixProduct, matrices: bool, can_pack: bool) -> tuple[_Tile, ...]:
@@ -85,15 +93,15 @@ def _tiles(product: MatrixProduct, matrices: bool, can_pack: bool) -> tuple[_Til
     return unpacked + _PACKED if can_pack else unpacked
 
 
-def _estimated_ns(product: MatrixProduct, tile: _Tile, splits: int) -> float:
+def _estimated_ns(product: MatrixProduct, cores: int, tile: _Tile, splits: int) -> float:
     tiles = math.ceil(product.rows / tile.rows) * math.ceil(product.pixels / tile.pixels) * product.phases * splits
-    tiles_per_core = math.ceil(tiles / _CORES)
+    tiles_per_core = math.ceil(tiles / cores)
     ns_per_depth = tiles_per_core * tile.tile_ns + math.ceil(tiles_per_core / tile.resident) * tile.round_ns
     if product.scattered_weights and not tile.packed:
         ns_per_depth *= 1 + 16 / tile.pixels  # they load one by one, which only a wide tile repays
     total = product.depth / splits * ns_per_depth + tiles_per_core * _TILE_NS
     if splits > 1:
-        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / _SUM_BYTES_PER_NS
+        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / (_SUM_BYTES_PER_NS * cores)
     if tile.packed:
-        total += _DISPATCH_NS + product.operand_bytes / _PACK_BYTES_PER_NS
+        total += _DISPATCH_NS + product.operand_bytes / (_PACK_BYTES_PER_NS * cores)
     return total

@@ -6,6 +6,7 @@ from shadergen.base.errors import SelectionError, listed
 from shadergen.runtime import Device, Kernel, Library, load, target_of
 from shadergen.targets import unmet_requirements
 
+_DEFAULT_CORES = 32  # of a middling GPU
 _REBUILD = "rebuild the bundled kernels: shadergen build --builtin --out FOLDER"
 
 
@@ -37,6 +38,10 @@ def kernel_with_infinities(lib: Library, name: str, /, **keywords: Any) -> Kerne
         return bundled_kernel(lib, name, infinities=True, **keywords)
     except SelectionError:
         return bundled_kernel(lib, name, **keywords)
+
+
+def core_count(lib: Library) -> int:
+    return target_of(lib.device).cores or _DEFAULT_CORES
 
 
 def has_kernel(lib: Library, name: str) -> bool:

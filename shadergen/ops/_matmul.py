@@ -1,61 +1,113 @@
 """Multiplies activations by quantized GGUF weights."""
 
+from typing import Any
+
 import numpy as np
 
 from shadergen.base.errors import listed
-from shadergen.ops._library import bundled_kernel
+from shadergen.ops._library import bundled_kernel, core_count, has_kernel, runs_on_matrices
+from shadergen.ops._matmul_schedule import (
+    Capacity,
+    FusedSchedule,
+    QuantizedProduct,
+    fastest_fused_schedule,
+    fastest_schedule,
+)
 from shadergen.ops._operands import Call, Operand
-from shadergen.ops._quantize import check_activations, quantize_on_device
-from shadergen.runtime import Library, target_of, whole_words
-
-# Tokens by rows, largest first. A larger tile reuses more, but there must be enough of them to fill a GPU.
-_BATCH_TILES = {"many": (128, 128), "batch128": (128, 64), "batch64": (64, 32), "batch32": (32, 32)}
-_MIN_TILES = 96
+from shadergen.ops._quantize import BLOCK, check_activations, quantize_on_device
+from shadergen.runtime import Buffer, Library, target_of, whole_words
 
 
-def matmul_q(lib: Library, x: Operand, weights: Operand, type: str) -> Operand:
+def matmul_q(lib: Library, x: Operand | tuple[Operand, Operand], weights: Operand, type: str) -> Operand:
     """The float32 product (M, N) of `x` (M, K), once quantized, and the transpose of `weights`.
 
+    `x` may also be the codes and scales that `quantize` gave for it.
     `weights` is uint8 (N, bytes): each row is K values as GGUF blocks of `type`, "q8_0", "q4_0" or "tq2_0".
     """
     call = Call(lib, "matmul_q")
-    check_activations(call, x)
+    m, k = _checked_shape(call, x)
     call.check("weights", weights, "N, bytes", [np.uint8])
-    (m, k), (n, row_bytes) = x.shape, weights.shape
-    block_values, block_bytes = _block_format(lib, call, type)
+    (n, row_bytes), block = weights.shape, _block_format(lib, call, type)
+    block_values = (block["bytes"] - 2) * 8 // block["bits"]  # two bytes of each block are its f16 scale
     if k % block_values:
         raise call.error(f"x has rows of {k} values; for {type}, K must be a multiple of {block_values}")
-    if row_bytes != (wanted := k // block_values * block_bytes):
+    if row_bytes != (wanted := k // block_values * block["bytes"]):
         raise call.error(f"weights has rows of {row_bytes} bytes; {k} values of {type} take {wanted}")
 
-    product = call.empty("the product", (m, n), np.float32)
-    if product.size:
-        codes, scales = quantize_on_device(lib, call, x)
-        kernel = bundled_kernel(lib, "matmul_q", type=type, shape_class=_shape_class(m, n, row_bytes))
-        tokens = min(m, target_of(lib.device).limits.maxComputeWorkGroupCount[0] * kernel.variant.tile[0])
-        words = whole_words(call.upload(weights))  # the last block may end inside a word
-        kernel((tokens, n), codes=codes.view(np.uint8), scales=scales, weights=words, dst=product, m=m, n=n, k=k)
-    return call.result(product)
+    dst = call.empty("the product", (m, n), np.float32)
+    if dst.size:
+        product = QuantizedProduct(m, n, k, block["bits"])
+        buffers = {"weights": whole_words(call.upload(weights)), "dst": dst}  # the last block may end inside a word
+        if isinstance(x, tuple):
+            _multiply(lib, type, product, call.upload(x[0]), call.upload(x[1]), **buffers)
+        elif fused := _fused_schedule(lib, type, product):
+            _multiply_fused(lib, type, product, fused, call.upload(x), **buffers)
+        else:
+            _multiply(lib, type, product, *quantize_on_device(lib, call, x), **buffers)
+    return call.result(dst)
 
 
-def _block_format(lib: Library, call: Call, type: str) -> tuple[int, int]:
-    """The number of values, and of bytes, in a GGUF block of this type."""
+def _checked_shape(call: Call, x: Operand | tuple[Operand, Operand]) -> tuple[int, ...]:
+    if not isinstance(x, tuple):
+        check_activations(call, x)
+        return x.shape
+    if len(x) != 2:
+        raise call.error(f"x is a tuple of {len(x)}; it must be an array, or the pair (codes, scales) from quantize")
+    codes, scales = x
+    call.check("codes", codes, "M, K", [np.int8])
+    call.check("scales", scales, f"M, K / {BLOCK}", [np.float32])
+    if (scales.shape[0], scales.shape[1] * BLOCK) != codes.shape:
+        raise call.error(f"scales {scales.shape} must have one value for each {BLOCK} in a row of codes {codes.shape}")
+    return codes.shape
+
+
+def _block_format(lib: Library, call: Call, type: str) -> Any:
+    """The kernel file's entry for this type."""
     rules = lib.manifest.kernels.get("matmul_q")
     if rules is None:
         raise call.error("the library has no kernel named 'matmul_q'")
     for block in rules.values["type"]:
         if block["name"] == type:
-            # Two bytes of each block are its f16 scale.
-            return (block["bytes"] - 2) * 8 // block["bits"], block["bytes"]
+            return block
     raise call.error(f"type must be one of {listed(block['name'] for block in rules.values['type'])}, not {type!r}")
 
 
-def _shape_class(tokens: int, rows: int, row_bytes: int) -> str:
-    if tokens == 1:
-        return "short" if row_bytes < 1024 else "token" if row_bytes < 4096 else "long"
-    if tokens <= 4:
-        return "few" if row_bytes < 1024 else "pair" if tokens == 2 else "quad"
-    for shape_class, (tile_tokens, tile_rows) in _BATCH_TILES.items():
-        if tokens > tile_tokens // 2 and -(-tokens // tile_tokens) * -(-rows // tile_rows) >= _MIN_TILES:
-            return shape_class
-    return "batch16"
+def _capacity(lib: Library) -> Capacity:
+    limits = target_of(lib.device).limits
+    threads = min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0])
+    return Capacity(core_count(lib), threads, limits.maxComputeSharedMemorySize)
+
+
+def _multiply(
+    lib: Library, type: str, product: QuantizedProduct, codes: Buffer, scales: Buffer, weights: Buffer, dst: Buffer
+) -> None:
+    m, n, k, _ = product
+    can_split = has_kernel(lib, "conv_sum") and runs_on_matrices(lib, "matmul_q")
+    _, shape_class, splits, threads = fastest_schedule(product, _capacity(lib), can_split)
+    max_groups = target_of(lib.device).limits.maxComputeWorkGroupCount[0]
+    promises = {"MAX_TOKENS": m if m < 4 else 0, "ROWS_IN_EIGHTS": n % 8 == 0, "WHOLE_GRID": m * splits <= max_groups}
+    kernel = bundled_kernel(
+        lib, "matmul_q", type=type, shape_class=shape_class, THREADS=threads, SPLITS=splits, **promises
+    )
+    tile_tokens = kernel.variant.tile[0]
+    grid = min(-(-m // tile_tokens) * splits, max_groups) * tile_tokens, n
+    sums = lib.device.empty((splits, m, n), np.float32) if splits > 1 else dst
+    kernel(grid, codes=codes.view(np.uint8), scales=scales, weights=weights, dst=sums, m=m, n=n, k=k)
+    if splits > 1:
+        bundled_kernel(lib, "conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
+
+
+def _fused_schedule(lib: Library, type: str, product: QuantizedProduct) -> FusedSchedule | None:
+    if not product.k or not has_kernel(lib, "matmul_q_fused"):
+        return None
+    wave = bundled_kernel(lib, "matmul_q_fused", type=type).variant.wave
+    return fastest_fused_schedule(product, _capacity(lib), wave)
+
+
+def _multiply_fused(
+    lib: Library, type: str, product: QuantizedProduct, schedule: FusedSchedule, x: Buffer, **buffers: Buffer
+) -> None:
+    m, n, k, _ = product
+    constants: dict[str, Any] = {"M": m, "N": n, "K": k, "F16_SOURCE": x.dtype == np.float16, **schedule.constants}
+    kernel = bundled_kernel(lib, "matmul_q_fused", type=type, **constants)
+    kernel.dispatch((-(-m // schedule.tokens), schedule.row_groups), src=whole_words(x), **buffers)

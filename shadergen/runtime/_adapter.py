@@ -75,6 +75,10 @@ class Adapter:
         self.vulkan = min((1, self.properties.apiVersion >> 12 & 0x3FF), NEWEST_VULKAN)
         families = vk.enumerate("QueueFamilyProperties", lib.vkGetPhysicalDeviceQueueFamilyProperties, handle)
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.QUEUE_COMPUTE_BIT]
+        # On a queue that also draws, an NVIDIA GPU runs kernels that use much shared memory up to a quarter slower.
+        computing.sort(
+            key=lambda i: (not families[i].timestampValidBits, families[i].queueFlags & vk.QUEUE_GRAPHICS_BIT)
+        )
         self.usable = bool(computing) and self.vulkan >= (1, 1)
         self.queue_family = computing[0] if computing else 0
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits if computing else 0

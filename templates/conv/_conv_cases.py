@@ -15,6 +15,7 @@ from shadergen.verify import Case
 Array = NDArray[Any]
 TAPS = (1, 2, 3, 11)  # the kernel heights and widths of ggml's test grid
 _DTYPES = {"f32": np.float32, "f16": np.float16}
+_CORES = 132  # of the GPU for which the benchmark shapes reach every shape class
 _SHALLOW = 75  # the depth up to which a large tile, mostly empty on the grid's 12 rows, is still quick on a CPU
 
 
@@ -80,7 +81,7 @@ def assign_layers(variant: Variant, edges: Sequence[Layer], grid: Sequence[Layer
     """This variant's layers for the edges of its tile, and its part of the grid's layers.
 
     Each layer costs a pipeline, which a CPU driver compiles slowly. So the eight variants of a tile split
-    the four `edges` among them, and those of the direct path, the fastest_schedule to compile, split the whole `grid`.
+    the four `edges` among them, and those of the direct path, the quickest to compile, split the whole `grid`.
     A packed tile has one variant, which takes every edge.
     """
     if _is_packed(variant):
@@ -152,7 +153,9 @@ def benchmark_cases(variant: Variant, plans: Iterable[ConvPlan]) -> Iterator[Cas
     """Each plan as `ops` would dispatch it, if that is with this kernel."""
     packed = _is_packed(variant)
     for whole in plans:
-        schedule = whole.schedule(matrices=variant.axes.get("precision") != "f32", can_pack=packed, can_split=True)
+        schedule = whole.schedule(
+            _CORES, matrices=variant.axes.get("precision") != "f32", can_pack=packed, can_split=True
+        )
         if schedule.packed != packed:
             continue
         plan = (whole.packed() if packed else whole.specialized()).split(schedule.splits)

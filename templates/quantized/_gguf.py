@@ -26,3 +26,12 @@ def dequantized(weights: NDArray[np.uint8], type: str) -> NDArray[np.float64]:
         stripes = np.hsplit(codes, 2)
         steps = np.hstack([stripe >> shift & 3 for stripe in stripes for shift in (0, 2, 4, 6)]) - 1.0
     return np.reshape(steps * scales.view(np.float16), (len(weights), -1))
+
+
+def random_product(
+    rng: np.random.Generator, type: str, n: int, x: NDArray[np.float64]
+) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+    """`n` rows of random weights, padded to whole words, and the product of `x` with them."""
+    weights = random_weights(rng, type, n, x.shape[1])
+    padded = np.pad(weights.reshape(-1), (0, -weights.size % 4), constant_values=0xFF)
+    return padded, x @ dequantized(weights, type).T

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from _codes import BLOCK, quantized
+from _codes import BLOCK, on_ties, quantized
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
@@ -12,14 +12,6 @@ from shadergen.verify import Case
 DTYPES: dict[str, type[np.floating]] = {"f32": np.float32, "f16": np.float16}
 # Exponents of amax at which half a step, and the scale, are still normal numbers: denormals may be flushed.
 EXPONENTS = {"f32": range(-118, 128), "f16": range(-6, 16)}
-
-
-def on_ties(rng: np.random.Generator, amax: NDArray[np.floating]) -> NDArray[np.floating]:
-    """For each amax, a block whose other values lie as near halfway between two codes as their type allows."""
-    steps = rng.integers(0, 127, (amax.size, BLOCK)) + 0.5
-    steps[:, :2] = 127, 63.5  # amax itself, and the one tie that every type holds exactly
-    steps = rng.permuted(steps, axis=1) * rng.choice([-1, 1], steps.shape)
-    return np.asarray(steps * amax.astype(np.float64)[:, None] / 127, amax.dtype)
 
 
 def case(name: str, x: NDArray[np.floating]) -> Case:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from shadergen import ArgumentError, SelectionError, ops
-from shadergen.ops import _conv_plan, _conv_schedule
+from shadergen.ops import _conv, _conv_plan, _conv_schedule
+from shadergen.ops._library import core_count
 from shadergen.runtime import Buffer, load, target_of
 from shadergen.spec._layout import builtin_layout
 from shadergen.targets import unmet_requirements
@@ -13,6 +14,7 @@ from shadergen.targets._select import select
 
 CASES = runpy.run_path(str(builtin_layout().source / "conv/_conv_cases.py"))
 correlate, scatter = CASES["correlate"], CASES["scatter"]
+H100_CORES = 132
 NEUTRAL = (1, 1), (0, 0), (1, 1)
 
 
@@ -57,8 +59,9 @@ def test_conv_transpose2d_on_a_worked_example(lib):
         ("large", (3, 3, 150, 149), (130, 3, 3, 3), ((2, 2), (1, 1), (1, 1)), np.float32),
     ],
 )
-def test_conv2d_matches_float64(lib, shape_class, x_shape, w_shape, geometry, dtype):
-    assert _conv_plan.plan_conv2d(x_shape, w_shape, *geometry).shape_class == shape_class
+def test_conv2d_matches_float64(lib, monkeypatch, shape_class, x_shape, w_shape, geometry, dtype):
+    monkeypatch.setattr(_conv, "core_count", lambda _: H100_CORES)
+    assert _conv_plan.plan_conv2d(x_shape, w_shape, *geometry).schedule(H100_CORES).shape_class == shape_class
     x, w = random(x_shape, w_shape)
     w = w.astype(dtype)
     assert error(ops.conv2d(lib, x, w, *geometry), correlate(x, w, *geometry)) < 1e-6
@@ -113,15 +116,49 @@ def test_packing_keeps_a_nan_of_any_bits_and_rounds_ties_to_even(lib):
 
 
 def test_layers_of_real_models_are_scheduled_to_fill_a_gpu():
-    def schedule(side, taps, rows, channels, batch):
+    def schedule(side, taps, rows, channels, batch, cores=H100_CORES):
         plan = _conv_plan.plan_conv2d(
             (batch, channels, side, side), (rows, channels, taps, taps), (1, 1), (1, 1), (1, 1)
         )
-        return plan.schedule(matrices=True, can_pack=True, can_split=True)
+        return plan.schedule(cores, matrices=True, can_pack=True, can_split=True)
 
     assert schedule(8, 3, 1280, 1280, 2).splits >= 8  # 20 tiles
+    assert schedule(8, 3, 1280, 1280, 2, cores=10).splits <= 2
     assert schedule(512, 3, 128, 128, 1) == ("huge", 1, True)
     assert schedule(58, 3, 64, 32, 1) == ("small", 1, False)  # too quick to repay another dispatch
+
+
+@pytest.mark.parametrize(("told", "cores"), [(84, 84), (0, 32)])
+def test_the_count_of_cores_is_the_devices_if_it_tells(lib, device, monkeypatch, told, cores):
+    monkeypatch.setattr(device._context, "target", msgspec.structs.replace(target_of(device), cores=told))
+    assert core_count(lib) == cores
+
+
+@pytest.mark.parametrize(
+    ("kernel", "geometry", "precision", "unfolds"),
+    [
+        ((4, 4), ((4, 4), (0, 0), (1, 1)), "f32", True),
+        ((4, 4), ((4, 4), (0, 0), (1, 1)), "f16", True),
+        ((2, 3), ((3, 5), (0, 0), (1, 1)), "f32", True),
+        ((4, 4), ((4, 4), (0, 1), (1, 1)), "f32", False),
+        ((2, 2), ((4, 4), (0, 0), (2, 1)), "f32", False),
+        ((4, 4), ((3, 4), (0, 0), (1, 1)), "f32", False),
+    ],
+)
+def test_windows_that_lie_apart_are_unfolded(lib, monkeypatch, kernel, geometry, precision, unfolds):
+    monkeypatch.setattr(_conv_plan, "unfolding_pays", lambda *_: True)
+    asked, choose = [], lib.kernel
+    monkeypatch.setattr(lib, "kernel", lambda name, **keywords: asked.append(name) or choose(name, **keywords))
+    x, w = (array.astype(np.float16) for array in random((2, 3, 18, 23), (40, 3, *kernel)))
+    got = ops.conv2d(lib, x.astype(np.float32), w, *geometry, precision=precision)
+    assert ("conv_unfold" in asked) == unfolds
+    assert error(got, correlate(x, w, *geometry)) < 1e-6
+
+
+@pytest.mark.parametrize(("patch", "rows", "batch", "pays"), [(16, 768, 8, True), (4, 96, 1, False)])
+def test_only_large_layers_of_patches_repay_unfolding(patch, rows, batch, pays):
+    plan = _conv_plan.plan_conv2d((batch, 3, 224, 224), (rows, 3, patch, patch), (patch, patch), *NEUTRAL[1:])
+    assert plan.gains_by_unfolding(H100_CORES, matrices=False) == pays
 
 
 def test_a_build_without_the_helper_kernels_still_convolves(project, device):
@@ -179,7 +216,8 @@ def test_shared_padding_follows_the_vendor(lib, vendor, skew):
 
 
 def folds(lib, plan):
-    kernel = lib.kernel(plan.kernel, shape_class=plan.shape_class, dtype="f32", precision="f32", **plan.constants)
+    shape_class = plan.schedule(core_count(lib)).shape_class
+    kernel = lib.kernel(plan.kernel, shape_class=shape_class, dtype="f32", precision="f32", **plan.constants)
     return plan.pixels / kernel.variant.tile[1] > target_of(lib.device).limits.maxComputeWorkGroupCount[1]
 
 
