@@ -8,7 +8,7 @@ from shadergen.emulator._interface import CHECKS, MAY_SHARE, ROBUST_IMAGES, ROBU
 from shadergen.emulator._machine import Machine, Observer
 from shadergen.emulator._options import EmulatorOptions, Report
 from shadergen.emulator._resources import Dispatch
-from shadergen.emulator._running import Run, core_count
+from shadergen.emulator._running import Run, batch_size, core_count
 from shadergen.emulator.translate import Program, Settings, listing, translated
 from shadergen.emulator.wording import Names, actual_deviations, findings_of, printed_lines
 
@@ -36,17 +36,18 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
     # Only the race checker can tell whether the workgroups were independent.
     may_share = options.checks and groups > 2 and not (program.needs_order or program.reverses or observer)
     threads = (options.threads or core_count()) if may_share else 1
-    flags = CHECKS * options.checks | MAY_SHARE * (threads > 1)
+    batch = batch_size(program, groups) if may_share else 1
+    flags = CHECKS * options.checks | MAY_SHARE * (threads > 1 or batch > 1)
     flags |= ROBUST_READS * robust.reads | ROBUST_ZEROS * robust.writes | ROBUST_IMAGES * robust.images
-    settings = SETTINGS.pack(min(options.steps, 2**62), *dispatch.groups, *dispatch.base, flags, len(bindings.bound))
+    settings = min(options.steps, 2**62), *dispatch.groups, *dispatch.base, flags, len(bindings.bound)
 
-    def start() -> Machine:
-        machine = Machine(program, settings, bindings)
+    def start(batch: int) -> Machine:
+        machine = Machine(program, SETTINGS.pack(*settings, batch), bindings)
         if observer:
             machine.observe(observer)
         return machine
 
-    run, names = Run(start, groups, options.work, threads), Names(program, dispatch, bindings)
+    run, names = Run(start, groups, options.work, threads, batch), Names(program, dispatch, bindings)
     try:
         ending, machines = run.finish(), run.machines
         faults = [fault for machine in machines for fault in machine.faults()]
@@ -57,6 +58,7 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
         steps = max(machine.results.most_steps for machine in machines)
     finally:
         run.close()
+    program.may_batch &= not run.batches_failed  # they would most likely fail again
     findings = findings_of(names, faults, stains, options, is_finished=ending == "finished")
     if ending == "over_budget" and all(finding.severity != "error" for finding in findings):
         raise too_large

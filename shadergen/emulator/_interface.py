@@ -83,7 +83,7 @@ class Fault(NamedTuple):
 PROGRAM = struct.Struct("5P12I")
 BINDING = struct.Struct("PPQ6I")
 TEXTURE = struct.Struct("15I4f")
-SETTINGS = struct.Struct("Q8I")
+SETTINGS = struct.Struct("Q9I4x")
 FAULT = struct.Struct("20I")
 ORIGIN = struct.Struct("3I")
 ORIGIN_SET = struct.Struct("2I")

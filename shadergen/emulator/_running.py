@@ -1,4 +1,9 @@
-"""Runs a dispatch's workgroups in slices, within the budget, and on several threads where they are independent."""
+"""Runs a dispatch's workgroups in slices, within the budget.
+
+Two shortcuts are tried where the workgroups seem independent: several threads, and batches of narrow workgroups that run
+as one, which spreads the cost of an instruction over more lanes. If the outcome may differ from that of running them
+one by one, it is undone. Any fault in a batch counts as such, since it would name the wrong invocation.
+"""
 
 import math
 import os
@@ -11,23 +16,30 @@ from typing import Literal
 from shadergen.emulator._errors import OverBudget
 from shadergen.emulator._library import library
 from shadergen.emulator._machine import Machine
+from shadergen.emulator.translate import Program
 
 Ending = Literal["finished", "endless", "over_budget"]
 # Work is counted in steps times lanes. A slice takes some milliseconds, after which Python can take an interrupt.
 _SLICE = 20_000_000
 _WORTH_SHARING = 10_000_000  # the least work for each thread
 _SLICES_PER_THREAD = 16
+_BATCH_LANES, _LEAST_BATCHES = 256, 4
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Run:
-    """`start` gives a new machine. With more than one thread, they must be able to undo the dispatch."""
+def batch_size(program: Program, groups: int) -> int:
+    return max(min(_BATCH_LANES // program.lanes, groups // _LEAST_BATCHES), 1) if program.may_batch else 1
 
-    def __init__(self, start: Callable[[], Machine], groups: int, budget: int, threads: int) -> None:
-        self._start, self._groups, self._budget, self._threads = start, groups, budget, threads
+
+class Run:
+    """`start` gives a new machine for batches of a size. For either shortcut, it must be able to undo the dispatch."""
+
+    def __init__(self, start: Callable[[int], Machine], groups: int, budget: int, threads: int, batch: int) -> None:
+        self._start, self._groups, self._budget, self._threads, self._batch = start, groups, budget, threads, batch
+        self.batches_failed = False
         self.machines: list[Machine] = []
         self.helper_seconds: list[float] = []
 
@@ -36,7 +48,7 @@ class Run:
             self.machines.pop().close()
 
     def finish(self) -> Ending:
-        self.machines.append(leader := self._start())
+        self.machines.append(leader := self._start(1))
         done, size, total = 0, 1, self._groups
         while done < total:
             size = min(size, total - done)
@@ -47,29 +59,35 @@ class Run:
             if done < total and expected > self._budget and work > self._budget // 64:  # it would not finish
                 return "over_budget"
             size = max(min(_SLICE * done // work, 64 * done), 1)
-            threads = min(self._threads, (expected - work) // _WORTH_SHARING, total - done)
-            if threads > 1 and expected < self._budget // 2:
-                if self._share(threads, done, min(size, math.ceil((total - done) / threads / _SLICES_PER_THREAD))):
+            threads = max(min(self._threads, (expected - work) // _WORTH_SHARING, total - done), 1)
+            batch = 1 if leader.results.fault_count else self._batch
+            if done < total and threads * batch > 1 and expected < self._budget // 2:
+                share = min(size, math.ceil((total - done) / threads / _SLICES_PER_THREAD))
+                if self._share(threads, batch, done, math.ceil(share / batch) * batch):
                     return "finished"
                 library().undo_dispatch(leader.handle)
                 self.close()
-                self._threads = 1
+                self.batches_failed |= batch > 1
+                self._threads, self._batch = self._threads if batch > 1 else 1, 1
                 return self.finish()
         return "finished"
 
-    def _share(self, threads: int, first: int, size: int) -> bool:
-        """False if the outcome may not be what one thread would give."""
+    def _share(self, threads: int, batch: int, first: int, size: int) -> bool:
+        """False if the outcome may not be what the leader alone would give."""
         leader, failed = self.machines[0], threading.Event()
-        for _ in range(threads - 1):
-            self.machines.append(self._start())
+        for _ in range(threads if batch > 1 else threads - 1):
+            self.machines.append(self._start(batch))
             library().help(self.machines[-1].handle, leader.handle)
+        own, *others = self.machines[-threads:]
         starts: Iterator[int] = iter(range(first, self._groups, size))
 
         def work(machine: Machine) -> None:
             try:
                 while not failed.is_set() and (start := next(starts, None)) is not None:
                     ended = machine.run(start, min(size, self._groups - start), is_last=True)
-                    if not ended or machine.results.groups_conflict or machine.results.work > self._budget // threads:
+                    results = machine.results
+                    is_in_doubt = results.groups_conflict or (batch > 1 and results.fault_count)
+                    if not ended or is_in_doubt or results.work > self._budget // threads:
                         failed.set()
             except OverBudget:
                 failed.set()
@@ -78,11 +96,11 @@ class Run:
             work(machine)
             self.helper_seconds.append(time.thread_time())
 
-        helpers = [threading.Thread(target=help, args=(machine,)) for machine in self.machines[1:]]
+        helpers = [threading.Thread(target=help, args=(machine,)) for machine in others]
         try:
             for helper in helpers:
                 helper.start()
-            work(leader)
+            work(own)
         except BaseException:
             failed.set()
             raise

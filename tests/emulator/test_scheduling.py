@@ -1,4 +1,4 @@
-"""Invocations that wait for one another, and dispatches that several threads share."""
+"""Invocations that wait for one another, and dispatches that run on several threads or in batches."""
 
 import numpy as np
 import pytest
@@ -10,15 +10,25 @@ ACQUIRE = "gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquire"
 RELEASE = "gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsRelease"
 
 
-def run(body, groups, **options):
+def run(body, groups, size=64, **options):
     text = f"""#version 450
     #extension GL_KHR_memory_scope_semantics : require
-    layout(local_size_x = 64) in;
+    #extension GL_KHR_shader_subgroup_arithmetic : require
+    layout(local_size_x = {size}) in;
     layout(binding = 0) coherent buffer Data {{ uint data[]; }};
     shared uint tile[64];
     void main() {{ uint i = gl_GlobalInvocationID.x, me = gl_LocalInvocationIndex; {body} }}"""
-    (data,), report = checked(Dispatch(compiled(text), [np.zeros(64 * groups, np.uint32)], (groups, 1, 1)), **options)
+    grid = groups if isinstance(groups, tuple) else (groups, 1, 1)
+    (data,), report = checked(Dispatch(compiled(text), [np.zeros(64 * np.prod(grid), np.uint32)], grid), **options)
     return data, report
+
+
+@pytest.fixture
+def outcomes(monkeypatch):
+    """For each attempt at a shortcut, whether it held."""
+    found, share = [], _running.Run._share
+    monkeypatch.setattr(_running.Run, "_share", lambda *given: found.append(share(*given)) or found[-1])
+    return found
 
 
 def hand_over(reader, writer):
@@ -54,12 +64,37 @@ def test_waiting_for_nobody_is_endless():
         ("data[i] += 1u; while (i == 7000u && tile.length() > 0) data[i] |= 1u;", ["endless"], False),
     ],
 )
-def test_threads_change_no_result_and_no_finding(monkeypatch, body, kinds, is_shared):
-    outcomes, share = [], _running.Run._share
+def test_threads_change_no_result_and_no_finding(monkeypatch, outcomes, body, kinds, is_shared):
     monkeypatch.setattr(_running, "_WORTH_SHARING", 1)
-    monkeypatch.setattr(_running.Run, "_share", lambda *given: outcomes.append(share(*given)) or outcomes[-1])
+    monkeypatch.setattr(_running, "_BATCH_LANES", 1)
     (alone, expected), (together, found) = (run(body, 200, threads=threads, steps=50_000) for threads in (1, 3))
     assert outcomes == [is_shared]
     assert [finding.kind for finding in found.findings] == kinds
     assert found._replace(helper_seconds=0) == expected
     np.testing.assert_array_equal(together, alone)
+
+
+OWN_INDEX = "uvec3 id = gl_WorkGroupID; uint group = id.x + 5u * (id.y + 3u * id.z); i = 64u * group + me;"
+
+
+@pytest.mark.parametrize(("size", "threads"), [(20, 1), (64, 3)])
+@pytest.mark.parametrize(
+    ("body", "kinds", "is_batched"),
+    [
+        ("data[i] += subgroupInclusiveAdd(i) + id.x * 1000u + id.y * id.z;", [], [True]),
+        ("if (group % 3u == 1u) return; for (uint n = 0u; n < group; ++n) data[i] += subgroupAdd(n);", [], [True]),
+        ("data[i] += 1u; if (i == 64u * 50u + 3u) data[i - 64u] += 5u;", ["race", "race"], [False]),
+        ("data[i] += 1u; if (group == 104u) data[i] += data[i + 64u];", ["out_of_bounds"], [False]),
+        ("data[i] += 1u; barrier(); if (i == 64u * 50u) data[i - 64u] += 5u;", ["race", "race"], []),
+        ("tile[me] = i; data[i] += tile[me];", [], []),
+    ],
+)
+def test_batches_change_no_result_and_no_finding(monkeypatch, outcomes, size, threads, body, kinds, is_batched):
+    monkeypatch.setattr(_running, "_WORTH_SHARING", 1 if is_batched == [True] else 10**12)
+    batched, found = run(OWN_INDEX + body, (5, 3, 7), size, threads=threads)
+    monkeypatch.setattr(_running, "_BATCH_LANES", 1)
+    alone, expected = run(OWN_INDEX + body, (5, 3, 7), size, threads=1)
+    assert outcomes == is_batched
+    assert [finding.kind for finding in found.findings] == kinds
+    assert found.findings == expected.findings
+    np.testing.assert_array_equal(batched, alone)

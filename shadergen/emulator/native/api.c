@@ -53,14 +53,17 @@ EXPORT void end_dispatch(Machine *m) { empty_arena(m, BYTES_KEPT); }
 
 static void lay_out_lanes(Machine *m) {
     u32 unit = larger(m->program.width, CHUNK), invocations = m->program.invocations;
-    m->lanes = (invocations + unit - 1) / unit * unit;
+    m->group_lanes = (invocations + unit - 1) / unit * unit;
+    m->lanes = m->group_lanes * m->settings.batch;
+    m->program.invocations += m->lanes - m->group_lanes;
     m->lane_bits = 32 - __builtin_clz(m->lanes - 1);
     m->mask_words = (m->lanes + 63) / 64;
     // An odd number of cache lines, so that the registers' first chunks do not crowd into a few sets of the cache.
     m->stride = m->lanes < 128 ? m->lanes / CHUNK : m->lanes / CHUNK / 4 * 4 + (m->lanes / CHUNK % 4 > 2 ? 6 : 2);
     m->gap = m->stride * m->program.register_count;
-    for (u32 lane = 0; lane < invocations; lane += 64)
-        m->everyone.words[lane / 64] = invocations - lane >= 64 ? UINT64_MAX : ((u64)1 << invocations % 64) - 1;
+    for (u32 first = 0; first < m->lanes; first += m->group_lanes)
+        for (u32 lane = 0; lane < invocations; lane += CHUNK)
+            m->everyone.chunks[(first + lane) / CHUNK] = (1 << smaller(invocations - lane, CHUNK)) - 1;
     measure(m, &m->everyone);
 }
 

@@ -205,19 +205,28 @@ INLINE void compute_with_denormals(Machine *m, const Instruction *i, Computation
     if (found) note_denormal(m, i);
 }
 
+// It is inlined with constants for the usual spreads.
+INLINE void compute_chunks(const Mask *mask, ChunkFunction function, Chunk *restrict out, const Chunk *const in[3],
+                           size_t x_spread, size_t y_spread, size_t z_spread) {
+    for (size_t n = mask->first, end = mask->end; n < end; n++)
+        out[n] = function(in[0][n & x_spread], in[1][n & y_spread], in[2][n & z_spread]);
+}
+
 INLINE void compute(Machine *m, const Instruction *i, Computation what) {
     u32 a = i->words[1], b = i->words[what.arity > 1 ? 2 : 1], c = i->words[what.arity];
     u8 state = m->states[a] | m->states[b] | m->states[c];
     Chunk *out = data_of(m, i->words[0]);
-    const Chunk *x = data_of(m, a), *y = data_of(m, b), *z = data_of(m, c);
+    const Chunk *in[] = {data_of(m, a), data_of(m, b), data_of(m, c)};
     if ((m->watched | m->flushed) & (what.operand_size | what.result_size)) {
         compute_with_denormals(m, i, what, state & VARYING);
-    } else if (state & VARYING) {
-        size_t x_spread = spread_of(m, a), y_spread = spread_of(m, b), z_spread = spread_of(m, c);
-        for (size_t n = m->mask.first, end = m->mask.end; n < end; n++)
-            out[n] = what.on_chunk(x[n & x_spread], y[n & y_spread], z[n & z_spread]);
+    } else if (!(state & VARYING)) {
+        *out = splat(what.function((*in[0])[0], (*in[1])[0], (*in[2])[0]));
+    } else if (m->states[a] & m->states[b] & m->states[c] & VARYING) {
+        compute_chunks(&m->mask, what.on_chunk, out, in, SIZE_MAX, SIZE_MAX, SIZE_MAX);
+    } else if (what.arity == 2 && m->states[a] & VARYING) {
+        compute_chunks(&m->mask, what.on_chunk, out, in, SIZE_MAX, 0, 0);
     } else {
-        *out = splat(what.function((*x)[0], (*y)[0], (*z)[0]));
+        compute_chunks(&m->mask, what.on_chunk, out, in, spread_of(m, a), spread_of(m, b), spread_of(m, c));
     }
     m->states[i->words[0]] = state;
     if (RARELY(state & UNDEFINED)) pass_undefined(m, i, what.rule);

@@ -113,6 +113,7 @@ typedef struct {
     u64 step_limit;
     u32 groups[3], base[3];
     u32 options, binding_count;
+    u32 batch; // how many workgroups run side by side, as if they were one
 } Settings;
 
 typedef enum {

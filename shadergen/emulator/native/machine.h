@@ -65,7 +65,7 @@ typedef struct Fiber {
 } Fiber;
 
 typedef struct Group {
-    u32 number, time, id[3];
+    u32 number, time;
     u64 steps;
     Fiber *fibers;
     Memory *shared;
@@ -85,6 +85,10 @@ typedef struct {
     u32 floor, children[8];
 } ClockNode;
 
+typedef struct {
+    u32 site, other_site, region, reason;
+} Race;
+
 typedef struct Machine {
     // The running fiber's registers. Each is a plane of data, and `gap` apart, of undefined bits and of origins.
     Chunk *planes;
@@ -98,6 +102,7 @@ typedef struct Machine {
     Program program;
     Settings settings;
     u32 lanes, lane_bits, mask_words;
+    u32 group_lanes; // fewer than `lanes` in a batch
     Region *regions;
     const Texture *textures;
     Memory *memories;
@@ -126,6 +131,7 @@ typedef struct Machine {
 
     Table fault_table, origin_table;
     LIST(Fault) faults;
+    Race last_race; // lane after lane meets the same one, and this spares them the table
     LIST(Origin) origins;
     LIST(OriginSet) sets;
     LIST(Stain) stains;

@@ -63,16 +63,14 @@ INLINE void require_address(Machine *m, const Instruction *i, const Access *acce
     for (u32 n = 0; n <= access->level_count; n++) require_defined(m, i, operands_of(i)[n]);
 }
 
-INLINE Chunk gathered(const u8 *base, Chunk offsets, u32 size) {
-    Chunk values;
-    if (size == 4 && is_run(offsets, 4)) {
-        memcpy(&values, base + offsets[0], sizeof values);
-    } else if (is_run(offsets, 0)) {
-        values = splat(peek(base + offsets[0], size));
-    } else {
-        for (u32 k = 0; k < CHUNK; k++) values[k] = peek(base + offsets[k], size);
-    }
-    return values;
+INLINE void gather(Chunk *values, const u8 *base, const Chunk *offsets, u32 size) {
+    const volatile u32 *each = (const u32 *)offsets; // it is quicker to read memory than to take a vector apart
+    if (size == 4 && is_run(*offsets, 4))
+        memcpy(values, base + each[0], sizeof *values);
+    else if (is_run(*offsets, 0))
+        *values = splat(peek(base + each[0], size));
+    else
+        for (u32 k = 0; k < CHUNK; k++) ((u32 *)values)[k] = peek(base + each[k], size);
 }
 
 static void load_undefined(Machine *m, u32 site, Place place, Chunk offsets, u32 size, u32 reg, u32 c, Chunk bits) {
@@ -94,16 +92,17 @@ INLINE void load_part(Machine *m, u32 site, Place place, const Chunk *offsets, u
     const u8 *data = memory->data + place.offset;
     Chunk *out = data_of(m, reg);
     size_t first = m->mask.first, end = m->mask.end;
-    u8 zeros = 0;
     m->states[reg] = VARYING;
-    for (size_t c = first; c < end; c++) zeros |= packed((Chunk)((out[c] = gathered(data, offsets[c], size)) == 0));
+    for (size_t c = first; c < end; c++) gather(&out[c], data, &offsets[c], size);
+    if (!looks) return;
     // Unwritten shared memory is zero. So any other value was written, unless writes may be narrower than this read.
     bool only_zeros = memory->is_shared && !memory->is_stained && size <= 1u << memory->cell_bits;
-    if (!looks || (only_zeros && !zeros)) return;
     u32 flip = memory->flip ? low_bits(8 * size) : 0;
     for (size_t c = first; c < end; c++) {
         if (only_zeros && !packed((Chunk)(out[c] == 0))) continue;
-        Chunk bits = gathered(memory->marks + place.offset, offsets[c], size) ^ flip;
+        Chunk bits;
+        gather(&bits, memory->marks + place.offset, &offsets[c], size);
+        bits ^= flip;
         if (RARELY(packed(nonzero(bits)) & m->mask.chunks[c]))
             load_undefined(m, site, place, offsets[c], size, reg, c, bits);
     }
@@ -214,12 +213,22 @@ static void store_undefined(Machine *m, const Instruction *i, Tracker *t, Place 
     }
 }
 
+// A scattered store of a vector is quicker to record whole than by its parts. False if they need a closer look.
+static bool claim_whole(Machine *m, const Tracker *t, const Places *places) {
+    const u32 *offsets = (const u32 *)places->offsets;
+    if (!offsets || t->access->part_count == 1 || !(t->access->flags & IS_DENSE)) return false;
+    FOR_EACH_LANE (lane, m)
+        if (!claim(m, t, places->place.offset + offsets[lane], t->access->extent, lane, WRITE)) return false;
+    return true;
+}
+
 void store_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places, const u32 *values) {
     Tracker tracker, *t = NULL;
     u64 start = places->place.offset;
     if (is_tracked(m, access))
         *(t = &tracker) =
             start_tracking(m, i, access, places->place, start + places->least, start + places->most + access->extent);
+    if (t && claim_whole(m, t, places)) t = NULL;
     for (u32 n = 0; n < access->part_count; n++) {
         Place place = {places->place.region, places->place.memory, start + parts_of(access)[2 * n]};
         u32 size = parts_of(access)[2 * n + 1];

@@ -82,6 +82,11 @@ static Reason excused(Machine *m, const Tracker *t, const Meeting *meeting, cons
 static void report_race(Machine *m, const Tracker *t, const Meeting *meeting, u32 stamp, Reason reason) {
     const Event *event = event_of(m, t->history, stamp);
     u64 offset = meeting->offset - m->regions[t->place.region].start;
+    Race race = {t->instruction->site, event->site, t->place.region, reason}, *last = &m->last_race;
+    if (last->site == race.site && last->other_site == race.other_site && last->region == race.region &&
+        last->reason == race.reason)
+        return;
+    *last = race;
     new_fault(m, (Fault){RACE,
                          t->instruction->site,
                          event->site,

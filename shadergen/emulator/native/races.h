@@ -79,14 +79,20 @@ INLINE bool is_free(const Tracker *t, u32 cell, u32 lane) {
     return cell < t->first_live || ((i32)cell >= (i32)t->first_own && (cell & t->lane_mask) == lane);
 }
 
-// Records a plain access to a cell that no other invocation has touched. False if it takes a closer look.
+// Records a plain access to cells that no other invocation has touched. False if it takes a closer look.
 INLINE bool claim(Machine *m, const Tracker *t, u64 offset, u32 size, u32 lane, AccessKind kind) {
-    if (size != t->cell_size || offset & (size - 1)) return false;
+    if ((offset | size) & (t->cell_size - 1) || offset % PAGE_SIZE + size > PAGE_SIZE) return false;
     Page *page = page_at(m, t->place.memory, offset);
-    u32 at = offset % PAGE_SIZE >> t->cell_bits, read = page->cells[READ][at];
-    if (!is_free(t, page->cells[WRITE][at], lane) || !is_free(t, read, lane)) return false;
-    cells_to_set(m, t, page, kind)[at] = t->stamp + lane;
-    if (kind == WRITE && read) page->cells[READ][at] = 0;
+    u32 first = offset % PAGE_SIZE >> t->cell_bits, end = first + (size >> t->cell_bits), any_read = 0;
+    u32 *reads = page->cells[READ], *writes = page->cells[WRITE];
+    for (u32 at = first; at < end; any_read |= reads[at++])
+        if (!is_free(t, writes[at], lane) || !is_free(t, reads[at], lane)) return false;
+    u32 *cells = cells_to_set(m, t, page, kind), stamp = t->stamp + lane;
+    for (u32 at = first; at < end; at++) {
+        cells[at] = stamp;
+        if (kind == WRITE && any_read) reads[at] = 0;
+        __asm__(""); // there are too few for vector instructions
+    }
     return true;
 }
 

@@ -114,11 +114,24 @@ static void undefine(Machine *m, const Instruction *i) {
 
 // A value for each lane, from the program's tables.
 static void lane_table(Machine *m, const Instruction *i) {
-    memcpy(data_of(m, i->words[0]), m->program.tables + i->words[1], m->lanes * sizeof(u32));
+    for (u32 first = 0; first < m->lanes; first += m->group_lanes)
+        memcpy(data_of(m, i->words[0]) + first / CHUNK, m->program.tables + i->words[1], m->group_lanes * sizeof(u32));
     m->states[i->words[0]] = VARYING;
 }
 
-static void group_id(Machine *m, const Instruction *i) { set_uniform(m, i->words[0], m->group->id[i->words[1]]); }
+// The literal is the axis.
+static void group_id(Machine *m, const Instruction *i) {
+    const u32 *counts = m->settings.groups;
+    u32 axis = i->words[1], chunks = m->group_lanes / CHUNK, step = axis ? counts[0] * (axis > 1 ? counts[1] : 1) : 1;
+    Chunk *out = data_of(m, i->words[0]);
+    bool varies = false;
+    for (u32 n = 0; n < m->settings.batch; n++) {
+        u32 id = m->settings.base[axis] + (m->group->number + n) / step % counts[axis];
+        for (u32 c = 0; c < chunks; c++) out[n * chunks + c] = splat(id);
+        varies |= id != (*out)[0];
+    }
+    m->states[i->words[0]] = varies ? VARYING : 0;
+}
 
 static void group_count(Machine *m, const Instruction *i) {
     set_uniform(m, i->words[0], m->settings.groups[i->words[1]]);

@@ -145,7 +145,8 @@ static Pause run_group(Machine *m, Group *group) {
     return STALLED;
 }
 
-static Group *start_group(Machine *m, u32 number) {
+// `count` is 1, unless the machine runs batches.
+static Group *start_group(Machine *m, u32 number, u32 count) {
     Group *group = m->spare_groups;
     if (group) {
         m->spare_groups = group->next;
@@ -154,11 +155,7 @@ static Group *start_group(Machine *m, u32 number) {
         group->doubt_ends = allocate_zeros(m, m->lanes * sizeof(u32));
         group->doubt_origins = allocate_zeros(m, m->lanes * sizeof(u32));
     }
-    const u32 *counts = m->settings.groups, *base = m->settings.base;
     group->number = number;
-    group->id[0] = base[0] + number % counts[0];
-    group->id[1] = base[1] + number / counts[0] % counts[1];
-    group->id[2] = base[2] + number / counts[0] / counts[1];
     group->steps = 0;
     if (group->doubts) memset(group->doubt_ends, 0, m->lanes * sizeof(u32));
     group->doubts = 0;
@@ -166,7 +163,9 @@ static Group *start_group(Machine *m, u32 number) {
     start_shared_memory(m);
     start_ordering(m);
     group->fibers = new_fiber(m);
-    enqueue(m, group->fibers, 1, m->everyone.words);
+    set_mask(m, &m->mask, m->everyone.words);
+    memset(m->mask.chunks + count * m->group_lanes / CHUNK, 0, (m->settings.batch - count) * m->group_lanes / CHUNK);
+    enqueue(m, group->fibers, 1, m->mask.words);
     return group;
 }
 
@@ -213,8 +212,9 @@ static Outcome resume_until(Machine *m, u32 most_stalled) {
 
 Outcome run_groups(Machine *m, u32 first, u32 count) {
     u32 last = m->settings.groups[0] * m->settings.groups[1] * m->settings.groups[2] - 1;
-    for (u32 n = first; n < first + count; n++) {
-        Group *group = start_group(m, m->program.reverses ? last - n : n);
+    for (u32 n = first; n < first + count; n += m->settings.batch) {
+        u32 number = m->program.reverses ? last - n : n;
+        Group *group = start_group(m, number, smaller(m->settings.batch, first + count - n));
         if (give_turn(m, group) != DONE || resume_until(m, m->most_stalled) != DONE) return STOPPED;
     }
     return DONE;

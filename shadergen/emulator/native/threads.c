@@ -1,7 +1,8 @@
 // Lets several machines share one dispatch, each with workgroups of its own.
 //
 // Workgroups that touch none of each other's bytes give the same results in any order. If some turn out to, memory is
-// put back as it was and one machine runs them all, so findings never depend on the number of threads.
+// put back as it was and one machine runs them all, so findings never depend on the number of threads. The same
+// undoing serves a machine that runs workgroups in batches.
 #include "races.h"
 
 static u8 BEING_SAVED;

@@ -93,6 +93,7 @@ class Program:
     reverses: bool = False
     has_atomics: bool = False
     needs_order: bool = False  # its workgroups can tell in which order they run, though no two race
+    may_batch: bool = False  # nothing in it belongs to a workgroup as a whole, so several can run as one
 
     @property
     def invocations(self) -> int:

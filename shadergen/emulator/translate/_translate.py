@@ -21,6 +21,7 @@ from shadergen.emulator.translate.instructions._variables import start_variables
 from shadergen.spirv import SpirvError
 
 _FLOAT_BITS = (16, 32, 64)
+_OF_A_WORKGROUP = "barrier", "atomic", "matrix"  # how the names of such instructions start
 
 
 @contextmanager
@@ -69,4 +70,7 @@ def translated(spirv: bytes, settings: Settings) -> Program:
     program.uses = t.synchronization.uses | OLD_MEMORY_MODEL * (not t.source.has_vulkan_model)
     program.has_atomics = t.synchronization.has_atomics
     program.reverses = Deviation.ORDER in settings.deviations
+    program.may_batch = not any(region.kind == "shared" for region in program.regions) and not any(
+        op.name.startswith(_OF_A_WORKGROUP) for block in graph.blocks for op in block.ops
+    )
     return program
