@@ -1,5 +1,6 @@
 """Takes a module through the steps of translation."""
 
+import gc
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,18 @@ def _refusing_malformed() -> Iterator[None]:
         raise SpirvError(f"malformed SPIR-V: {type(error).__name__}: {error}") from error
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A graph is many small objects that all live to the end. Looking for garbage among them takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def require_support(spirv: bytes) -> None:
     """Raises Unsupported, naming the first thing that the emulator lacks."""
     with _refusing_malformed():
@@ -52,6 +65,7 @@ def _set_denormal_rules(t: Translator) -> None:
 
 
 @lru_cache(maxsize=256)
+@_without_collection()
 def translated(spirv: bytes, settings: Settings) -> Program:
     require_support(spirv)
     with _refusing_malformed():
