@@ -397,6 +397,23 @@ def test_padding_that_is_discarded_taints_no_neighbour(run, body):
     np.testing.assert_array_equal(run(body), SOURCE)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "element"), [("[4][6]", "[r][d]"), ("[6][4]", "[d][r]"), ("[24]", "[r * 6u + d]"), ("[24]", "[d * 4u + r]")]
+)  # fmt: skip
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_loop_under_an_undefined_branch_spoils_only_the_row_that_it_would_write(check, sizes, element, is_taken):
+    def findings(row, column):
+        each_row, each_column = "for (uint r = 0u; r < 4u; ++r)", "for (uint d = 0u; d < 6u; ++d)"
+        body = f"""float rows{sizes}; {each_row} {each_column} rows{element} = src[i];
+            if (me < 4u && me != 2u) tile[me] = 1.0; barrier();
+            {each_row} if ((tile[r] > 0.5) != {str(is_taken).lower()}) {each_column} rows{element} *= 2.0;
+            uint r = {row}u, d = {column}u; dst[i] = rows{element};"""
+        return [finding.kind for finding in check(body)[1].findings]
+
+    assert findings(1, 5) == findings(3, 0) == []
+    assert findings(2, 0) == findings(2, 5) == ["undefined"]
+
+
 def test_an_undefined_constant_expression_is_named(check):
     declarations = "layout(constant_id = 0) const uint BITS = 32u; const uint MASK = (1u << BITS) - 1u;"
     (fault,) = check("float unused = sqrt(-src[i]); dst[i] = i < 999u ? float(i & MASK) : unused;", declarations)[

@@ -102,13 +102,22 @@ static void clear_local(Machine *m, const Instruction *i) {
     for (u32 n = 0; n < local->count; n++) set_unwritten(m, local->first + n);
 }
 
-// Makes what an arm of an undefined branch may have stored undefined.
+static void taint_ranges(Machine *m, const Local *local, const u32 *range, const u32 *reach, u32 reg, u32 lane) {
+    if (range == reach)
+        for (u32 n = 0; n < local->count; n++) taint_lane(m, reg + n, lane, m->group->doubt_origins[lane]);
+    else
+        for (u32 n = 0; n < range[1] && reg - local->first + local->count <= *reach; n++, reg += range[0])
+            taint_ranges(m, local, range + 2, reach, reg, lane);
+}
+
+// Makes what an arm of an undefined branch may have stored undefined. After the levels come a stride and a count for
+// each range of elements that the arm goes through, and last the number of registers that the indices can reach.
 static void taint_local(Machine *m, const Instruction *i) {
     const Local *local = (const Local *)literals_of(i);
+    const u32 *ranges = (const u32 *)(local->levels + local->level_count), *reach = (const u32 *)i + i->length - 1;
     FOR_EACH_LANE (lane, m) {
         u32 reg = register_of(m, i, local, lane);
-        for (u32 n = 0; reg != NONE && n < local->count; n++)
-            taint_lane(m, reg + n, lane, m->group->doubt_origins[lane]);
+        if (reg != NONE) taint_ranges(m, local, ranges, reach, reg, lane);
     }
 }
 

@@ -1,8 +1,10 @@
 """Prepares for branches on undefined values. Arms that only compute do no harm, but make their results undefined."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
-from shadergen.emulator.translate._graph import Block, Graph, Op, Words
+from shadergen.emulator.translate._folding import FOLDERS
+from shadergen.emulator.translate._graph import Block, Graph, Op
 
 _DEEPEST_INDEX = 8  # instructions that are computed again, to tell which element an arm would have stored to
 _LONGEST_ARMS = 400  # in blocks
@@ -23,7 +25,7 @@ def find_rejoins(graph: Graph) -> None:
         start = block.number
         tainted[meeting] |= {phi for phi, own in choices.items() if len(own) > 1 or graph.homes[min(own)] > start}
         for op in (op for arm in arms for op in arm.ops if op.name == "store_local"):
-            _taint_local(graph, op, block, meeting)
+            _Stores(graph, block, meeting).taint(op)
     for meeting, phis in tainted.items():
         if phis:
             meeting.taints.append(Op("taint", (), tuple(sorted(phis)), (), meeting.site))
@@ -48,26 +50,62 @@ def _arms(graph: Graph, branch: Block) -> tuple[list[Block], int] | None:
     return None
 
 
-def _taint_local(graph: Graph, store: Op, branch: Block, meeting: Block) -> None:
-    def again(register: int, depth: int = 0) -> int | None:
-        if graph.homes[register] <= branch.number:
-            return register
-        op = graph.makers.get(register)
-        if not op or op.is_kept or len(op.results) > 1 or depth > _DEEPEST_INDEX or not op.operands:
-            return None
-        if (operands := all_again(op.operands, depth + 1)) is None:
-            return None
-        meeting.taints.append(Op(op.name, (graph.register(meeting),), operands, op.literals, op.site))
-        return meeting.taints[-1].results[0]
+class _Indices(NamedTuple):
+    """The values that an index may have: that of `first`, and whole steps beyond it."""
 
-    def all_again(registers: Words, depth: int = 0) -> Words | None:
-        found = tuple([own for register in registers if (own := again(register, depth)) is not None])
-        return found if len(found) == len(registers) else None
+    first: int  # a register
+    ranges: list[tuple[int, int]]  # each is a step, and how many values it gives
 
-    first, count, name, levels, *strides_and_lengths = store.literals
-    if (indices := all_again(store.operands[:levels])) is not None:
-        meeting.taints.append(Op("taint_local", (), indices, store.literals, store.site))
-        return
-    pairs = zip(strides_and_lengths[::2], strides_and_lengths[1::2], strict=True)
-    reach = count + sum(stride * (length - 1) for stride, length in pairs)
-    meeting.taints.append(Op("taint_local", (), (), (first, reach, name, 0), store.site))
+
+class _Stores:
+    """Tells, where the arms of a branch meet, which elements of a local array they may have stored to."""
+
+    def __init__(self, graph: Graph, branch: Block, meeting: Block) -> None:
+        self._graph, self._branch, self._meeting = graph, branch, meeting
+
+    def taint(self, store: Op) -> None:
+        _, count, _, levels, *sizes = store.literals
+        firsts, ranges, reach = list[int](), list[int](), count
+        for index, stride, length in zip(store.operands[:levels], sizes[::2], sizes[1::2], strict=True):
+            found = self._indices(index) or _Indices(self._graph.constant(0), [(1, length)])
+            firsts.append(found.first)
+            ranges += [n for step, own in found.ranges for n in (min(step, length) * stride, min(own, length))]
+            reach += stride * (length - 1)
+        self._meeting.taints.append(Op("taint_local", (), tuple(firsts), (*store.literals, *ranges, reach), store.site))
+
+    def _indices(self, register: int, depth: int = 0) -> _Indices | None:
+        graph = self._graph
+        if graph.homes[register] <= self._branch.number:
+            return _Indices(register, [])
+        if not (op := graph.makers.get(register)):
+            return _counted(graph, register)
+        if op.is_kept or len(op.results) > 1 or depth > _DEEPEST_INDEX or not op.operands:
+            return None
+        parts = [part for operand in op.operands if (part := self._indices(operand, depth + 1))]
+        ranges, by = [own for part in parts for own in part.ranges], graph.constants.get(op.operands[-1])
+        if ranges and op.name in ("mul", "shl") and by is not None:
+            ranges = [(FOLDERS[op.name](step, by), count) for step, count in ranges]
+        elif ranges and op.name != "add":
+            return None
+        if len(parts) < len(op.operands) or any(step >= 2**31 for step, _ in ranges):
+            return None
+        again = Op(op.name, (graph.register(self._meeting),), tuple(part.first for part in parts), op.literals, op.site)
+        self._meeting.taints.append(again)
+        return _Indices(again.results[0], ranges)
+
+
+def _counted(graph: Graph, phi: int) -> _Indices | None:
+    """The values of a loop's counter, if it goes up from one constant to another."""
+    header = graph.blocks[graph.homes[phi]]
+    sources = [source for edge in header.incoming for target, source in edge.moves if target == phi]
+    if len(sources) != 2 or header.condition is None or not header.loop:
+        return None
+    body, test, increment = header.edges[0].target, graph.makers.get(header.condition), graph.makers.get(sources[1])
+    if not (body and body.number < header.loop.end and test and increment):
+        return None
+    if test.name not in ("ult", "slt") or increment.name != "add" or {test.operands[0], increment.operands[0]} != {phi}:
+        return None
+    start, end, step = map(graph.constants.get, (sources[0], test.operands[1], increment.operands[1]))
+    if start is None or not end or not step or start >= end:
+        return None
+    return _Indices(sources[0], [(step, len(range(start, end, step)))])
