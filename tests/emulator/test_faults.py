@@ -420,3 +420,10 @@ def test_an_undefined_constant_expression_is_named(check):
         1
     ].findings
     assert "a shift by the width" in fault.message
+
+
+def test_an_integer_is_rounded_once_on_its_way_to_f16(run):
+    numbers = np.resize(np.array([3, 2049, 2051, -4099, 65519, 65520, 2**24 + 1, 1 - 2**31], np.int32), 256)
+    extension = "#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require"
+    found = run("dst[i] = float(float16_t(floatBitsToInt(src[i])));", extension, source=numbers.view(np.float32))
+    assert found[:8].tolist() == [3, 2048, 2052, -4100, 65504, np.inf, np.inf, -np.inf]

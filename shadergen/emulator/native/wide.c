@@ -119,7 +119,8 @@ INLINE void compute(Machine *m, const Instruction *i, Computation what) {
         return;
     }
     for (size_t c = state ? m->mask.first : 0, end = state ? m->mask.end : 1; c < end; c++) {
-        Chunk x[6] = {0}, low, high;
+        Chunk x[6] = {0};
+        u32 *low = (u32 *)&data_of(m, i->words[0])[c], *high = (u32 *)&data_of(m, i->words[1])[c];
         for (u32 n = 0; n < 2 * what.arity; n++) x[n] = data_of(m, regs[n])[c & spread_of(m, regs[n])];
         for (u32 k = 0; k < CHUNK; k++) {
             u64 result =
@@ -127,8 +128,6 @@ INLINE void compute(Machine *m, const Instruction *i, Computation what) {
             low[k] = result;
             high[k] = result >> 32;
         }
-        data_of(m, i->words[0])[c] = low;
-        data_of(m, i->words[1])[c] = high;
     }
     m->states[i->words[0]] = m->states[i->words[1]] = state;
 }

@@ -42,12 +42,13 @@ def _to_float(t: Translator, i: Instruction) -> Words:
     type, graph, is_signed = t.types[i.type], t.graph, i.op == "OpConvertSToF"
     like, source = Float(graph, type.bits, (), type.scalar), "int" if is_signed else "uint"
     rounds_once = type.bits == 32 and not declared_rounding(t, i, like.format, 32)
+    is_small = type.bits < 32 and like.format != "bf16"  # f32 is exact for every integer in its range
 
     def convert(t: Translator, x: Number) -> Float:
         if isinstance(x, Float):
             return _narrowed(t, i, like, x)
         whole = x.as_int()
-        if (rounds_once and x.bits <= 32) or (x.bits <= 16 and type.bits <= 32):
+        if ((rounds_once or is_small) and x.bits <= 32) or (x.bits <= 16 and type.bits <= 32):
             exact = Float(graph, 32, (graph.compute(f"{source}_to_float", whole.resized(32, signed=is_signed).word),))
         elif rounds_once:
             exact = Float(graph, 32, graph.compute_wide(f"{source}64_to_float", *x.words)[:1])
