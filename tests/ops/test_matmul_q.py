@@ -105,7 +105,7 @@ def test_activations_that_are_already_quantized(lib, dispatched, type, m):
     x, weights = operands(type, m, 24, 4352)
     quantized = ops.quantize(lib, lib.device.array(x))
     product = ops.matmul_q(lib, quantized, weights, type)
-    assert dispatched == ["quantize", "matmul_q"]
+    assert dispatched == ["quantize", "matmul_q", *["conv_sum"] * (m > 4)]  # so deep a product of one tile is split
     assert_close(lib, product.numpy(), x, weights, type)
 
 

@@ -137,11 +137,11 @@ def test_only_amd_divides_in_double(bundled_build, vendor, wave, has_fp64, in_do
 def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
     source = tmp_path / "templates"
     source.mkdir()
-    for name in ("quantize.toml", "quantize.comp.j2", "quantize.py", "_codes.py"):
+    for name in ("quantize.toml", "quantize.comp.j2", "quantize.py", "_codes.py", "_rounding.j2"):
         shutil.copy(builtin_layout().source / "quantized" / name, source)
-    template = source / "quantize.comp.j2"
+    template = source / "_rounding.j2"
     exact, uncorrected = (
-        "float inverse = divide(127.0, divisor);",
+        "float inverse = divide_in_range(127.0, divisor);",
         "precise float inverse = 127.0 * (1.0 / divisor);",
     )
     assert exact in template.read_text()
