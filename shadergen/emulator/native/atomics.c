@@ -28,12 +28,18 @@ static void write_changes(Machine *m, const Instruction *i, Place place, u32 siz
                          (Scalar){new.data >> shift & 0xFF, new.undefined >> shift & 0xFF, new.origins});
 }
 
-static Scalar perform(Machine *m, const Instruction *i, const Form *form, u32 lane) {
+// `places` is NULL unless every lane is inside one region.
+INLINE Scalar perform(Machine *m, const Instruction *i, const Form *form, const Places *places, u32 lane) {
     Atomic atomic = {(const Access *)form->access, {0}, lane, form->semantics};
     u32 size = atomic.access->extent, words = size == 8 ? 2 : 1;
     const u32 *regs = operands_of(i) + 1 + atomic.access->level_count;
-    Landing landing = locate_lane(m, i, atomic.access, lane, 0, &atomic.place);
-    if (landing != INSIDE) return stray_value(m, i, landing, atomic.place.region, size);
+    if (places) {
+        atomic.place = places->place;
+        atomic.place.offset += places->offsets ? ((const u32 *)places->offsets)[lane] : 0;
+    } else {
+        Landing landing = locate_lane(m, i, atomic.access, lane, 0, &atomic.place);
+        if (landing != INSIDE) return stray_value(m, i, landing, atomic.place.region, size);
+    }
     Scalar old = read_memory(m, i->site, atomic.place, size);
     Scalar given = form->form == LOADS ? old : use_wide_lane(m, i->site, regs, words, lane);
     bool writes = form->form != LOADS;
@@ -65,10 +71,12 @@ static Scalar perform(Machine *m, const Instruction *i, const Form *form, u32 la
 static void atomic(Machine *m, const Instruction *i) {
     const Form *form = (const Form *)literals_of(i);
     for (u32 n = 0; n <= ((const Access *)form->access)->level_count; n++) require_defined(m, i, operands_of(i)[n]);
+    Places found, *places = locate_lanes(m, i, (const Access *)form->access, &found) ? &found : NULL;
     start_results(m, i);
     for (u32 n = m->mask.first * CHUNK, first = n, end = m->mask.end * CHUNK; n < end; n++) {
         u32 lane = m->program.reverses ? first + end - 1 - n : n;
-        if (has_lane(&m->mask, lane)) write_wide_lane(m, i->words, i->result_count, lane, perform(m, i, form, lane));
+        if (has_lane(&m->mask, lane))
+            write_wide_lane(m, i->words, i->result_count, lane, perform(m, i, form, places, lane));
     }
     if (form->semantics & (RELEASE | MAKE_VISIBLE)) tick(m);
 }

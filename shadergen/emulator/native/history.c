@@ -25,6 +25,7 @@ static size_t cells_size(const Memory *memory) { return (PAGE_SIZE >> memory->ce
 
 u32 *new_cells(Machine *m, Memory *memory, Page *page, AccessKind kind) {
     if (kind == WRITE && memory->saved) save_page(m, memory, page->start);
+    page->kinds |= 1 << kind;
     return page->cells[kind] = allocate_zeros(m, cells_size(memory));
 }
 

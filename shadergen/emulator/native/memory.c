@@ -59,6 +59,11 @@ INLINE bool locate(Machine *m, const Instruction *i, const Access *access, Place
     return access->alignment == 1 || is_aligned(m, places, start, access->alignment);
 }
 
+// For other files. `load` and `store` have it inline.
+bool locate_lanes(Machine *m, const Instruction *i, const Access *access, Places *places) {
+    return locate(m, i, access, places);
+}
+
 INLINE void require_address(Machine *m, const Instruction *i, const Access *access) {
     for (u32 n = 0; n <= access->level_count; n++) require_defined(m, i, operands_of(i)[n]);
 }

@@ -9,6 +9,7 @@
 typedef struct Page {
     u32 *cells[ACCESS_KINDS]; // see races.h
     u32 *origins;             // for each byte, once an undefined value has been stored
+    u32 kinds;                // a bit for each that has cells
     u32 memory;
     u64 start;
 } Page;
@@ -122,6 +123,7 @@ void write_memory(Machine *m, const Instruction *i, Place place, u32 size, Scala
 bool holds_value(Place place, u32 size, Scalar value);
 
 // memory.c: all lanes at once.
+bool locate_lanes(Machine *m, const Instruction *i, const Access *access, Places *places);
 void load_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places, const u32 *results);
 void store_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places, const u32 *values);
 void load_lane(Machine *m, const Instruction *i, const Access *access, u32 lane, i64 further, const u32 *results);

@@ -121,7 +121,7 @@ static void check_cell(Machine *m, const Tracker *t, Meeting meeting) {
     AccessKind own = t->access->kind;
     Page *page = page_at(m, t->place.memory, meeting.offset);
     u32 at = meeting.offset % PAGE_SIZE >> t->cell_bits;
-    for (u32 rivals = RIVALS[own]; rivals; rivals &= rivals - 1) {
+    for (u32 rivals = RIVALS[own] & page->kinds; rivals; rivals &= rivals - 1) {
         AccessKind kind = __builtin_ctz(rivals);
         if (!page->cells[kind][at] || !(meeting.held = live(t, page->cells[kind][at]))) continue;
         if (own == WRITE && (kind == ATOMIC_WRITE || kind == NARROW_WRITE))
