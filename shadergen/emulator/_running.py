@@ -1,8 +1,8 @@
 """Runs a dispatch's workgroups in slices, within the budget.
 
-Two shortcuts are tried where the workgroups seem independent: several threads, and batches of narrow workgroups that run
-as one, which spreads the cost of an instruction over more lanes. If the outcome may differ from that of running them
-one by one, it is undone. Any fault in a batch counts as such, since it would name the wrong invocation.
+Two shortcuts are tried where the workgroups seem independent: several threads, and batches of narrow workgroups that
+run as one, which spreads the cost of an instruction over more lanes. If the outcome may differ from that of running
+them one by one, it is undone. Any fault in a batch counts as such, since it would name the wrong invocation.
 """
 
 import math
@@ -24,6 +24,7 @@ _SLICE = 20_000_000
 _WORTH_SHARING = 10_000_000  # the least work for each thread
 _SLICES_PER_THREAD = 16
 _BATCH_LANES, _LEAST_BATCHES = 256, 4
+_MOST_BATCHED_REGISTERS = 4096  # a batch multiplies their memory
 
 
 def core_count() -> int:
@@ -31,7 +32,9 @@ def core_count() -> int:
 
 
 def batch_size(program: Program, groups: int) -> int:
-    return max(min(_BATCH_LANES // program.lanes, groups // _LEAST_BATCHES), 1) if program.may_batch else 1
+    if not program.may_batch or program.register_count > _MOST_BATCHED_REGISTERS:
+        return 1
+    return max(min(_BATCH_LANES // program.lanes, groups // _LEAST_BATCHES), 1)
 
 
 class Run:

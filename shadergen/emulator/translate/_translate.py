@@ -38,7 +38,7 @@ def _refusing_malformed() -> Iterator[None]:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """A graph is many small objects that all live to the end. Looking for garbage among them takes a fifth of the time."""
+    """A graph is many small objects that all live to the end. Searching them for garbage takes a fifth longer."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
