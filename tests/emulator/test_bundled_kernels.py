@@ -19,9 +19,12 @@ FILES = builtin_layout().kernel_files()
 def without_ties(cases):
     rng = np.random.default_rng(0)
     for case in cases:
-        whole = rng.integers(-127, 128, (case.args["src"].size // 32, 32))
+        values = given = case.args["src"]
+        if given.dtype == np.uint32:  # the fused product takes the floats' bits
+            values = given.view(np.float16 if case.constants.get("F16_SOURCE") else np.float32)
+        whole = rng.integers(-127, 128, (values.size // 32, 32))
         whole[:, 0] = 127  # so each value is its own code
-        source = (whole / 8).astype(case.args["src"].dtype)
+        source = (whole / 8).astype(values.dtype).view(given.dtype)
         yield dataclasses.replace(case, args={**case.args, "src": source})
 
 
@@ -38,7 +41,7 @@ def test_the_emulator_agrees_with_the_driver(driver, bundled_build, kernel):
         spirv = read_module(out, variant)
         source = CaseSource(only_variant(built, variant), out, FILES[kernel].with_suffix(".py"), 0)
         cases = source.cases("cases")
-        if kernel == "quantize" and not driver.rounds_ties_to_even():
+        if kernel in ("quantize", "matmul_q_fused") and not driver.rounds_ties_to_even():
             cases = without_ties(cases)
         for case in itertools.islice(cases, 2):
             plan = source.plan(case, spirv)
