@@ -70,8 +70,11 @@ class Run:
                     return "finished"
                 library().undo_dispatch(leader.handle)
                 self.close()
-                self.batches_failed |= batch > 1
-                self._threads, self._batch = self._threads if batch > 1 else 1, 1
+                if batch > 1:  # threads alone may still do
+                    self.batches_failed = True
+                else:
+                    self._threads = 1
+                self._batch = 1
                 return self.finish()
         return "finished"
 

@@ -9,6 +9,7 @@ from shadergen.ops import _conv_plan
 from shadergen.ops._conv_plan import ConvPlan, Pair, Shape
 from shadergen.ops._library import bundled_kernel, core_count, has_kernel, runs_on_matrices
 from shadergen.ops._operands import FLOATS, Call, Operand
+from shadergen.ops._splitting import add_partial_sums, partial_sums
 from shadergen.runtime import Buffer, Kernel, Library, target_of
 
 _MAX_PADDED_SIDE = 2**32  # the shaders hold positions in the padded input as uint
@@ -91,11 +92,10 @@ def _run(lib: Library, call: Call, plan: ConvPlan, x: Operand, w: Operand, preci
         plan, axes = plan.packed(), {}
     else:
         plan = plan.specialized()
-    plan, sums = plan.split(splits), lib.device.empty((splits, dst.size), np.float32) if splits > 1 else dst
+    plan, sums = plan.split(splits), partial_sums(lib, dst, splits)
     kernel = bundled_kernel(lib, plan.kernel, shape_class=shape_class, **axes, **plan.constants)
     _multiply(lib, kernel, plan, src=src, weights=weights, dst=sums)
-    if splits > 1:
-        bundled_kernel(lib, "conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
+    add_partial_sums(lib, sums, dst, splits)
     return call.result(dst)
 
 

@@ -9,11 +9,13 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+from shadergen.ops._splitting import possible_splits, summing_ns
+
 _DISPATCH_NS, _TILE_NS = 2400, 300  # the fixed cost of each
-_PACK_BYTES_PER_NS, _SUM_BYTES_PER_NS = 22, 15  # for each core
+_PACK_BYTES_PER_NS = 22  # for each core
 _CONFLICT_NS = 0.00022  # for each multiplication, on one core
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16)
-_MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 96, 2**24
+_MIN_SPLIT_DEPTH = 96
 
 
 class Schedule(NamedTuple):
@@ -64,8 +66,7 @@ class MatrixProduct(NamedTuple):
 @lru_cache(maxsize=1024)
 def fastest_schedule(product: MatrixProduct, cores: int, matrices: bool, can_pack: bool, can_split: bool) -> Schedule:
     """`matrices` says whether cooperative matrices may be used."""
-    max_splits = min(product.depth // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // max(product.outputs, 1))
-    choices = [splits for splits in _SPLITS if splits == 1 or (can_split and splits <= max_splits)]
+    choices = possible_splits(_SPLITS, product.depth // _MIN_SPLIT_DEPTH if can_split else 1, product.outputs)
     candidates = [(tile, splits) for tile in _tiles(product, matrices, can_pack) for splits in choices]
     tile, splits = min(candidates, key=lambda candidate: _estimated_ns(product, cores, *candidate))
     return Schedule(tile.shape_class, splits, tile.packed)
@@ -101,7 +102,7 @@ def _estimated_ns(product: MatrixProduct, cores: int, tile: _Tile, splits: int) 
         ns_per_depth *= 1 + 16 / tile.pixels  # they load one by one, which only a wide tile repays
     total = product.depth / splits * ns_per_depth + tiles_per_core * _TILE_NS
     if splits > 1:
-        total += _DISPATCH_NS + 4 * product.outputs * (splits + 1) / (_SUM_BYTES_PER_NS * cores)
+        total += _DISPATCH_NS + summing_ns(product.outputs, splits, cores)
     if tile.packed:
         total += _DISPATCH_NS + product.operand_bytes / (_PACK_BYTES_PER_NS * cores)
     return total

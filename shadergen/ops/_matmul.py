@@ -7,6 +7,7 @@ import numpy as np
 from shadergen.base.errors import listed
 from shadergen.ops._library import bundled_kernel, core_count, has_kernel, runs_on_matrices
 from shadergen.ops._matmul_schedule import (
+    MAX_FUSED_TOKENS,
     Capacity,
     FusedSchedule,
     QuantizedProduct,
@@ -15,6 +16,7 @@ from shadergen.ops._matmul_schedule import (
 )
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import BLOCK, check_activations, quantize_on_device
+from shadergen.ops._splitting import add_partial_sums, partial_sums
 from shadergen.runtime import Buffer, Library, target_of, whole_words
 
 
@@ -91,14 +93,13 @@ def _multiply(
     )
     tile_tokens = kernel.variant.tile[0]
     grid = min(-(-m // tile_tokens) * splits, max_groups) * tile_tokens, n
-    sums = lib.device.empty((splits, m, n), np.float32) if splits > 1 else dst
+    sums = partial_sums(lib, dst, splits)
     kernel(grid, codes=codes.view(np.uint8), scales=scales, weights=weights, dst=sums, m=m, n=n, k=k)
-    if splits > 1:
-        bundled_kernel(lib, "conv_sum", SPLITS=splits)(dst.size, src=sums, dst=dst, size=dst.size)
+    add_partial_sums(lib, sums, dst, splits)
 
 
 def _fused_schedule(lib: Library, type: str, product: QuantizedProduct) -> FusedSchedule | None:
-    if not product.k or not has_kernel(lib, "matmul_q_fused"):
+    if product.m > MAX_FUSED_TOKENS or not product.k or not has_kernel(lib, "matmul_q_fused"):
         return None
     wave = bundled_kernel(lib, "matmul_q_fused", type=type).variant.wave
     return fastest_fused_schedule(product, _capacity(lib), wave)

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from shadergen.ops._splitting import possible_splits, summing_ns
+
 _DISPATCH_NS = 2900  # of one that does next to nothing
-_MAX_FUSED_TOKENS = 16  # each count costs a pipeline
+MAX_FUSED_TOKENS = 16  # each count costs a pipeline
 _MAX_DOT_TOKENS = 4
 _MAX_TURNS = 8  # the fused kernel unrolls them
 _SPLITS = (1, 2, 3, 4, 6, 8)
-_MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS = 512, 2**24
-_SUM_BYTES_PER_NS = 15  # for each core
+_MIN_SPLIT_DEPTH = 512
 
 
 class QuantizedProduct(NamedTuple):
@@ -117,11 +118,10 @@ def _ceil_div(a: int, b: int) -> int:
 def fastest_schedule(product: QuantizedProduct, capacity: Capacity, can_split: bool = False) -> Schedule:
     if product.m <= _MAX_DOT_TOKENS:
         return _dot_schedule(product, capacity)
-    max_splits = min(product.k // _MIN_SPLIT_DEPTH, _MAX_PARTIAL_SUMS // (product.m * product.n)) if can_split else 1
+    choices = possible_splits(_SPLITS, product.k // _MIN_SPLIT_DEPTH if can_split else 1, product.m * product.n)
     return min(
         Schedule(_matrix_ns(product, capacity.cores, tile, splits), tile.shape_class, splits)
-        for tile, splits in itertools.product(_TILES, _SPLITS)
-        if splits == 1 or splits <= max_splits
+        for tile, splits in itertools.product(_TILES, choices)
     )
 
 
@@ -146,15 +146,13 @@ def _matrix_ns(product: QuantizedProduct, cores: int, tile: _Tile, splits: int) 
     step_ns = tile.step * (tiles * tile.tile_ns + rounds * tile.round_ns) * (0.93 + 0.018 * bits)
     total = _DISPATCH_NS + rounds * _ROUND_NS + steps * step_ns + tiles * tile.tokens * tile.rows * _OUTPUT_NS
     if splits > 1:
-        total += _DISPATCH_NS + 4 * m * n * (splits + 1) / (_SUM_BYTES_PER_NS * cores)
+        total += _DISPATCH_NS + summing_ns(m * n, splits, cores)
     return total
 
 
 @lru_cache(maxsize=1024)
 def fastest_fused_schedule(product: QuantizedProduct, capacity: Capacity, wave: int) -> FusedSchedule | None:
     """None if two dispatches are quicker. `wave` is that of the device's variant."""
-    if product.m > _MAX_FUSED_TOKENS:
-        return None
     schedules, cores = list(_fused_schedules(product, capacity, wave)), capacity.cores
     separate_ns = _DISPATCH_NS + fastest_schedule(product, capacity).ns  # this too is for weights in the cache
     if all(_fused_ns(product, cores, each, _FROM_CACHE) >= separate_ns for each in schedules):
