@@ -24,7 +24,6 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	git ls-files -z '*.[ch]' | xargs -0 $(BIN)/clang-format --dry-run --Werror
-	$(CC) -Wall -Wextra -Wshadow -Wconversion -Wcast-qual -Werror -O2 -c shadergen/driver/shim.c -o /dev/null
 
 # Tuning results take a GPU to make, so they stay.
 clean:

@@ -85,25 +85,31 @@ class Project:
         html: StrPath | None = None,
         junit: StrPath | None = None,
         strict: bool = False,
+        sarif: StrPath | None = None,
+        baseline: StrPath | None = None,
+        update_baseline: bool = False,
     ) -> "Verification":
         """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
         from shadergen.base.workers import Pool
         from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
-        with self._reporting(self._path(html), self._path(junit)) as results:
+        with self._reporting(*map(self._path, (html, junit, sarif))) as results:
             if not set(widths) <= {4, 8, 16, 32, 64, 128}:
                 raise ArgumentError("each width must be a power of two from 4 to 128")
             if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
                 raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
             if seed < 0:
                 raise ArgumentError("seed must be at least 0")
+            if update_baseline and not baseline:
+                raise ArgumentError("update_baseline needs a baseline")
+            known = self._path(baseline), update_baseline
             steps, other, chosen = (
                 max_steps or VerifyOptions.max_steps,
                 self._path(against),
                 _text(device) or self._device,
             )
             options = VerifyOptions(
-                chosen, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other, strict
+                chosen, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other, strict, *known
             )
             built, variants = self._built(globs, other)
             variants = variants[shard[0] - 1 :: shard[1]]
@@ -112,12 +118,12 @@ class Project:
                 results.append(outcome := self._verify(built, variants, options, pool, unclaimed))
         return outcome
 
-    def _reporting(self, html: Path | None, junit: Path | None) -> contextlib.AbstractContextManager[list[Any]]:
-        if not (html or junit):
+    def _reporting(self, *paths: Path | None) -> contextlib.AbstractContextManager[list[Any]]:
+        if not any(paths):
             return contextlib.nullcontext([])
-        from shadergen.reports import reporting
+        from shadergen.reports import ReportFiles, reporting
 
-        return reporting(html, junit)
+        return reporting(ReportFiles(*paths))
 
     def _path(self, path: StrPath | None) -> Path | None:
         return Path(os.path.abspath(self._root / path)) if path else None

@@ -13,12 +13,43 @@ Severity = Literal["error", "warning"]
 Reached = Literal["stored", "address", "branch", "operand"]
 
 NO_SITE = -1  # the finding belongs to no instruction
+NO_PIPELINE = "(the host)"  # stands for a pipeline's name in a finding about other commands
 
 # The causes of an `undefined` finding that other packages tell apart.
 UNWRITTEN_OUTPUT = "unwritten"
 UNWRITTEN_LOCAL = "unwritten_local"
 UNWRITTEN_BUFFER = "unwritten_buffer"
 UNWRITTEN_TEXEL = "unwritten_texel"
+UNWRITTEN_PUSH = "unwritten_push"
+
+
+KINDS = {
+    "out_of_bounds": "An access outside a buffer, an image or an array",
+    "race": "Two accesses to the same bytes, one of them a write, that nothing orders",
+    "barrier": "A barrier or a subgroup operation that not every invocation reaches",
+    "undefined": "An undefined value that does harm",
+    "alignment": "An address that breaks its alignment",
+    "endless": "A loop that does not end",
+    "portability": "A result that depends on what Vulkan leaves open",
+    "limit": "A pipeline or a dispatch beyond what the device has",
+    "interface": "A host that disagrees with its shader",
+    "invalid": "A module that is not valid SPIR-V",
+}
+
+
+class Anchor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a place is known by, though its line may move: the line's code, or else its module and site."""
+
+    file: str = ""
+    source: str = ""
+    after: str = ""  # the line of code before it
+    is_repeated: bool = False  # another line of the file has the same code
+    module: str = ""  # the start of its `body_hash`
+    site: int = NO_SITE
+
+    @property
+    def lasting(self) -> tuple[object, ...]:
+        return self.file, self.source, self.after * self.is_repeated, self.module, self.site
 
 
 class Place(Struct, frozen=True):
@@ -29,6 +60,8 @@ class Place(Struct, frozen=True):
     file: str | None = None
     line: int | None = None
     source: str | None = None
+    instruction: str | None = None
+    anchor: Anchor | None = None
 
 
 class Finding(Struct, frozen=True):
@@ -47,6 +80,8 @@ class Finding(Struct, frozen=True):
     file: str | None = None
     line: int | None = None
     source: str | None = None  # the line's text
+    instruction: str | None = None  # where there is no such text
+    anchor: Anchor | None = None
     # When it showed.
     case: str = ""  # the first one
     widths: list[int] = []
@@ -56,6 +91,9 @@ class Finding(Struct, frozen=True):
     constants: dict[str, Scalar | None] = {}  # by name or id; JSON holds no NaN
     dispatch: int = 0  # counted from 1; 0 if it showed when the pipeline was made
     groups: tuple[int, int, int] | None = None
+    labels: tuple[str, ...] = ()  # the debug labels round it, the outermost first
+    process: str = ""  # its command line
+    devices: list[str] = []  # if the program ran several times, the profiles and widths at which it showed
     saved: str | None = None  # the file that `verify` replays
 
     @property
@@ -66,21 +104,33 @@ class Finding(Struct, frozen=True):
     @property
     def source_key(self) -> tuple[object, ...]:
         """The same for one fault in any variant, case and width."""
-        places = frozenset((place.file, place.line) for place in (self, self.other) if place)
+        places = frozenset(
+            (place.file, place.line, place.source, place.anchor and place.anchor.module)
+            for place in (self, self.other)
+            if place
+        )
         return self.kind, self.severity, places, self.cause, self.names if self.kind != "portability" else ()
 
     def __str__(self) -> str:
         lines = [f"{_where(self)}{self.severity}: {self.message} [{self.kind}]", *_quoted(self)]
-        if (other := self.other) and other.line and (other.file, other.line) != (self.file, self.line):
+        if (other := self.other) and _where(other) + "".join(_quoted(other)) not in (
+            "",
+            _where(self) + "".join(_quoted(self)),
+        ):
             lines += [f"{_where(other)}note: here {other.role}", *_quoted(other)]
         if self.pipeline:
             lines.append(self._dispatch_in_words())
+        if self.process:
+            lines.append(f"  in the process {self.process}")
         return "\n".join([*lines, f"  saved as {self.saved}"] if self.saved else lines)
 
     def _dispatch_in_words(self) -> str:
+        if self.pipeline == NO_PIPELINE:
+            return f"  in {self.case}"
         when = "as it was created"
         if self.groups:
             when = "dispatch {} ({}x{}x{} workgroups)".format(self.dispatch, *self.groups)
+        when += f", under the label {' > '.join(self.labels)}" * bool(self.labels)
         constants = listed((f"{name}={value}" for name, value in self.constants.items()), 40)
         return f"  pipeline {self.pipeline}, {when}" + (f", with the constants {constants}" if constants else "")
 
@@ -90,7 +140,8 @@ def matching_allows(kind: str, names: Sequence[str], allows: Sequence[Allow], in
     if not allows:
         return []
     known = {None, *names, *(name.partition("[")[0] for name in names)}
-    known |= {alias for binding in interface.bindings if binding.name in known for alias in binding.aliases}
+    for own in ({binding.name, *binding.aliases} for binding in interface.bindings):
+        known |= own if own & known else set()
     return [allow for allow in allows if allow.kind == kind and allow.name in known]
 
 
@@ -99,4 +150,6 @@ def _where(place: Finding | Place) -> str:
 
 
 def _quoted(place: Finding | Place) -> list[str]:
-    return [f"{place.line:5} | {place.source}"] if place.line and place.source else []
+    if place.line and place.source:
+        return [f"{place.line:5} | {place.source}"]
+    return [f"      | {place.instruction}"] if place.instruction else []

@@ -66,6 +66,7 @@ class _Facts(Struct):
     # Format 1 ends here.
     robust_writes: bool = False
     robust_images: bool = False
+    robust_uniforms: tuple[bool, bool] | None = None
     entry: str = ""
     base: _Counts = (0, 0, 0)
     bindings: list[_Binding] = []
@@ -104,10 +105,11 @@ def encode_saved(saved: SavedDispatch, variant: str) -> bytes:
 
     constants = {id: repr(value) if isinstance(value, float) else value for id, value in dispatch.constants.items()}
     facts = _Facts(FORMAT, variant, width, dispatch.groups, robust.reads, constants, robust.writes, robust.images)  # type: ignore[arg-type]
-    facts.entry, facts.base = dispatch.entry, dispatch.base
+    facts.entry, facts.base, facts.robust_uniforms = dispatch.entry, dispatch.base, robust.uniforms
     facts.bindings = [_Binding(*place, list(map(descriptor, found))) for place, found in dispatch.bindings.items()]
     facts.addressed = {number: resource(found) for number, found in dispatch.addressed.items()}
     texts = {"facts": msgspec.json.encode(facts), "push": dispatch.push, "spirv": dispatch.spirv}
+    texts |= {"push_defined": dispatch.push_defined} if dispatch.push_defined else {}
     arrays: dict[str, Any] = {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     for storage, number in numbers.items():
         arrays[f"data{number}"] = storage.data
@@ -160,8 +162,10 @@ def _decoded(facts: _Facts, arrays: _Arrays) -> SavedDispatch:
         {number: resource(found) for number, found in facts.addressed.items()},
         entry=facts.entry,
         base=facts.base,
+        push_defined=arrays["push_defined"].tobytes() if "push_defined" in arrays else None,
     )
-    return SavedDispatch(dispatch, facts.width, Robust(facts.robust, facts.robust_writes, facts.robust_images))
+    robust = Robust(facts.robust, facts.robust_writes, facts.robust_images, facts.robust_uniforms)
+    return SavedDispatch(dispatch, facts.width, robust)
 
 
 def _migrated(facts: _Facts, old: _Arrays, interface: Interface) -> _Arrays:

@@ -150,6 +150,14 @@ def compiler(given: Path | None = None) -> CompilerLibraries:
     )
 
 
+def validator(given: Path | None = None) -> Path:
+    """spirv-val, which lies beside the compiler's libraries."""
+    prefix = own_prefix(given) or COMPILER.install()
+    if not (found := shutil.which("spirv-val", path=prefix / "bin")):
+        raise ToolchainError(f"there is no bin/spirv-val under {prefix}")
+    return Path(found)
+
+
 @dataclass(frozen=True)
 class SlangLibraries:
     name: str

@@ -14,6 +14,7 @@ from projects import ROOT, python
 
 import shadergen
 from shadergen import manifest, ops, runtime, toolchain, verify
+from shadergen.base.native import STUB
 
 
 def test_two_installs_at_once_both_succeed(project, tmp_path):
@@ -47,8 +48,8 @@ def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bun
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True
     )
     (wheel,) = tmp_path.glob("*.whl")
-    data = {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake", "shadergen/driver/shim.c"}
-    assert data <= set(zipfile.ZipFile(wheel).namelist())
+    data = {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake"}
+    assert data | {path.relative_to(ROOT).as_posix() for path in STUB.ready()} <= set(zipfile.ZipFile(wheel).namelist())
     assert "-py3-none-linux_" in wheel.name
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     interpreter = tmp_path / "env/bin/python"

@@ -1,4 +1,4 @@
-"""Compiles the emulator's interpreter as the package is built, so that installing it needs no C compiler."""
+"""Compiles the interpreter and the driver's stub as the package is built, so that installing it needs no C compiler."""
 
 import runpy
 import sysconfig
@@ -8,10 +8,10 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class InterpreterHook(BuildHookInterface[Any]):
+class NativeHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        compiler = runpy.run_path(str(Path(self.root, "shadergen/emulator/_compiler.py")))
-        libraries: list[Path] = compiler["compile_missing"]()
+        native = runpy.run_path(str(Path(self.root, "shadergen/base/native.py")))
+        libraries: list[Path] = [path for library in native["LIBRARIES"] for path in library.compile_missing()]
         if version == "editable":  # an edit to the C compiles it again
             build_data["dependencies"] += self.config["dependencies"]
             return

@@ -1,4 +1,4 @@
-"""Writes the generated files: tables from Khronos's registries, our own two shaders, and the JSON Schema.
+"""Writes the generated files: tables from Khronos's registries, our own two shaders, and the JSON Schemas.
 
 Run `python tools/generate_tables.py` after changing a pin. A test checks that they are fresh.
 The registries themselves take seconds to load, which is why they are not read at run time.
@@ -11,9 +11,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from driver_tables import driver_tables
 from vulkan_object import get_vulkan_object
 
 from shadergen import manifest
+from shadergen.spec import schemas
 from shadergen.toolchain import COMPILER, Packages
 
 PACKAGE = Path(__file__).parents[1] / "shadergen"
@@ -172,9 +174,11 @@ def tables() -> dict[Path, bytes]:
         "targets/promoted.json": promoted,
         "targets/features.json": features,
         "generate/hosts/vulkan.json": host_tables(registry, features),
+        "driver/registry.json": driver_tables(registry),
     }
     files = {PACKAGE / name: compact(table).encode() for name, table in contents.items()}
     files[PACKAGE.parent / "docs/manifest.schema.json"] = f"{json.dumps(manifest.schema(), indent=1)}\n".encode()
+    files |= {PACKAGE.parent / "docs" / name: data for name, data in schemas().items()}
     return files | {source.with_suffix(".spv"): compiled(source) for source in PACKAGE.glob("*/*.comp")}
 
 

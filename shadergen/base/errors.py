@@ -74,6 +74,15 @@ def formatted(error: ShadergenError, severity: str = "error") -> str:
     return f"{shown(error.path)}{line}: {severity}: {_body(error)}"
 
 
+def as_fields(error: ShadergenError, severity: str = "error") -> list[dict[str, object]]:
+    """Each of the errors that it stands for, for JSON."""
+    return [
+        {"severity": severity, "file": e.path and shown(e.path), "line": e.line, "message": e.message}
+        | {"source": e.source, "hint": e.hint}
+        for e in (error.errors if isinstance(error, ManyErrors) else [error])
+    ]
+
+
 def _body(error: ShadergenError) -> str:
     lines = [error.message]
     if error.source is not None:

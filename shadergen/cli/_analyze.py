@@ -13,7 +13,7 @@ from shadergen.cli._common import (
     print_table,
     progress,
 )
-from shadergen.cli._report import add_reports
+from shadergen.cli._report import add_reports, report_files
 from shadergen.reports import reporting
 from shadergen.runtime import DeviceChoice
 from shadergen.tuning import STATIC_MEASURES, Analysis, analyze
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_flags(args)
-    with reporting(args.html, args.junit) as results:
+    with reporting(report_files(args)) as results:
         project = CommandProject(args)
         earlier, result = earlier_build(args, project), project.update()
         device = DeviceChoice(args.device, args.toolchain, any(variant.robust for variant in result.variants))

@@ -15,7 +15,7 @@ from shadergen.cli._common import (
     print_table,
     progress,
 )
-from shadergen.cli._report import add_reports
+from shadergen.cli._report import add_reports, report_files
 from shadergen.reports import reporting
 from shadergen.tuning import TIME, Bench, Benchmark, compare_times
 from shadergen.verify import VerifyOptions
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_flags(args)
-    with reporting(args.html, args.junit) as results:
+    with reporting(report_files(args)) as results:
         project = CommandProject(args)
         earlier, (built, variants) = earlier_build(args, project), project.built()
         with Pool(1) as pool, progress("timing") as report:

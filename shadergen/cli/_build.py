@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import Any
 
-from shadergen.base.errors import counted, shown
+from shadergen.base.errors import as_fields, counted, shown
 from shadergen.cli._common import CommandProject, add_device, add_project, at_least, print_json
 from shadergen.generate import LANGUAGES, BuildResult
 
@@ -64,7 +64,8 @@ def build_once(args: argparse.Namespace, project: CommandProject, **options: Any
         "skipped": result.totals.skipped,
     }
     if args.json:
-        print_json({**summary, "manifest": str(manifest), "reasons": result.reasons})
+        warnings = [fields for warning in result.warnings for fields in as_fields(warning, "warning")]
+        print_json({**summary, "manifest": str(manifest), "reasons": result.reasons, "warnings": warnings})
         return result
     for name, reason in result.reasons.items() if args.explain else ():
         print(f"{name}: {reason}")

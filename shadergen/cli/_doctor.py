@@ -1,6 +1,8 @@
 """shadergen doctor"""
 
 import argparse
+import ctypes.util
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,6 @@ from shadergen.base.errors import ShadergenError
 from shadergen.base.files import shared_folder
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.cli._common import add_toolchain, print_json
-from shadergen.driver import missing_parts
 from shadergen.generate import check_compiler
 from shadergen.runtime import DeviceChoice, inspect_device, system_devices
 from shadergen.tuning import radv_driver
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         "cpu_driver": str(cpu.icd) if cpu else _FETCH,
         "system_drivers": system or f"{count} found",
         "radv": str(radv) if radv else "not found; `analyze --gpu` needs Debian 12's mesa-vulkan-drivers",
-        "run": "; ".join(missing_parts()) or "ready",
+        "run": _run(),
         "cache": str(shared_folder()),
     }
     if args.json:
@@ -62,6 +63,16 @@ def _compiler(prefix: Path | None) -> tuple[str, bool]:
         return check_compiler(prefix), True
     except ShadergenError as error:
         return str(error), False
+
+
+def _run() -> str:
+    if sys.platform != "linux":
+        return "works only on Linux"
+    return (
+        "ready"
+        if ctypes.util.find_library("vulkan")
+        else "needs Vulkan's loader (libvulkan1), unless the program has its own"
+    )
 
 
 def _slang() -> str:

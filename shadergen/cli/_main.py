@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadergen import __version__
-from shadergen.base.errors import ShadergenError, formatted, shown, suggest
+from shadergen.base.errors import ShadergenError, as_fields, formatted, shown, suggest
 
 # A command's module is imported only when it runs, which keeps the quick ones quick.
 COMMANDS = {
@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.json:
             from shadergen.cli._common import print_json
 
-            print_json({"error": formatted(error)})
+            print_json({"error": formatted(error), "errors": as_fields(error)})
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -8,11 +8,21 @@ from shadergen.base.errors import counted, listed
 from shadergen.verify import STATUSES, Run, VariantResult, Verification, shared_findings
 
 _ALWAYS_COUNTED = ("passed", "failed", "skipped", "not_run")
+_MOST_ENTRIES = 10
 _CHECKS = "undefined values, races, bounds, barriers, alignment, portability and other subgroup widths"
 
 
 def print_outcome(outcome: Verification) -> None:
-    for section in (printed_lines, _findings, _failures, _changes, _notes, unused_allow_lines, _summary):
+    for section in (
+        printed_lines,
+        _findings,
+        _failures,
+        _changes,
+        _notes,
+        unused_allow_lines,
+        baseline_lines,
+        _summary,
+    ):
         for line in section(outcome):
             print(line, flush=section is _summary)
     print_objections(outcome)
@@ -35,6 +45,12 @@ def unused_allow_lines(outcome: Verification) -> Iterator[str]:
     for allow in outcome.unused_allows:
         what = f"{allow.kind} on {allow.name}" if allow.name else allow.kind
         yield f"note: the [[allow]] for {what} matched nothing in this run; its reason: {allow.reason}"
+
+
+def baseline_lines(outcome: Verification) -> Iterator[str]:
+    if gone := outcome.gone_from_baseline:
+        yield f"note: {len(gone):,} of the baseline's entries did not occur; --update-baseline drops them"
+        yield from (f"  {entry}" for entry in list(dict.fromkeys(gone))[:_MOST_ENTRIES])
 
 
 def printed_lines(outcome: Verification) -> Iterator[str]:
@@ -99,7 +115,9 @@ def found_in_words(outcome: Verification) -> str:
     severities = Counter(shared.finding.severity for shared in shared_findings(outcome.variants))
     found = [counted(severities[severity], severity) for severity in ("error", "warning") if severities[severity]]
     silenced = sum(variant.silenced for variant in outcome.variants)
-    return ", ".join(found + [f"{silenced:,} silenced"] * bool(silenced))
+    return ", ".join(
+        found + [f"{silenced:,} silenced"] * bool(silenced) + [f"{outcome.known:,} known"] * bool(outcome.known)
+    )
 
 
 def _summary(outcome: Verification) -> Iterator[str]:

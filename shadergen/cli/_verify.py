@@ -7,7 +7,7 @@ from typing import Any
 
 from shadergen.cli._common import CommandProject, add_cases, add_project, at_least, print_json, sigterm_interrupts
 from shadergen.cli._outcome import print_objections, print_outcome
-from shadergen.cli._report import add_reports
+from shadergen.cli._report import add_baseline, add_reports, check_baseline_flags, report_files
 from shadergen.verify import Interrupted, VerifyOptions
 
 
@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--fail-on-warnings", action="store_true", help="a warning fails its variant")
     add("--against", type=Path, metavar="DIR", help="also run the build in DIR, and fail where outputs differ")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N shares")
+    add_baseline(parser)
     add_reports(parser)
 
 
@@ -44,6 +45,7 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords that `VerifyOptions` and `Project.verify` share."""
     if args.emulate is False and (args.widths or args.inexact):
         args.usage_error("--widths and --inexact need the emulator")
+    check_baseline_flags(args)
     if args.inexact and not args.emulate:
         args.usage_error("--inexact goes with --emulate")
     return {name: getattr(args, name) for name in VerifyOptions.__dataclass_fields__ if name in args}
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     project, show = CommandProject(args), print_json if args.json else print_outcome
     try:
         with sigterm_interrupts():
-            outcome = project.verify(*args.globs, shard=args.shard, html=args.html, junit=args.junit, **flags_of(args))
+            outcome = project.verify(*args.globs, shard=args.shard, **report_files(args)._asdict(), **flags_of(args))
     except Interrupted as interrupted:
         show(interrupted.outcome)
         raise

@@ -1,26 +1,28 @@
-"""Turns Python functions into Vulkan commands: handles, structs, the one lock, and failures."""
+"""Turns Python functions into Vulkan commands: handles, structs and failures."""
 
 import itertools
 import re
-import threading
-import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from shadergen.base.errors import DeviceError
-from shadergen.driver._catalog import Catalog
+from shadergen.driver._host_memory import HostMemory
 from shadergen.driver._journal import Observer
-from shadergen.driver._properties import DeviceProperties
+from shadergen.driver._registry import REGISTRY
+from shadergen.driver._settings import Settings
 from shadergen.targets import declarations
 
 ffi = declarations()
 Function = TypeVar("Function", bound=Callable[..., Any])
 WHOLE_SIZE = 2**64 - 1
-_LOADER_MAGIC = 0x01CDC0DE  # the loader expects it at the start of a dispatchable object, and overwrites it
+HANDLE = re.compile(r"struct Vk(\w+)_T \*")  # matches the name of a handle's type
 _DISPATCHABLE = ("Instance", "PhysicalDevice", "Device", "Queue", "CommandBuffer")
-_HANDLE = re.compile(r"struct Vk(\w+)_T \*")
-_COMMANDS: dict[str, Callable[..., int | None]] = {}
+_NUMBER, _LINK = ffi.typeof("uintptr_t"), ffi.typeof("VkBaseOutStructure *")
+_STRUCT_NAMES = {layout.type: re.sub("^Vk|(KHR|EXT)$", "", name) for name, layout in REGISTRY.structs.items()}
+COMMANDS: dict[str, Callable[..., Any]] = {}  # by their first names
+CANNOT_FAIL: set[str] = set()  # those that return a code, for which a program still need not wait
 
 
 class _Constants:
@@ -42,23 +44,35 @@ class Refusal(DeviceError):
         self.code = code
 
 
+class NotYet(NamedTuple):
+    """The answer of a command that must wait. Its caller lets other threads in, and then asks again."""
+
+    nanoseconds: int = 2**64 - 1  # after which it gives VK_TIMEOUT
+
+
 def unsupported(what: str) -> DeviceError:
     return DeviceError(f"the emulated device does not implement {what}")
 
 
-def command(*names: str) -> Callable[[Function], Function]:
+def command(*names: str, cannot_fail: bool = False) -> Callable[[Function], Function]:
     """Registers `function(driver, *arguments)`. Handles arrive as their objects, and returning None is success."""
 
     def register(function: Function) -> Function:
-        _COMMANDS.update((f"vk{name}", function) for name in names)
+        first_names = [REGISTRY.commands[f"vk{name}"].first_name for name in names]
+        COMMANDS.update(dict.fromkeys(first_names, function))
+        CANNOT_FAIL.update(first_names if cannot_fail else ())
         return function
 
     return register
 
 
+def nothing(*arguments: Any) -> None:
+    pass
+
+
 def ignored(*names: str) -> None:
-    """For commands that change nothing on a device with coherent memory, which runs one command at a time."""
-    command(*names)(lambda *arguments: None)
+    """For commands that change nothing on a device with coherent memory, which draws nothing."""
+    command(*names, cannot_fail=True)(nothing)
 
 
 def creates(type: str, create: str = "", destroy: str = "") -> Callable[[Function], Function]:
@@ -79,7 +93,15 @@ def items(pointer: Any, count: int) -> list[Any]:
     return [pointer[n] for n in range(count)]
 
 
-def enumerate_into(count: Any, out: Any, values: list[Any], put: Callable[[Any, Any], object]) -> int:
+def text(characters: Any) -> str:
+    return str(ffi.string(characters).decode(errors="replace")) if characters else ""
+
+
+def put_item(place: Any, value: Any) -> None:
+    place[0] = value
+
+
+def enumerate_into(count: Any, out: Any, values: list[Any], put: Callable[[Any, Any], object] = put_item) -> int:
     """For a command that is called once for the count, and once for the items."""
     count[0] = min(count[0], len(values)) if out else len(values)
     for n in range(count[0] if out else 0):
@@ -87,99 +109,19 @@ def enumerate_into(count: Any, out: Any, values: list[Any], put: Callable[[Any, 
     return vk.INCOMPLETE if count[0] < len(values) else vk.SUCCESS
 
 
-@cache
-def _struct_names() -> dict[int, str]:
-    """By sType."""
-    structs = {name[2:].lower(): name[2:] for name in ffi.list_types()[1]}
-    types = [name for name in dir(ffi.dlopen(None)) if name.startswith("VK_STRUCTURE_TYPE_")]
-    keys = {name.removeprefix("VK_STRUCTURE_TYPE_").replace("_", "").lower(): name for name in types}
-    return {ffi.integer_const(name): structs[key] for key, name in keys.items() if key in structs}
-
-
-def chain(struct: Any) -> Iterator[tuple[str, Any]]:
-    """The structs that extend this one, each with its name. One newer than our declarations has none."""
+def chain(struct: Any) -> Iterator[Any]:
+    """The structs that extend this one, each as its sType and pNext."""
     link = struct.pNext
     while link:
-        header = ffi.cast("VkBaseOutStructure *", link)
-        name = _struct_names().get(header.sType, "")
-        yield name, ffi.cast(f"Vk{name} *", link) if name else header
+        yield (header := ffi.cast(_LINK, link))
         link = header.pNext
 
 
-def extension(struct: Any, name: str) -> Any:
-    return next((found for kind, found in chain(struct) if kind == name), None)
-
-
-class Driver:
-    """Every command runs under `lock`. Waiting for a fence or a semaphore lets go of it."""
-
-    def __init__(self, properties: DeviceProperties, observer: Observer, catalog: Catalog, steps: int) -> None:
-        self.properties, self.observer, self.catalog, self.steps = properties, observer, catalog, steps
-        self.lock = threading.Condition()
-        self.dispatches, self._seconds, self._clock = 0, 0.0, threading.local()
-        self._objects: dict[int, Any] = {}
-        self._handles: dict[int, tuple[int, Any]] = {}  # by the object's id: its handle, and the memory behind that
-        self._numbers = itertools.count(1)
-        self._entries: dict[str, Any] = {}
-
-    def handle(self, type: str, object: Any) -> Any:
-        if id(object) not in self._handles:
-            memory = ffi.new("uintptr_t[]", [_LOADER_MAGIC]) if type in _DISPATCHABLE else None
-            # The other handles are odd, so that none is the address of a dispatchable object.
-            number = int(ffi.cast("uintptr_t", memory)) if memory else 2 * next(self._numbers) + 1
-            self._objects[number], self._handles[id(object)] = object, (number, memory)
-        return ffi.cast(f"Vk{type}", self._handles[id(object)][0])
-
-    def get(self, handle: Any) -> Any:
-        """None for the null handle."""
-        if (number := int(ffi.cast("uintptr_t", handle))) and number not in self._objects:
-            type = _HANDLE.sub(r"Vk\1", ffi.typeof(handle).cname)
-            raise DeviceError(f"the program used a {type} that does not exist")
-        return self._objects.get(number)
-
-    def forget(self, object: Any) -> None:
-        if found := self._handles.pop(id(object), None):
-            del self._objects[found[0]]
-            if hasattr(object, "destroy"):
-                object.destroy()
-
-    def take_seconds(self) -> float:
-        """The CPU time of all commands since the last call, with the current one so far."""
-        now, started, earlier = time.thread_time(), self._clock.started, self._seconds
-        self._clock.started, self._seconds = now, 0.0
-        return earlier + now - float(started)
-
-    def entry(self, name: str) -> Any:
-        """The command as a C function, or NULL. A core command that we lack is there, and fails by name."""
-        if name not in self._entries:
-            function = _COMMANDS.get(name) or _COMMANDS.get(re.sub("(KHR|EXT)$", "", name))
-            is_core = not name[-1:].isupper() and f"PFN_{name}" in _typedefs()  # it has no suffix such as KHR
-            self._entries[name] = self._callback(name, function or _lacking(name)) if function or is_core else ffi.NULL
-        return self._entries[name]
-
-    def _callback(self, name: str, function: Callable[..., int | None]) -> Any:
-        type = ffi.typeof(f"PFN_{name}" if f"PFN_{name}" in _typedefs() else f"PFN_{name[:-3]}")
-        handles = [n for n, argument in enumerate(type.args) if _HANDLE.fullmatch(argument.cname)]
-        is_void, has_code = type.result.kind == "void", type.result.kind == "enum"
-
-        def call(*given: Any) -> int | None:
-            arguments, result = list(given), None
-            with self.lock:
-                self._clock.started = time.thread_time()
-                try:
-                    for n in handles:
-                        arguments[n] = self.get(arguments[n])
-                    result = function(self, *arguments)
-                except Refusal as refusal:
-                    result = refusal.code
-                    self.observer.refused(DeviceError(f"{name}: {refusal.message}"))
-                except BaseException as error:  # nothing can pass through the caller's C frames
-                    result = vk.ERROR_DEVICE_LOST if has_code else 0
-                    self.observer.failed(error)
-                self._seconds += time.thread_time() - self._clock.started
-            return None if is_void else result or 0
-
-        return ffi.callback(type, call)
+@cache
+def _declared(name: str) -> Any:
+    """Our declarations are older than the registry, and may have a name only with the suffix of its extension."""
+    known = _typedefs()
+    return next((ffi.typeof(name + suffix) for suffix in ("", "KHR", "EXT") if name + suffix in known), None)
 
 
 @cache
@@ -187,8 +129,63 @@ def _typedefs() -> frozenset[str]:
     return frozenset(ffi.list_types()[0])
 
 
-def _lacking(name: str) -> Callable[..., None]:
-    def fail(*arguments: Any) -> None:
-        raise unsupported(name)
+def extension(struct: Any, name: str) -> Any:
+    """The struct of this name, which lacks Vk and any suffix, in the chain. None if there is none."""
+    found = next((link for link in chain(struct) if _STRUCT_NAMES.get(link.sType) == name), None)
+    return found and ffi.cast(ffi.getctype(_declared(f"Vk{name}"), "*"), found)
 
-    return fail
+
+def command_type(name: str) -> Any:
+    return _declared(f"PFN_{name}")
+
+
+def implementation(name: str) -> Callable[..., Any]:
+    """A command that we lack fails by name."""
+    known = REGISTRY.commands[name]
+    is_graphics = known.use == "graphics" or "Present" in name or "AcquireNextImage" in name
+
+    def lacking(*arguments: Any) -> None:
+        raise unsupported(name + ": it neither draws nor presents" * is_graphics)
+
+    return COMMANDS.get(known.first_name) or (nothing if known.use == "graphics state" else lacking)
+
+
+class Driver:
+    """It runs one command at a time."""
+
+    def __init__(self, settings: Settings, observer: Observer, memory: HostMemory) -> None:
+        self.settings, self.properties, self.observer, self.memory = settings, settings.properties, observer, memory
+        self.dispatches, self.heap_usage = 0, Counter[int]()
+        self._objects: dict[int, Any] = {0: None}
+        self._handles: dict[int, int] = {}  # by the object's id
+        self._numbers = itertools.count(1, 2)  # odd, so that none is the address of a dispatchable object
+
+    def handle(self, type: str, object: Any, high_half: int = 0) -> Any:
+        if not (number := self._handles.get(id(object))):
+            number = self.memory.new_handle() if type in _DISPATCHABLE else 0
+            number = self._handles[id(object)] = number or high_half << 32 | next(self._numbers)
+            self._objects[number] = object
+        return ffi.cast(f"Vk{type}", number)
+
+    def object(self, number: int, type: str = "handle") -> Any:
+        """None for the null handle."""
+        try:
+            return self._objects[number]
+        except KeyError:
+            name = HANDLE.sub(r"Vk\1", type)
+            raise DeviceError(f"the program used a {name} that does not exist") from None
+
+    def get(self, handle: Any) -> Any:
+        number = int(ffi.cast(_NUMBER, handle))
+        return self._objects.get(number) or self.object(number, ffi.typeof(handle).cname)
+
+    def find(self, number: int) -> Any:
+        """None if it is not one of ours."""
+        return self._objects.get(number)
+
+    def forget(self, object: Any) -> None:
+        if number := self._handles.pop(id(object), None):
+            del self._objects[number]
+            self.memory.free_handle(number)
+            if hasattr(object, "destroy"):
+                object.destroy()

@@ -1,28 +1,34 @@
 """Recognises a program's modules as variants of a manifest."""
 
-import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from shadergen.base.files import sha256
-from shadergen.manifest import Manifest, Scalar, Variant, pack_scalar
-
-# Opcodes: OpExtension, OpExtInstImport, OpMemoryModel, OpEntryPoint, OpExecutionMode(Id) and OpCapability.
-_PREAMBLE = {10, 11, 14, 15, 16, 331, 17}
+from shadergen.manifest import Allow, Manifest, Scalar, Variant, pack_scalar
+from shadergen.spirv import body_hash
 
 
 class Match(NamedTuple):
     manifest: Manifest
-    variant: Variant  # the one that gives the pipeline its name
+    variant: Variant  # the nearest of those that have this module
+    has_its_constants: bool
     variants: list[str]  # all that the pipeline is an instance of
 
 
 class Catalog:
-    def __init__(self, manifest: Manifest | None = None, folder: Path = Path()) -> None:
-        self._folder = folder
+    """`allows` are the project file's. `earlier` has the variant of each module of an earlier build, by `body_hash`."""
+
+    def __init__(
+        self,
+        manifest: Manifest | None = None,
+        folder: Path = Path(),
+        allows: Sequence[Allow] = (),
+        earlier: Mapping[str, str] = {},
+    ) -> None:
+        self._folder, self.allows, self._earlier = folder, allows, earlier
         self._by_hash: dict[str, list[tuple[Manifest, Variant]]] = defaultdict(list)
         self._paths: dict[str, str] = {}
         if manifest:
@@ -36,15 +42,19 @@ class Catalog:
 
     @cached_property
     def _by_body(self) -> dict[str, str]:
-        return {_body_hash((self._folder / path).read_bytes()): digest for digest, path in self._paths.items()}
+        return {body_hash((self._folder / path).read_bytes()): digest for digest, path in self._paths.items()}
 
     def match(self, spirv: bytes, constants: Mapping[int, Scalar], width: int) -> Match | None:
         """Some hosts, such as ggml, add float controls to a module as they load it. It still matches."""
-        found = self._by_hash.get(sha256(spirv)) or self._by_hash.get(self._by_body.get(_body_hash(spirv), ""))
+        found = self._by_hash.get(sha256(spirv)) or self._by_hash.get(self._by_body.get(body_hash(spirv), ""))
         if not found:
             return None
-        fitting = [(m, v) for m, v in found if v.wave in (0, width) and _has_constants(m, v, constants)]
-        return Match(*(fitting or found)[0], [variant.name for _, variant in fitting])
+        alike = [(m, v) for m, v in found if _has_constants(m, v, constants)]
+        of_width = [(m, v) for m, v in alike or found if v.wave in (0, width)]
+        return Match(*(of_width or alike or found)[0], bool(alike), [v.name for _, v in of_width if alike])
+
+    def earlier_build(self, spirv: bytes) -> str | None:
+        return self._earlier.get(body_hash(spirv))
 
 
 def _has_constants(manifest: Manifest, variant: Variant, given: Mapping[int, Scalar]) -> bool:
@@ -53,11 +63,3 @@ def _has_constants(manifest: Manifest, variant: Variant, given: Mapping[int, Sca
         for c in manifest.interfaces[variant.interface].constants
         if c.name in variant.constants and c.name not in manifest.kernels[variant.kernel].settable
     )
-
-
-def _body_hash(spirv: bytes) -> str:
-    """The hash of what follows the header and the preamble."""
-    at = 20
-    while at < len(spirv) and (head := struct.unpack_from("<HH", spirv, at))[0] in _PREAMBLE and head[1]:
-        at += 4 * head[1]
-    return sha256(spirv[at:])

@@ -7,7 +7,7 @@ makes findings of them.
 from shadergen.emulator._dispatch import bytecode, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
 from shadergen.emulator._machine import Observer
-from shadergen.emulator._options import DEFAULT_STEPS, Deviation, EmulatorOptions, Report, Robust
+from shadergen.emulator._options import DEFAULT_STEPS, Deviation, EmulatorOptions, Footprint, Report, Robust
 from shadergen.emulator._resources import ADDRESS_STEP, AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
 from shadergen.emulator.translate import require_support
 
@@ -19,6 +19,7 @@ __all__ = [
     "Deviation",
     "Dispatch",
     "EmulatorOptions",
+    "Footprint",
     "Observer",
     "OverBudget",
     "Report",

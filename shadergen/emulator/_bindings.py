@@ -7,9 +7,10 @@ import numpy as np
 from shadergen.base.errors import ArgumentError
 from shadergen.emulator._interface import (
     BINDING,
+    EXCUSES_ALL,
+    EXCUSES_READS,
     FLOAT,
     IS_ADDRESSED,
-    IS_ROBUST_BUFFER,
     IS_WRITTEN,
     SIGNED,
     SNORM,
@@ -17,6 +18,7 @@ from shadergen.emulator._interface import (
     UNORM,
     UNSIGNED,
 )
+from shadergen.emulator._options import Robust
 from shadergen.emulator._resources import AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
 from shadergen.emulator.translate import Program, Region
 
@@ -35,11 +37,13 @@ class Bound(NamedTuple):
 class Bindings:
     """It keeps alive all that its tables point to."""
 
-    def __init__(self, program: Program, dispatch: Dispatch) -> None:
+    def __init__(self, program: Program, dispatch: Dispatch, robust: Robust) -> None:
+        self._robust = robust
         self.bound: list[Bound] = []
         self.table = bytearray()  # of native/interface.h's Binding
         self._textures = [_NO_TEXTURE]
         self._addresses: dict[Storage, tuple[int, int]] = {}
+        self._first_regions: dict[Resource, int] = {}
         elements: list[tuple[Region, Descriptor]] = []
         shared: dict[int, int] = {}  # the number of each variable's memory; all blocks overlay one another
         for region in program.regions:
@@ -47,7 +51,8 @@ class Bindings:
             if region.kind == "shared" and region.layout:
                 number = shared.setdefault(0 if region.is_block else region.variable, len(shared))
                 self._add(
-                    Bound(region), BINDING.pack(0, 0, region.layout.extent, region.flags, region.grain, number, 0, 0, 0)
+                    Bound(region),
+                    BINDING.pack(0, 0, region.layout.extent, region.flags, region.grain, number, 0, 0, 0, 0),
                 )
             elif region.kind == "push" and region.layout:
                 self._add_descriptor(region, _push_constants(dispatch, region.layout.extent))
@@ -61,7 +66,7 @@ class Bindings:
                 self._add_descriptor(region, descriptors[0])
             else:
                 first = len(program.regions) + len(elements)
-                self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, first, len(descriptors), 0))
+                self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, first, len(descriptors), 0, 0))
                 elements += [(region, descriptor) for descriptor in descriptors]
         for region, descriptor in elements:
             self._add_descriptor(region, descriptor)
@@ -79,7 +84,7 @@ class Bindings:
             texture = len(self._textures)
             self._textures.append(_texture(descriptor))
         if not isinstance(descriptor, Resource) or region.kind == "sampler":
-            return self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, 0, 0, texture))
+            return self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, 0, 0, texture, 0))
         storage, offset = descriptor.storage, descriptor.offset
         if not 0 <= offset <= offset + descriptor.size <= storage.data.size:
             raise ArgumentError(f"{descriptor.name} passes the end of its memory")
@@ -87,15 +92,23 @@ class Bindings:
             raise ArgumentError(f"the shader writes to {descriptor.name}, which is read-only")
         if descriptor.format:
             grain |= descriptor.format.dtype.itemsize
-        flags |= IS_ADDRESSED * (region.kind == "addressed") | IS_ROBUST_BUFFER * region.is_robust
+        flags |= IS_ADDRESSED * (region.kind == "addressed") | _excuses(region, self._robust)
         data, defined = self._addresses.get(storage) or self._addresses.setdefault(storage, _addresses(storage))
         fields = data + offset, defined and defined + offset, descriptor.size, flags, grain, number, 0, 0, texture
-        return self._add(Bound(region, descriptor, data + offset), BINDING.pack(*fields))
+        first = self._first_regions.setdefault(descriptor, len(self.bound))
+        return self._add(Bound(region, descriptor, data + offset), BINDING.pack(*fields, first))
 
     def flags(self, number: int) -> int:
         """As the interpreter has left them."""
         found: int = BINDING.unpack_from(self.table, number * BINDING.size)[3]
         return found
+
+
+def _excuses(region: Region, robust: Robust) -> int:
+    reads = writes = robust.images and region.kind == "image"
+    if region.is_robust:
+        reads, writes = (region.is_uniform and robust.uniforms) or (robust.reads, robust.writes)
+    return EXCUSES_READS * reads | EXCUSES_ALL * writes
 
 
 def _addresses(storage: Storage) -> tuple[int, int]:
@@ -112,8 +125,9 @@ def _push_constants(dispatch: Dispatch, size: int) -> Resource:
     if size > 1 << 16:
         raise ArgumentError(f"no GPU has {size:,} bytes of push constants")
     storage = Storage(np.frombuffer(dispatch.push.ljust(size, b"\0"), np.uint8))
-    if len(dispatch.push) < size:
-        storage.defined = np.frombuffer((b"\xff" * len(dispatch.push)).ljust(size, b"\0"), np.uint8)
+    if len(dispatch.push) < size or dispatch.push_defined:
+        defined = dispatch.push_defined or b"\xff" * len(dispatch.push)
+        storage.defined = np.frombuffer(defined.ljust(storage.data.size, b"\0"), np.uint8)
     return Resource("the push constants", storage, members=dispatch.push_members)
 
 

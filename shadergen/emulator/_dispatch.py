@@ -1,13 +1,18 @@
 """Emulates one dispatch: translates its module, runs it, and words what the interpreter found."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shadergen.emulator._bindings import Bindings
 from shadergen.emulator._errors import OverBudget
-from shadergen.emulator._interface import CHECKS, MAY_SHARE, ROBUST_IMAGES, ROBUST_READS, ROBUST_ZEROS, SETTINGS
+from shadergen.emulator._interface import CHECKS, FOOTPRINTS, MAY_SHARE, READ, SETTINGS, WRITE
 from shadergen.emulator._machine import Machine, Observer
-from shadergen.emulator._options import EmulatorOptions, Report
-from shadergen.emulator._resources import Dispatch
+from shadergen.emulator._options import EmulatorOptions, Footprint, Report
+from shadergen.emulator._resources import Dispatch, Resource
 from shadergen.emulator._running import Run, batch_size, core_count
 from shadergen.emulator.translate import Program, Settings, listing, translated
 from shadergen.emulator.wording import Names, actual_deviations, findings_of, printed_lines
@@ -17,8 +22,8 @@ _MOST_GROUPS = 2**31
 
 def _program(dispatch: Dispatch, options: EmulatorOptions) -> Program:
     constants = tuple(dispatch.constants.items())
-    settings = Settings(constants, options.width, dispatch.entry, options.deviations, options.traces_deviations)
-    return translated(dispatch.spirv, settings)
+    manner = options.deviations, options.traces_deviations, options.follows_open_results
+    return translated(dispatch.spirv, Settings(constants, options.width, dispatch.entry, *manner))
 
 
 def bytecode(dispatch: Dispatch, options: EmulatorOptions) -> str:
@@ -28,17 +33,16 @@ def bytecode(dispatch: Dispatch, options: EmulatorOptions) -> str:
 
 def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | None = None) -> Report:
     """Runs the dispatch, updating its resources in place. Raises Unsupported or OverBudget if it cannot."""
-    program, groups, robust = _program(dispatch, options), math.prod(dispatch.groups), options.robust
+    program, groups = _program(dispatch, options), math.prod(dispatch.groups)
     too_large = OverBudget(f"{groups:,} workgroups of this kernel pass the emulator's budget; --max-steps raises it")
     if groups >= _MOST_GROUPS:
         raise too_large
-    bindings = Bindings(program, dispatch)
+    bindings = Bindings(program, dispatch, options.robust)
     # Only the race checker can tell whether the workgroups were independent.
     may_share = options.checks and groups > 2 and not (program.needs_order or program.reverses or observer)
     threads = (options.threads or core_count()) if may_share else 1
     batch = batch_size(program, groups) if may_share else 1
-    flags = CHECKS * options.checks | MAY_SHARE * (threads > 1 or batch > 1)
-    flags |= ROBUST_READS * robust.reads | ROBUST_ZEROS * robust.writes | ROBUST_IMAGES * robust.images
+    flags = CHECKS * options.checks | FOOTPRINTS * options.footprints | MAY_SHARE * (threads > 1 or batch > 1)
     settings = min(options.steps, 2**62), *dispatch.groups, *dispatch.base, flags, len(bindings.bound)
 
     def start(batch: int) -> Machine:
@@ -47,7 +51,7 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
             machine.observe(observer)
         return machine
 
-    run, names = Run(start, groups, options.work, threads, batch), Names(program, dispatch, bindings)
+    run, names = Run(start, groups, options.work, threads, batch, options.progress), Names(program, dispatch, bindings)
     try:
         ending, machines = run.finish(), run.machines
         faults = [fault for machine in machines for fault in machine.faults()]
@@ -56,6 +60,7 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
         stains = [stain for machine in machines for stain in machine.stains()]
         printed = printed_lines(names, machines[0].printed())
         steps = max(machine.results.most_steps for machine in machines)
+        footprints = list(_footprints(machines, names)) if options.footprints else []
     finally:
         run.close()
     program.may_batch &= not run.batches_failed  # they would most likely fail again
@@ -63,4 +68,19 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
     if ending == "over_budget" and all(finding.severity != "error" for finding in findings):
         raise too_large
     sensitive = actual_deviations(program, faults) if options.traces_deviations else dict(program.sensitive)
-    return Report(findings, printed, sensitive, ending == "finished", steps, sum(run.helper_seconds))
+    return Report(findings, printed, sensitive, ending == "finished", steps, sum(run.helper_seconds), footprints)
+
+
+def _footprints(machines: list[Machine], names: Names) -> Iterator[Footprint]:
+    found: dict[tuple[Resource, int], list[NDArray[np.int64]]] = {}
+    for machine in machines:
+        for region, kind, runs in machine.footprints():
+            if resource := names.bound(region).resource:
+                found.setdefault((resource, kind), []).append(runs)
+    for (resource, kind), parts in found.items():
+        runs = np.concatenate(parts) if parts[1:] else parts[0]
+        yield Footprint(resource, kind % 2 == WRITE, kind > READ, runs, partial(_name_at, names, runs))
+
+
+def _name_at(names: Names, runs: NDArray[np.int64], site: int) -> str:
+    return names.region(int(runs[(runs[:, 2] == site).argmax(), 3]), site)

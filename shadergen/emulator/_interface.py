@@ -15,9 +15,11 @@ WRITE, READ, ATOMIC_WRITE, ATOMIC_READ, NARROW_WRITE, NARROW_READ = range(6)
 ACQUIRE, RELEASE, MAKE_AVAILABLE, MAKE_VISIBLE = 8, 16, 32, 64
 IS_PRIVATE, IS_GUESS, IS_MATRIX, IS_POLLED, IS_DENSE = 1, 2, 4, 8, 16
 FINE_ORDERING, CROSSES_GROUPS, NEEDS_CHAINS, OLD_MEMORY_MODEL = 1, 2, 4, 8
-IS_READ, IS_WRITTEN, IS_SHARED, IS_ZEROED, IS_ADDRESSED, IS_ROBUST_BUFFER, IS_BLANK = 1, 2, 4, 8, 16, 32, 64
+IS_READ, IS_WRITTEN, IS_SHARED, IS_ZEROED, IS_ADDRESSED, IS_BLANK, EXCUSES_READS, EXCUSES_ALL = (
+    1 << n for n in range(8)
+)
 FLOAT, UNSIGNED, SIGNED, UNORM, SNORM = range(5)
-CHECKS, ROBUST_READS, ROBUST_ZEROS, ROBUST_IMAGES, MAY_SHARE = 1, 2, 4, 8, 16
+CHECKS, FOOTPRINTS, MAY_SHARE = 1, 2, 4
 UNWRITTEN_LOCAL, UNWRITTEN_MEMORY, LANE_OUTSIDE, LANE_INACTIVE, ROBUST_READ, TEXEL_TOO_LARGE, CAUSES = range(7)
 DONE, STOPPED, OUT_OF_MEMORY, TOO_MANY_ACCESSES = range(4)
 
@@ -81,18 +83,21 @@ class Fault(NamedTuple):
 
 
 PROGRAM = struct.Struct("5P12I")
-BINDING = struct.Struct("PPQ6I")
+BINDING = struct.Struct("PPQ7I4x")
 TEXTURE = struct.Struct("15I4f")
 SETTINGS = struct.Struct("Q9I4x")
 FAULT = struct.Struct("20I")
 ORIGIN = struct.Struct("3I")
 ORIGIN_SET = struct.Struct("2I")
 STAIN = struct.Struct("PPPQQ")
+FOOTPRINT = struct.Struct("4I")
+RUN = struct.Struct("4q")
 
 
 class Results(Structure):
     _fields_ = [
         *((name, c_uint64) for name in ("work", "most_steps")),
         *((name, c_uint32) for name in ("groups_conflict", "fault_count", "stain_count", "printed_words", "set_count")),
-        *((name, c_void_p) for name in ("faults", "stains", "printed", "sets", "origins")),
+        ("footprint_count", c_uint32),
+        *((name, c_void_p) for name in ("faults", "stains", "printed", "sets", "origins", "footprints", "runs")),
     ]

@@ -3,13 +3,11 @@
 import ctypes
 import itertools
 import os
-import subprocess
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import NamedTuple
 
-from shadergen.base.errors import ShadergenError
-from shadergen.emulator._compiler import CPUS, LIBRARIES, compile_missing, library_path
+from shadergen.base.native import INTERPRETER
 from shadergen.emulator._interface import Results
 
 _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
@@ -19,6 +17,7 @@ _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
     "start_dispatch": (c_uint32, [c_void_p] * 5),
     "run_dispatch": (c_uint32, [c_void_p, c_uint32, c_uint32, c_bool]),
     "end_dispatch": (None, [c_void_p]),
+    "find_footprints": (c_uint32, [c_void_p]),
     "results": (POINTER(Results), [c_void_p]),
     "help": (None, [c_void_p] * 2),
     "conflict": (c_bool, [c_void_p] * 2),
@@ -41,27 +40,14 @@ def _load(path: object) -> ctypes.CDLL:
     return loaded
 
 
-def _compile() -> None:
-    from filelock import FileLock
-
-    try:
-        LIBRARIES.mkdir(exist_ok=True)
-        with FileLock(LIBRARIES / "lock"):
-            compile_missing()
-    except (subprocess.CalledProcessError, OSError) as error:
-        why = getattr(error, "stderr", None) or error
-        raise ShadergenError(f"cannot compile the emulator; install shadergen again\n{why}") from None
-
-
 @cache
 def library() -> ctypes.CDLL:
     """SHADERGEN_INTERPRETER names a library to take instead, such as one with sanitizers."""
     if path := os.environ.get("SHADERGEN_INTERPRETER"):
         return _load(path)
-    if not all(library_path(cpu).exists() for cpu in CPUS):
-        _compile()
-    baseline = _load(library_path(CPUS[0]))
-    return _load(library_path(CPUS[-1])) if baseline.has_wide_vectors() else baseline
+    paths = INTERPRETER.ready()
+    baseline = _load(paths[0])
+    return _load(paths[-1]) if baseline.has_wide_vectors() else baseline
 
 
 @cache

@@ -12,9 +12,11 @@ from shadergen.emulator._errors import OverBudget
 from shadergen.emulator._interface import (
     DONE,
     FAULT,
+    FOOTPRINT,
     ORIGIN,
     ORIGIN_SET,
     OUT_OF_MEMORY,
+    RUN,
     STAIN,
     TOO_MANY_ACCESSES,
     Fault,
@@ -104,6 +106,15 @@ class Machine:
                 yield Stain(
                     known.get(number) or known.setdefault(number, self._origins(number)), at + data, defined[at]
                 )
+
+    def footprints(self) -> Iterator[tuple[int, int, NDArray[np.int64]]]:
+        """Each with its region, its kind of access, and its runs."""
+        self._check(self._library.find_footprints(self.handle))
+        results = self.results
+        table = ctypes.string_at(results.footprints, results.footprint_count * FOOTPRINT.size)
+        for region, kind, first, count in FOOTPRINT.iter_unpack(table):
+            runs = ctypes.string_at(results.runs + first * RUN.size, count * RUN.size)
+            yield region, kind, np.frombuffer(runs, np.int64).reshape(count, 4)
 
     def printed(self) -> memoryview:
         return memoryview(ctypes.string_at(self.results.printed, 4 * self.results.printed_words)).cast("I")

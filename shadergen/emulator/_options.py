@@ -1,9 +1,14 @@
 """How to emulate a dispatch, and what comes of it."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen.emulator._resources import Resource
 from shadergen.findings import Finding
 
 DEFAULT_STEPS = 20_000_000
@@ -34,6 +39,7 @@ class Robust(NamedTuple):
     reads: bool = False  # of buffers
     writes: bool = False  # to buffers, as with robustBufferAccess2, which also promises that stray reads give zero
     images: bool = False
+    uniforms: tuple[bool, bool] | None = None  # `reads` and `writes` for uniform buffers, where those differ
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,25 @@ class EmulatorOptions:
     work_steps: int = 0  # if not 0, the budget of the whole dispatch follows from this, and not from `steps`
     traces_deviations: bool = False  # see `Report.sensitive`
     threads: int = 0  # the most that share a large dispatch; 0 stands for one a core
+    # Follows what POLES and NAN_MIN_MAX would change as an undefined value, for a caller that cannot run it twice.
+    follows_open_results: bool = False
+    footprints: bool = False  # see `Report.footprints`
+    progress: Callable[[float], None] | None = None  # is told what part of the workgroups is done, from any thread
 
     @property
     def work(self) -> int:
         """The budget of a whole dispatch, in lanes."""
         return (self.work_steps or self.steps) * _WORK_PER_STEP
+
+
+class Footprint(NamedTuple):
+    """The bytes of a resource that had one kind of access."""
+
+    resource: Resource
+    writes: bool
+    is_atomic: bool
+    runs: NDArray[np.int64]  # a row for each, which begins with its start, its end and the instruction's site
+    name_at: Callable[[int], str]  # what the instruction at a site calls the resource
 
 
 class Report(NamedTuple):
@@ -62,3 +82,4 @@ class Report(NamedTuple):
     finished: bool  # false after an endless loop, or if it found errors and then passed its budget
     steps: int  # the most that a workgroup took
     helper_seconds: float  # the CPU time of threads other than the caller's
+    footprints: list[Footprint]  # if they were asked for

@@ -54,6 +54,7 @@ class Resource:
     format: ImageFormat | None = None
     extent: tuple[int, ...] = ()  # width, height and depth, without the axes that it lacks; then an array's layers
     members: Sequence[Member] = ()  # of its block, to name them in messages
+    alias_members: Sequence[Sequence[Member]] = ()  # of the other blocks that are declared at its binding
     output: bool | NDArray[np.bool_] = False  # whether it must end up defined, or which of its bytes must
     may_stay_unwritten: bool = False  # of an output: then only an undefined value that is stored in it is a fault
     itemsize: int = 1  # messages count an output in elements of this size
@@ -84,6 +85,7 @@ class Dispatch:
     push_members: Sequence[Member] = ()
     entry: str = ""  # the entry point's name; by default the first
     base: tuple[int, int, int] = (0, 0, 0)  # the first workgroup, as in vkCmdDispatchBase
+    push_defined: bytes | None = None  # as `Storage.defined`, if `push` has gaps
 
     def resources(self) -> Iterator[Resource]:
         for descriptors in self.bindings.values():

@@ -40,7 +40,16 @@ def batch_size(program: Program, groups: int) -> int:
 class Run:
     """`start` gives a new machine for batches of a size. For either shortcut, it must be able to undo the dispatch."""
 
-    def __init__(self, start: Callable[[int], Machine], groups: int, budget: int, threads: int, batch: int) -> None:
+    def __init__(
+        self,
+        start: Callable[[int], Machine],
+        groups: int,
+        budget: int,
+        threads: int,
+        batch: int,
+        progress: Callable[[float], None] | None,
+    ) -> None:
+        self._progress = progress or (lambda part: None)
         self._start, self._groups, self._budget, self._threads, self._batch = start, groups, budget, threads, batch
         self.batches_failed = False
         self.machines: list[Machine] = []
@@ -58,6 +67,7 @@ class Run:
             if not leader.run(done, size, is_last=done + size == total):
                 return "endless"
             done, work = done + size, leader.results.work
+            self._progress(done / total)
             expected = work * total // done
             if done < total and expected > self._budget and work > self._budget // 64:  # it would not finish
                 return "over_budget"
@@ -90,6 +100,7 @@ class Run:
         def work(machine: Machine) -> None:
             try:
                 while not failed.is_set() and (start := next(starts, None)) is not None:
+                    self._progress(start / self._groups)
                     ended = machine.run(start, min(size, self._groups - start), is_last=True)
                     results = machine.results
                     is_in_doubt = results.groups_conflict or (batch > 1 and results.fault_count)

@@ -9,7 +9,10 @@ import tempfile
 from collections.abc import Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
+from shadergen.base.errors import BuildError
+from shadergen.base.files import read_text
 from shadergen.base.limits import COMPILE_SECONDS
 from shadergen.base.workers import Pool, WorkerLost
 from shadergen.generate import _worker
@@ -17,21 +20,33 @@ from shadergen.generate._cache import Cache
 from shadergen.generate._compiler import Compilers
 from shadergen.generate._line_map import LineMap
 from shadergen.generate._options import BuildOptions
-from shadergen.generate._render import Renderer, source_line
+from shadergen.generate._render import Renderer
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Variant
 from shadergen.spec import Planned, ProjectLayout, expand_kernels
-from shadergen.spirv import Module, string
+from shadergen.spirv import Module, embedded_text, instruction_text, string
 
-SourceLine = tuple[str, int, str | None]  # a path, a line's number, and its text
+
+class SourceLine(NamedTuple):
+    path: str
+    number: int
+    lines: tuple[str, ...]  # all the file's, if it is at hand
+
+    @property
+    def text(self) -> str | None:
+        return self.lines[self.number - 1] if 0 < self.number <= len(self.lines) else None
 
 
 def own_place(spirv: bytes, site: int) -> SourceLine | None:
     """For a module that has no source in the project. It knows its lines if it was compiled with -g."""
-    if not (line := _line_near(_decoded(spirv), site)):
+    if not (line := _line_near(module := _decoded(spirv), site)):
         return None
-    path, number = line
-    return path, number, _text_if_there(path, number)
+    path = string(module.declared[line[0]].args)
+    return SourceLine(path, line[1], _embedded_lines(module, line[0]) or _lines_if_there(path))
+
+
+def own_instruction(spirv: bytes, site: int) -> str:
+    return instruction_text(_decoded(spirv), site)
 
 
 @lru_cache(maxsize=8)
@@ -40,14 +55,18 @@ def _decoded(spirv: bytes) -> Module:
     return Module(spirv)
 
 
-def _text_if_there(path: str, number: int) -> str | None:
-    return source_line(path, number) if os.path.isfile(path) else None
+@lru_cache(maxsize=8)
+def _embedded_lines(module: Module, file: int) -> tuple[str, ...]:
+    return tuple(text.split("\n")) if (text := embedded_text(module, file)) else ()
 
 
-def _line_near(module: Module, site: int) -> tuple[str, int] | None:
-    """A file's name and a line. What the optimiser makes up has none, so it takes the next instruction's."""
-    line = next((i.line for i in (*module.body[site:], *reversed(module.body[:site])) if i.line), None)
-    return (string(module.declared[line[0]].args), line[1]) if line else None
+def _lines_if_there(path: str) -> tuple[str, ...]:
+    return tuple(read_text(Path(path), BuildError, "replace").split("\n")) if os.path.isfile(path) else ()
+
+
+def _line_near(module: Module, site: int) -> tuple[int, ...] | None:
+    """The id of a file's name, and a line. What the optimiser makes up has none, so it takes the next instruction's."""
+    return next((i.line for i in (*module.body[site:], *reversed(module.body[:site])) if i.line), None)
 
 
 class DebugBuild:
@@ -77,17 +96,17 @@ class DebugBuild:
         at = next((sites[near] for near in range(site, -1, -1) if near in sites), 0)
         if not (line := _line_near(module, at)):
             return None
-        (path, number), shader = line, str(self._variant.kernel.shader)
+        path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
         if self._variant.kernel.precompiled:  # its compiler named the files
             path = os.path.join(os.path.dirname(shader), path)
-            return os.path.normpath(path), number, _text_if_there(path, number)
+            return SourceLine(os.path.normpath(path), number, _embedded_lines(module, line[0]) or _lines_if_there(path))
         if not (os.path.isabs(path) and os.path.isfile(path)):
             path = shader  # a glslc executable compiles a copy of a template's text
         if path == shader and self._variant.kernel.templated:
             if not (origin := self._line_map.origin(number, "")):
                 return None
             path, number = origin
-        return os.path.normpath(path), number, source_line(path, number)
+        return SourceLine(os.path.normpath(path), number, _lines_if_there(path))
 
 
 def _same_instructions(shipped: Module, twin: Module) -> dict[int, int]:

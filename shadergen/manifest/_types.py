@@ -39,7 +39,18 @@ class VendorRule(Struct, frozen=True):
     vendors: dict[int, Scalar]
 
 
-FindingKind = Literal["out_of_bounds", "race", "barrier", "undefined", "alignment", "endless", "portability", "limit"]
+FindingKind = Literal[
+    "out_of_bounds",
+    "race",
+    "barrier",
+    "undefined",
+    "alignment",
+    "endless",
+    "portability",
+    "limit",
+    "interface",
+    "invalid",
+]
 
 
 class Allow(Struct, frozen=True, omit_defaults=True):

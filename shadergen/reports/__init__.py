@@ -1,5 +1,5 @@
-"""Results as HTML and JUnit XML. Other packages may use the names below."""
+"""Results as HTML, JUnit XML and SARIF. Other packages may use the names below."""
 
-from shadergen.reports._files import read_result, reporting
+from shadergen.reports._files import ReportFiles, read_result, reporting
 
-__all__ = ["read_result", "reporting"]
+__all__ = ["ReportFiles", "read_result", "reporting"]

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,10 +11,17 @@ from shadergen.base.errors import ShadergenError, formatted
 from shadergen.base.files import is_special, read_text, write_atomically
 from shadergen.reports._html import html_page
 from shadergen.reports._junit import junit_xml
+from shadergen.reports._sarif import sarif_json
 from shadergen.tuning import Analysis, Benchmark
 from shadergen.verify import Interrupted, Verification, stored_result
 
 Result = Verification | Benchmark | Analysis
+
+
+class ReportFiles(NamedTuple):
+    html: Path | None = None
+    junit: Path | None = None
+    sarif: Path | None = None
 
 
 def read_result(path: Path) -> Result:
@@ -29,15 +37,12 @@ def read_result(path: Path) -> Result:
 
 
 @contextlib.contextmanager
-def reporting(html: Path | None, junit: Path | None) -> Iterator[list[Result]]:
+def reporting(files: ReportFiles) -> Iterator[list[Result]]:
     """Writes the results that are put into the list. However the block ends, no earlier report stays in their place."""
     results: list[Result] = []
-    page, xml = (None if path and is_special(path) else path for path in (html, junit))  # a stream takes one report
     unfinished = [_failure("shadergen was stopped before it could write this report")]
-    try:
-        write_reports(unfinished, page)
-    finally:
-        write_reports(unfinished, None, xml)
+    # A stream takes only one report.
+    write_reports(unfinished, ReportFiles(*(None if path and is_special(path) else path for path in files)))
     try:
         yield results
     except Interrupted as interrupted:
@@ -50,17 +55,18 @@ def reporting(html: Path | None, junit: Path | None) -> Iterator[list[Result]]:
         results.append(_failure(f"shadergen was stopped: {error!r}"))
         raise
     finally:
-        write_reports(results, html, junit)
+        write_reports(results, files)
 
 
 def _failure(problem: str) -> Verification:
     return Verification("shadergen", 0, [], problems=[problem])
 
 
-def write_reports(results: Sequence[Result], html: Path | None, junit: Path | None = None) -> None:
+def write_reports(results: Sequence[Result], files: ReportFiles) -> None:
+    """One that cannot be written does not keep the others from it."""
     verifications = [result for result in results if isinstance(result, Verification)]
     measured = [result for result in results if not isinstance(result, Verification)]
-    if html:
-        write_atomically(html, html_page(verifications, measured).encode(errors="replace"))
-    if junit:
-        write_atomically(junit, junit_xml(verifications, measured))
+    with contextlib.ExitStack() as stack:
+        for path, make in zip(files, (html_page, junit_xml, sarif_json), strict=True):
+            if path:
+                stack.callback(lambda path, make: write_atomically(path, make(verifications, measured)), path, make)

@@ -38,7 +38,7 @@ def _objections(result: Verification | Analysis | Benchmark) -> Iterator[str]:
             yield f"--strict was given: {variant.name}: {objection}"
 
 
-def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark]) -> str:
+def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark]) -> bytes:
     # By kernel, variant and column. A cell holds several runs if results overlap; none is hidden.
     matrix: dict[str, dict[str, dict[Column, list[Run]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     counts: Counter[str] = Counter()
@@ -57,7 +57,7 @@ def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis
     results: list[Verification | Analysis | Benchmark] = [*verifications, *measured]
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters["outline"] = _outline
-    return jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
+    page = jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
         passes=all(result.passes() for result in results),
         objections=[text for result in results for text in _objections(result)],
         matrix=matrix,
@@ -66,9 +66,11 @@ def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis
         problems=sorted(problems, key=lambda problem: problem[2].status != "failed"),
         findings=shared_findings(variants),
         silenced=sum(variant.silenced for variant in variants),
+        known=sum(verification.known for verification in verifications),
         changed=[variant for variant in variants if variant.changes],
         seeds=sorted({verification.seed for verification in verifications}),
         comparisons=[(result.device, result.comparison) for result in measured if result.comparison],
         analyses=[result for result in measured if isinstance(result, Analysis)],
         benchmarks=[result for result in measured if isinstance(result, Benchmark)],
     )
+    return page.encode(errors="replace")

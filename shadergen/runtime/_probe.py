@@ -19,7 +19,7 @@ _INTERFACE = Interface(
 
 def probed(context: Context, staging: Staging) -> Subgroups:
     subgroups = context.target.subgroups
-    if not subgroups.operations or not subgroups.guaranteed():
+    if context.target.is_emulated or not subgroups.operations or not subgroups.guaranteed():
         return subgroups
     lanes = {size: _lanes(context, staging, size) for size in subgroups.guaranteed()}
     wrong = {size: count for size, count in lanes.items() if count != size}

@@ -84,10 +84,12 @@ class Search:
             return []
 
     def choose(self, selector: str) -> Adapter:
-        if selector.lower() == "cpu":
-            return self.cpu()
         if selector.lower().startswith(EMULATED):
             return self._open(EmulatedVulkan(selector[len(EMULATED) :].strip()), {})[0]
+        if os.environ.get("SHADERGEN_RUN"):  # under `shadergen run`, work on any other device would go unchecked
+            return self.system()[0]
+        if selector.lower() == "cpu":
+            return self.cpu()
         adapters = self._system_or_none()
         if not selector:
             return self._default(adapters)

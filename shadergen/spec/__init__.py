@@ -2,9 +2,10 @@
 
 from shadergen.spec._expand import ENTRY_OUTPUT, Excluded, Planned, identifier
 from shadergen.spec._kernel import STAGES, Kernel, MissingShader, cases_file, shader_candidates
-from shadergen.spec._layout import ProjectLayout, absolute, builtin_layout, find_layout, glslc_path
+from shadergen.spec._layout import ProjectLayout, absolute, builtin_layout, find_layout, glslc_path, project_allows
 from shadergen.spec._options import MACRO, OUTPUT_FORMATS, SPIRV_VERSIONS, STD, SWITCHES, TARGETS, macro_text
 from shadergen.spec._plan import Named, candidates, check_globs, check_unique, expand_kernels, matches, plan
+from shadergen.spec._schema import schemas
 from shadergen.spec._slang_flags import SLANG_STAGES, slang_flag_values
 from shadergen.spec._toml import TomlFile
 
@@ -38,6 +39,8 @@ __all__ = [
     "macro_text",
     "matches",
     "plan",
+    "project_allows",
+    "schemas",
     "shader_candidates",
     "slang_flag_values",
 ]

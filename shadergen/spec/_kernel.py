@@ -21,7 +21,7 @@ STAGES = (
 )  # fmt: skip
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\Z")
 _SHADER_SUFFIXES = (".comp.j2", ".comp", ".spv", ".slang.j2", ".slang", ".hlsl.j2", ".hlsl")
-_WAVES = (0, 4, 8, 16, 32, 64, 128)
+WAVES = (0, 4, 8, 16, 32, 64, 128)
 
 
 class Dispatch(Struct, frozen=True):
@@ -137,7 +137,7 @@ def load_kernel(project: ProjectLayout, path: Path) -> Kernel:
         _check_axis(file, name, values)
     _check_waves(file, spec.axes.get("wave", []))
     for width in spec.widths:
-        if width not in _WAVES[1:]:
+        if width not in WAVES[1:]:
             raise file.error(f"{width} is not a subgroup size", "widths", hint="use powers of two from 4 to 128")
     dispatch, rules = (
         file.convert(spec.dispatch, Dispatch, "dispatch"),
@@ -211,7 +211,7 @@ def _check_axis(file: TomlFile, name: str, values: object) -> None:
 
 def _check_waves(file: TomlFile, waves: Iterable[object]) -> None:
     for wave in waves:
-        if type(wave) is not int or wave not in _WAVES:
+        if type(wave) is not int or wave not in WAVES:
             hint = "use a power of two from 4 to 128, or 0 to assume none"
             raise file.error(f"wave {wave!r} is not a subgroup size", "axes", "wave", hint=hint)
 

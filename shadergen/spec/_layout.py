@@ -49,7 +49,7 @@ class Defaults(msgspec.Struct, frozen=True):
     allow: list[dict[str, Any]] = []
 
 
-class _ProjectFile(Defaults, frozen=True):
+class ProjectFile(Defaults, frozen=True):
     source: str = "templates"
     out: str = "build"
     emit: list[str] = []
@@ -108,6 +108,11 @@ class ProjectLayout:
         return dict(sorted(found.items()))
 
 
+def project_allows(layout: ProjectLayout) -> list[Allow]:
+    """Those of the project file itself, which has been checked."""
+    return msgspec.convert(layout.defaults.get("allow", []), list[Allow])
+
+
 def _refuse_unreadable(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         hint = "it may hold kernels: make it readable, or move it out of the source folder"
@@ -134,7 +139,7 @@ def find_layout(source: Path | None = None, out: Path | None = None, root: Path 
     for folder in (start, *start.parents):
         if found := _project_file(folder):
             file, data, under = found
-            config = file.convert(data, _ProjectFile, *under)
+            config = file.convert(data, ProjectFile, *under)
             read_allows(file, config.allow, *under)
             return ProjectLayout(
                 folder,

@@ -59,7 +59,7 @@ def read_interface(named: Outline, shipped: Outline) -> Interface:
         push_bytes=-(-reader.extent(push[0]) // 4) * 4 if push else 0,
         push_used=bool(read),
         constants=reader.constants(),
-        variables=tuple(named.names.get(id, "") for id in shipped.nameable_variables()),
+        variables=tuple(named.variable_name(id) for id in shipped.nameable_variables()),
     )
 
 

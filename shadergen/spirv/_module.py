@@ -22,7 +22,7 @@ class Module(Outline):
             i = self.functions.decode(at, line, len(found))
             if i.op in ("OpLine", "OpNoLine"):
                 line = i.args[:2]
-            elif i.op == "OpExtInst" and i.args[0] in self._debug_sets and i.args[1] in (_DEBUG_LINE, _DEBUG_NO_LINE):
+            elif i.op == "OpExtInst" and i.args[0] in self.debug_sets and i.args[1] in (_DEBUG_LINE, _DEBUG_NO_LINE):
                 found.append(i)
                 line = self._debug_line(i.args[2:]) if i.args[1] == _DEBUG_LINE else ()
             elif i.op == "OpLabel":
@@ -33,7 +33,7 @@ class Module(Outline):
         return found
 
     @cached_property
-    def _debug_sets(self) -> set[int]:
+    def debug_sets(self) -> set[int]:
         return {i.result for i in self.by_op["OpExtInstImport"] if string(i.args).startswith(_DEBUG_INFO)}
 
     def _debug_line(self, operands: tuple[int, ...]) -> tuple[int, ...]:

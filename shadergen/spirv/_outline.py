@@ -104,10 +104,21 @@ class Outline:
         return any(self.uses(id))
 
     def nameable_variables(self) -> list[int]:
-        """The shared variables, and the private arrays and structs, in the order of `Interface.variables`."""
+        """The shared variables, and the private arrays and structs, and the buffers, as in `Interface.variables`."""
         own, words = self.functions.starts_of("OpVariable"), self.functions.words
         variables = [(i.type, i.result) for i in self.variables("Workgroup", "Private")]
         variables += [(words[at + 1], words[at + 2]) for at in own]  # an unoptimised module has thousands
         pointers = (self.types[id] for id in {type for type, _ in variables})
         kept = {p.id for p in pointers if p.storage == "Workgroup" or self.types[p.pointee].kind in ("array", "struct")}
-        return [id for type, id in variables if type in kept]
+        return [id for type, id in variables if type in kept] + [
+            i.result for i in self.variables("StorageBuffer", "Uniform")
+        ]
+
+    def variable_name(self, id: int) -> str:
+        """A block with one member goes by that member's name. Empty if it has none."""
+        declared = self.declared.get(id)
+        if declared and declared.op == "OpVariable" and "Binding" in self.decorations[id]:
+            block = self.types[self.types[declared.type].pointee]
+            if block.kind == "struct" and len(block.parts) == 1 and self.member_names.get((block.id, 0)):
+                return self.member_names[block.id, 0]
+        return self.names.get(id, "")

@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class _Capabilities(msgspec.Struct):
     features: dict[str, dict[str, Any]] = {}
     properties: dict[str, dict[str, Any]] = {}
     extensions: dict[str, Any] = {}
+    queueFamiliesProperties: list[dict[str, dict[str, Any]]] = []
 
 
 class _Profile(msgspec.Struct, rename="kebab"):
@@ -52,10 +53,12 @@ class _Report:
     features: dict[str, bool] = field(default_factory=dict)
     extensions: set[str] = field(default_factory=set)
     properties: dict[str, Any] = field(default_factory=dict)
+    queue_families: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, block: _Capabilities) -> None:
         """Every block holds at once, so of two values for a limit the stronger stands."""
         self.extensions.update(block.extensions)
+        self.queue_families += [dict(_members(family)) for family in block.queueFamiliesProperties]
         for name, value in _members(block.features):
             self.features[name] = self.features.get(name, False) or value in (True, "true", "VK_TRUE")
         for name, value in _members(block.properties):
@@ -65,6 +68,8 @@ class _Report:
 
 def _members(structs: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in structs.items():
+        if isinstance(value, dict) and "width" in value:  # an extent
+            value = {f"{name}.{axis}": size for axis, size in value.items()}
         yield from _members(value) if isinstance(value, dict) else [(name, value)]
 
 
@@ -86,6 +91,7 @@ def builtin_names() -> list[str]:
 class Profile(NamedTuple):
     target: Target
     properties: Mapping[str, Any]  # all that the profile states, by member name and as it wrote them
+    queue_families: Sequence[Mapping[str, Any]] = ()
 
 
 def read_profile(reference: str) -> Target:
@@ -156,6 +162,5 @@ def _from_file(file: _File, wanted: str, path: str) -> Profile:
                     raise ValueError(f"there are no capabilities named {block!r}")
                 report.add(file.capabilities[block])
     label = str(report.properties.get("deviceName") or profile.label or name)
-    return Profile(
-        describe(label, profile.vulkan, report.features, report.extensions, report.properties), report.properties
-    )
+    target = describe(label, profile.vulkan, report.features, report.extensions, report.properties)
+    return Profile(target, report.properties, report.queue_families)

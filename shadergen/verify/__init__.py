@@ -22,13 +22,15 @@ from shadergen.verify.executing import Native as Native
 from shadergen.verify.results import (
     NOT_IN_PROJECT as NOT_IN_PROJECT,
     NOTHING_RAN as NOTHING_RAN,
+    OWN_FOLDER as OWN_FOLDER,
     STATUSES as STATUSES,
+    Baseline as Baseline,
+    ProgramReport as ProgramReport,
     ProgramRun as ProgramRun,
     Run as Run,
     SharedFinding as SharedFinding,
     VariantResult as VariantResult,
     Verification as Verification,
-    program_result as program_result,
     shared_findings as shared_findings,
     stored_result as stored_result,
 )

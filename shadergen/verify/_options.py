@@ -20,5 +20,7 @@ class VerifyOptions:
     fail_on_warnings: bool = False
     against: Path | None = None
     strict: bool = False
+    baseline: Path | None = None
+    update_baseline: bool = False
     progress: Callable[[int, int], None] = lambda done, total: None
     files_read: dict[str, dict[str, str | None]] = field(default_factory=dict)  # gains, by kernel, what cases read

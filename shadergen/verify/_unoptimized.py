@@ -13,7 +13,7 @@ from shadergen.generate import DebugBuild, debug_builds
 from shadergen.manifest import read_module
 from shadergen.verify.cases import Build
 from shadergen.verify.executing import Entry, Task, execute
-from shadergen.verify.results import Evidence, traced
+from shadergen.verify.results import Evidence, Traceable, traced
 
 _PROBED_CASES, _PROBE_STEPS = 4, 100_000
 
@@ -25,7 +25,7 @@ def trace_findings(build: Build, evidence: Mapping[str, Evidence], pool: Pool) -
     for variant in variants:
         seen, spirv = evidence[variant.name], read_module(build.folder, variant)
         seen.findings = [
-            finding if finding.line else traced(finding, spirv, debug.get(variant.name), build.project.root)
+            finding if finding.line else traced(finding, Traceable(spirv, debug.get(variant.name)), build.project.root)
             for finding in seen.findings
         ]
 
@@ -67,7 +67,8 @@ def _add_findings(evidence: Evidence, rerun: Evidence, task: Task, debug: DebugB
         return finding.kind == "undefined" and (is_certain or not task.max_cases)
 
     assert task.stand_in
-    exact = [traced(finding, task.stand_in, debug, build.project.root) for finding in rerun.findings if counts(finding)]
+    module = Traceable(task.stand_in, debug)
+    exact = [traced(finding, module, build.project.root) for finding in rerun.findings if counts(finding)]
     is_cut_short = task.first_case or any(
         run.stopped or run.cases_skipped or any(failure.why == "error" for failure in run.failures)
         for run in rerun.runs.values()

@@ -32,17 +32,21 @@ from shadergen.verify.comparing import (
 from shadergen.verify.executing import ON_DEVICE, Entry, Stopped, Task, execute
 from shadergen.verify.results import (
     NOTHING_RAN,
+    Baseline,
     Evidence,
     Failure,
     RunEvidence,
     Verification,
     Why,
+    count_known,
+    place_in_repository,
     ran_nothing,
     unused_allows,
     variant_result,
 )
 
 DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64, 128)
+_ONLY_UNDER_RUN = ("limit", "interface", "invalid")
 
 
 class Interrupted(KeyboardInterrupt):
@@ -79,6 +83,7 @@ class _Verifier:
     ) -> None:
         self._build, self._options, self._pool, self._scratch = build, options, pool, scratch
         self._variants = {variant.name: variant for variant in variants}
+        self._baseline = options.baseline and Baseline(options.baseline, "verify", updates=options.update_baseline)
         self._old: Build | None = None
         if (against := options.against) is not None:
             path = against / "manifest.json" if against.is_dir() else against
@@ -106,10 +111,19 @@ class _Verifier:
         options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
         device, driver = (self._target.name, self._target.driver) if self._target else ("emulator", "")
         evidence = [seen for seen in self.evidence.values() if seen.runs]
+        tried = set() if problems else self._tried_kernels()
+        gone = (
+            self._baseline.apply(evidence, lambda entry: entry.kernel in tried or None in tried)
+            if self._baseline
+            else []
+        )
         results = [variant_result(seen, fail_on_warnings=options.fail_on_warnings) for seen in evidence]
         present = {variant.name for variant in manifest.variants}
-        # Only a program that makes pipelines can pass a limit.
-        unused = [] if options.case or problems else [a for a in unused_allows(manifest, evidence) if a.kind != "limit"]
+        unused = (
+            []
+            if options.case or problems
+            else [a for a in unused_allows(manifest, evidence) if a.kind not in _ONLY_UNDER_RUN]
+        )
         return Verification(
             device,
             options.seed,
@@ -120,7 +134,19 @@ class _Verifier:
             problems=list(problems) or [NOTHING_RAN] * ran_nothing(results),
             unused_allows=unused,
             strict=options.strict,
+            known=count_known(evidence),
+            gone_from_baseline=gone,
+            folder=place_in_repository(self._build.project.root),
         )
+
+    def _tried_kernels(self) -> set[str | None]:
+        """Those that had every chance to show a finding. None stands for all, and for kernels that are gone."""
+        options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
+        if options.case or options.widths or options.emulate is False:
+            return set()
+        untried = {variant.kernel for variant in manifest.variants if variant.name not in self._variants}
+        whole = {kernel for kernel in manifest.kernels if kernel not in untried and matches(globs, kernel, kernel)}
+        return {*whole} if untried or globs else {None}
 
     def _execute(
         self, build: Build, variants: Iterable[Variant], evidence: dict[str, Evidence], keep_all: Collection[str] = ()

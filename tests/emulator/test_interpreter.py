@@ -13,7 +13,8 @@ from single import Dispatch, checked, compiled
 from test_samplers import SAMPLING
 
 from shadergen import ShadergenError, emulator
-from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, _compiler, bytecode, emulate
+from shadergen.base.native import FLAGS, INTERPRETER, NativeLibrary
+from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, bytecode, emulate
 
 HEAD = """#version 450
 #extension GL_KHR_shader_subgroup_arithmetic : require
@@ -125,8 +126,8 @@ def rerun(names, **env):
 def test_the_tests_pass_under_the_sanitizers(tmp_path):
     """The library is also the one for any CPU, which a modern one would not otherwise run."""
     library, sanitizers = tmp_path / "checked.so", ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    sources = sorted(_compiler.SOURCES.glob("*.c"))
-    subprocess.run(["gcc", "-O1", "-g1", *_compiler.FLAGS, *sanitizers, "-o", library, *sources, "-lm"], check=True)
+    sources = sorted(INTERPRETER.folder.glob("*.c"))
+    subprocess.run(["gcc", "-O1", "-g1", *FLAGS, *sanitizers, "-o", library, *sources, "-lm"], check=True)
     runtimes = [subprocess.getoutput(f"gcc -print-file-name=lib{name}.so") for name in ("asan", "stdc++")]
     rerun(
         "faults instructions interpreter race_oracle samplers scheduling extensions",
@@ -143,17 +144,13 @@ def test_the_tests_pass_under_the_sanitizers(tmp_path):
     [("aarch64-linux-gnu", b"\x7fELF"), ("aarch64-macos", b"\xcf\xfa\xed\xfe"), ("x86_64-windows-gnu", b"MZ")],
 )
 def test_it_compiles_for_other_systems(tmp_path, target, magic):
-    _compiler.compile_library(tmp_path / "library", "baseline", target)
+    INTERPRETER.compile(tmp_path / "library", "baseline", target)
     assert (tmp_path / "library").read_bytes().startswith(magic)
 
 
 def test_an_edit_to_the_c_calls_for_another_library(tmp_path):
-    def library():
-        code = f"import runpy; print(runpy.run_path({str(tmp_path / '_compiler.py')!r})['library_path']('baseline'))"
-        return subprocess.check_output([sys.executable, "-c", code])
-
-    shutil.copy(_compiler.__file__, tmp_path)
-    shutil.copytree(_compiler.SOURCES, tmp_path / "native")
+    library = NativeLibrary(tmp_path / "native").paths
+    shutil.copytree(INTERPRETER.folder, tmp_path / "native")
     before = library()
     assert library() == before
     with (tmp_path / "native/machine.h").open("a") as header:

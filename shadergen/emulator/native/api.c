@@ -85,6 +85,7 @@ EXPORT Outcome start_dispatch(Machine *m, const Program *program, const Settings
     m->matrices = allocate(m, program->matrix_words * sizeof(u32));
     m->polling = allocate_zeros(m, program->block_count * sizeof(Polling));
     m->history = new_history(m);
+    m->access_tags = allocate_zeros(m, program->access_count);
     m->most_stalled = smaller(BYTES_STALLED / (group_size(m) + 1), MOST_STALLED);
     *APPEND(m, m->sets) = (OriginSet){0};
     if (settings->options & MAY_SHARE) start_saving(m);
@@ -99,12 +100,20 @@ EXPORT Outcome run_dispatch(Machine *m, u32 first, u32 count, bool is_last) {
     return outcome == DONE && is_last ? finish_groups(m) : outcome;
 }
 
+EXPORT Outcome find_footprints(Machine *m) {
+    int failure = setjmp(m->failure);
+    if (failure) return failure;
+    list_footprints(m);
+    return DONE;
+}
+
 EXPORT const Results *results(Machine *m) {
     Results *r = &m->results;
     r->fault_count = m->faults.count, r->faults = m->faults.items;
     r->stain_count = m->stains.count, r->stains = m->stains.items;
     r->printed_words = m->printed.count, r->printed = m->printed.items;
     r->set_count = m->sets.count, r->sets = m->sets.items, r->origins = m->origins.items;
+    r->footprint_count = m->footprints.count, r->footprints = m->footprints.items, r->runs = m->runs.items;
     return r;
 }
 

@@ -67,8 +67,7 @@ static i64 checked_offset(Machine *m, const Instruction *i, u32 region, u32 lane
     for (u32 n = 0; n < 4; n++) at[n] = lane_data(m, operands_of(i)[1 + n], lane);
     i64 offset = texel_offset(m, region, at);
     const Binding *binding = &m->regions[region].binding;
-    u32 excuse = !(binding->flags & IS_ROBUST_BUFFER) ? ROBUST_IMAGES : writes ? ROBUST_ZEROS : ROBUST_READS;
-    Fault *fault = offset < 0 && !(m->settings.options & excuse) && !binding->count
+    Fault *fault = offset < 0 && !(binding->flags & (writes ? EXCUSES_ALL : EXCUSES_READS)) && !binding->count
                        ? fault_at(m, i, STRAY_TEXEL, lane, region, 0)
                        : NULL;
     if (fault) memcpy(fault->values, at, sizeof at);
@@ -157,10 +156,10 @@ typedef struct {
     const Texture *sampler;
     i64 start[3];
     float weights[3];
-} Footprint;
+} Neighbourhood;
 
 // `corner` has a bit for each axis along which to take the next texel.
-static Texel corner_texel(Machine *m, const Instruction *i, const Footprint *f, u32 corner) {
+static Texel corner_texel(Machine *m, const Instruction *i, const Neighbourhood *f, u32 corner) {
     const Texture *t = texture_of(m, f->region);
     u32 at[4] = {0}, axes = ((const Form *)literals_of(i))->axes;
     for (u32 n = 0; n < 3; n++)
@@ -175,7 +174,7 @@ static Texel corner_texel(Machine *m, const Instruction *i, const Footprint *f, 
     return swizzled(t, border);
 }
 
-static Texel filtered(Machine *m, const Instruction *i, const Footprint *f, u32 axes) {
+static Texel filtered(Machine *m, const Instruction *i, const Neighbourhood *f, u32 axes) {
     Texel sum = {0};
     for (u32 corner = 0; corner < 1u << axes; corner++) {
         float weight = 1;
@@ -194,7 +193,7 @@ static Texel filtered(Machine *m, const Instruction *i, const Footprint *f, u32 
 static Texel sampled(Machine *m, const Instruction *i, u32 lane) {
     const Form *form = (const Form *)literals_of(i);
     const u32 *regs = operands_of(i);
-    Footprint f = {region_number(m, regs[0], lane), lane, texture_of(m, region_number(m, regs[4], lane)), {0}, {0}};
+    Neighbourhood f = {region_number(m, regs[0], lane), lane, texture_of(m, region_number(m, regs[4], lane)), {0}, {0}};
     const Texture *t = texture_of(m, f.region);
     bool is_linear = f.sampler->is_linear && !is_integer(t);
     if (!t->channels && !m->regions[f.region].binding.count) fault_at(m, i, STRAY_TEXEL, lane, f.region, 0);

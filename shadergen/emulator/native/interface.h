@@ -80,9 +80,10 @@ enum {
     IS_WRITTEN = 2,
     IS_SHARED = 4,
     IS_ZEROED = 8,
-    IS_ADDRESSED = 16,     // these come last, in the order of their addresses
-    IS_ROBUST_BUFFER = 32, // robust buffer access would cover it
-    IS_BLANK = 64          // the interpreter sets this if a sample of its bytes were all unwritten at the start
+    IS_ADDRESSED = 16,  // these come last, in the order of their addresses
+    IS_BLANK = 32,      // the interpreter sets this if a sample of its bytes were all unwritten at the start
+    EXCUSES_READS = 64, // a stray read is no fault
+    EXCUSES_ALL = 128,  // nor is a stray write, and a stray read gives zero
 };
 
 // A shared variable, a descriptor, or a buffer that has an address. Region 0 is empty, and stands for none.
@@ -94,6 +95,7 @@ typedef struct {
     u32 number;       // the high bits of its address; or, of shared variables, the same for those that overlay
     u32 first, count; // the regions of an array of descriptors
     u32 texture;
+    u32 descriptor; // the first region that has the same one, or 0
 } Binding;
 
 typedef enum { FLOAT, UNSIGNED, SIGNED, UNORM, SNORM } Encoding;
@@ -107,7 +109,7 @@ typedef struct {
     float border[4];
 } Texture;
 
-enum { CHECKS = 1, ROBUST_READS = 2, ROBUST_ZEROS = 4, ROBUST_IMAGES = 8, MAY_SHARE = 16 };
+enum { CHECKS = 1, FOOTPRINTS = 2, MAY_SHARE = 4 };
 
 typedef struct {
     u64 step_limit;
@@ -181,18 +183,30 @@ typedef struct {
     u64 flip; // a mark with these bits flipped has a bit set for each undefined bit
 } Stain;
 
+// Bytes of a descriptor that one instruction touched.
+typedef struct {
+    i64 start, end, site, region;
+} Run;
+
+// All the bytes of a descriptor that had one kind of access. Its runs are in order, and do not overlap.
+typedef struct {
+    u32 region, kind, first_run, run_count;
+} Footprint;
+
 typedef enum { DONE, STOPPED, OUT_OF_MEMORY, TOO_MANY_ACCESSES } Outcome;
 
 typedef struct {
     u64 work; // steps times lanes
     u64 most_steps;
     u32 groups_conflict; // two workgroups touched the same bytes, and one of them wrote
-    u32 fault_count, stain_count, printed_words, set_count;
+    u32 fault_count, stain_count, printed_words, set_count, footprint_count;
     const Fault *faults;
     const Stain *stains;
     const u32 *printed; // for each line: position, group, lane, and each operand's data and undefined bits
     const OriginSet *sets;
     const Origin *origins;
+    const Footprint *footprints; // after `find_footprints`
+    const Run *runs;
 } Results;
 
 // For coverage and tracing. `lanes` has a bit for each active lane.

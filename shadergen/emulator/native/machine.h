@@ -52,6 +52,7 @@ typedef struct Memory Memory;
 typedef struct Region Region;
 typedef struct History History;
 typedef struct Ordering Ordering;
+typedef struct TouchMap TouchMap;
 
 // Lanes of a workgroup that run in step. A workgroup has several only while some lanes wait for others.
 typedef struct Fiber {
@@ -128,6 +129,11 @@ typedef struct Machine {
     LIST(struct Release) release_list;
     struct Availabilities **availabilities; // for each workgroup
     LIST(struct Page *) pages;
+
+    u8 *access_tags; // see footprints.c
+    u32 tag_count, tag_sites[UINT8_MAX + 1], tag_regions[UINT8_MAX + 1];
+    LIST(Footprint) footprints;
+    LIST(Run) runs;
 
     Table fault_table, origin_table;
     LIST(Fault) faults;

@@ -124,6 +124,7 @@ INLINE void load_uniform(Machine *m, u32 site, Place place, u32 size, u32 reg, b
 
 INLINE void load_parts(Machine *m, const Instruction *i, const Access *access, const Places *places,
                        const u32 *results) {
+    if (leaves_footprint(m, access)) touch_lanes(m, i, access, places);
     if (is_tracked(m, access)) track_reads(m, i, access, places);
     bool looks = has_marks(m, places->place, m->mask.count * access->part_count);
     for (u32 n = 0; n < access->part_count; n++) {
@@ -230,6 +231,7 @@ static bool claim_whole(Machine *m, const Tracker *t, const Places *places) {
 void store_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places, const u32 *values) {
     Tracker tracker, *t = NULL;
     u64 start = places->place.offset;
+    if (leaves_footprint(m, access)) touch_lanes(m, i, access, places);
     if (is_tracked(m, access))
         *(t = &tracker) =
             start_tracking(m, i, access, places->place, start + places->least, start + places->most + access->extent);

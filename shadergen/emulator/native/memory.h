@@ -36,9 +36,10 @@ struct Memory {
 struct Region {
     Binding binding;
     u32 memory;
-    u64 start;     // in its memory
-    u64 checked;   // how many lanes have looked at its marks
-    bool is_clean; // all its bits were found to be defined
+    u64 start;                       // in its memory
+    u64 checked;                     // how many lanes have looked at its marks
+    bool is_clean;                   // all its bits were found to be defined
+    TouchMap *touched[NARROW_WRITE]; // by the kind of access
 };
 
 // Where one lane's access falls.
@@ -128,6 +129,15 @@ void load_lanes(Machine *m, const Instruction *i, const Access *access, const Pl
 void store_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places, const u32 *values);
 void load_lane(Machine *m, const Instruction *i, const Access *access, u32 lane, i64 further, const u32 *results);
 void store_lane(Machine *m, const Instruction *i, const Access *access, u32 lane, i64 further, const u32 *values);
+
+// footprints.c
+void touch_lane(Machine *m, const Instruction *i, const Access *access, Place place, u32 size);
+void touch_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places);
+void list_footprints(Machine *m);
+
+INLINE bool leaves_footprint(const Machine *m, const Access *access) {
+    return m->settings.options & FOOTPRINTS && (access->storage == BUFFERS || access->storage == IMAGES);
+}
 
 // threads.c
 void save_page(Machine *m, Memory *memory, u64 start);

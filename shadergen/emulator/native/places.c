@@ -2,9 +2,8 @@
 #include "memory.h"
 #include "numbers.h"
 
-static bool is_excused(const Machine *m, const Access *access, const Binding *binding) {
-    u32 option = access->kind == READ ? ROBUST_READS : ROBUST_ZEROS;
-    return m->settings.options & option && binding->flags & IS_ROBUST_BUFFER && !(access->flags & IS_MATRIX);
+static bool is_excused(const Access *access, const Binding *binding) {
+    return binding->flags & (access->kind == READ ? EXCUSES_READS : EXCUSES_ALL) && !(access->flags & IS_MATRIX);
 }
 
 // An index outside a sized array is a fault even where the access stays inside its region, and then it is carried out.
@@ -25,7 +24,7 @@ Landing locate_lane(Machine *m, const Instruction *i, const Access *access, u32 
     Fault *fault = number && offset & (access->alignment - 1) ? fault_at(m, i, MISALIGNED, lane, number, 0) : NULL;
     if (fault) memcpy(fault->values, (u32[]){offset, access->alignment}, 2 * sizeof(u32));
     if (is_inside && !leaves_array && !steps_back) return INSIDE;
-    if (!leaves_array && is_excused(m, access, binding)) return EXCUSED;
+    if (!leaves_array && is_excused(access, binding)) return EXCUSED;
     // A stray texel or descriptor was reported as it was found.
     if (access->storage != IMAGES && !binding->count && (fault = fault_at(m, i, STRAY, lane, number, 0))) {
         memcpy(fault->values, &offset, sizeof offset);
@@ -37,7 +36,7 @@ Landing locate_lane(Machine *m, const Instruction *i, const Access *access, u32 
 
 // What a read outside its region gives: zero, which only robustBufferAccess2 promises.
 Scalar stray_value(Machine *m, const Instruction *i, Landing landing, u32 region, u32 size) {
-    if (landing == OUTSIDE || m->settings.options & ROBUST_ZEROS) return (Scalar){0};
+    if (landing == OUTSIDE || m->regions[region].binding.flags & EXCUSES_ALL) return (Scalar){0};
     return (Scalar){0, low_bits(8 * size), origin(m, i->site, ROBUST_READ, region)};
 }
 

@@ -27,6 +27,7 @@ class Region:
     count: int | None = None  # of an array of descriptors; 0 if the host decides
     is_block: bool = False
     is_robust: bool = False  # robust buffer access covers it
+    is_uniform: bool = False  # a uniform buffer, or a uniform texel buffer
     is_coherent: bool = False
     flags: int = 0  # as in a Binding
     grain: int = 0  # the sizes and offsets of its accesses, all or-ed together

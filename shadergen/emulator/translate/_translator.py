@@ -45,6 +45,7 @@ class Settings(NamedTuple):
     entry: str = ""
     deviations: frozenset[Deviation] = frozenset()
     traces_deviations: bool = False
+    follows_open_results: bool = False
 
 
 class _Values(dict[int, Value]):
@@ -200,6 +201,10 @@ class Translator:
         if self.settings.traces_deviations:
             self.report_if(plain.differs(result), Condition(deviation))
         return result
+
+    def left_open(self, result: Float, where: Callable[[], Int], deviation: Deviation) -> Float:
+        """For a result that GLSL does not define, though nearly all GPUs agree on it."""
+        return self.undefined_if(result, where(), deviation.name) if self.settings.follows_open_results else result
 
     def table(self, values: Sequence[int]) -> int:
         """Where the values start among the program's tables."""

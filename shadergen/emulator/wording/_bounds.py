@@ -22,7 +22,7 @@ def _out_of_bounds(names: Names, fault: Fault, verb: str, what: str, name: str) 
 def stray(names: Names, fault: Fault) -> Finding:
     note: AccessNote = names.program.notes[fault.position]
     region, offset = names.bound(fault.region).region, fault.values[0] | fault.values[1] << 32
-    name = names.region(fault.region) if fault.region else names.variable(note.variable)
+    name = names.region(fault.region, fault.site) if fault.region else names.variable(note.variable)
     if not fault.region and not note.variable:
         what = f"the address {offset:#x}, which is in no buffer"
     elif region.count is not None and not names.bound(fault.region).resource:
@@ -73,7 +73,7 @@ def stray_descriptor(names: Names, fault: Fault) -> Finding:
 def misaligned(names: Names, fault: Fault) -> Finding:
     note: AccessNote = names.program.notes[fault.position]
     what = f"the {'stride' if fault.detail else 'offset'} of {note.what or 'an address'}"
-    name, (value, alignment) = names.region(fault.region), fault.values[:2]
+    name, (value, alignment) = names.region(fault.region, fault.site), fault.values[:2]
     message = (
         f"{what}{f' in {name}' * bool(name)} is {value} bytes, which is not a multiple of {alignment}, "
         f"in {names.who(fault.group, fault.lane)}"

@@ -34,12 +34,20 @@ def _why(names: Names, fault: Fault) -> str:
     return "no barrier orders workgroups" + atomics * names.program.has_atomics
 
 
+def _name(names: Names, fault: Fault) -> str:
+    """The same whichever of the two accesses came first."""
+    region, resource, _ = names.bound(fault.region)
+    if resource and region.kind != "addressed":
+        return resource.name or names.region(fault.region)
+    return names.region(fault.region, min(fault.site, fault.other_site))
+
+
 def race(names: Names, fault: Fault) -> Finding:
     low, high, later, earlier = fault.values[:4]
     other = names.who(fault.other_group, fault.other_lane)
     if fault.group == fault.other_group:
         other = "another invocation" if fault.lane == fault.other_lane else names.invocation(fault.other_lane)
-    element = names.element(fault.region, low | high << 32 if high < 2**31 else 0)
+    element = names.element(fault.region, low | high << 32 if high < 2**31 else 0, fault.site)
     both = f"{names.who(fault.group, fault.lane)} {_VERBS[later]} it, and {other} {_VERBS[earlier]} it"
     # A read has its value before a barrier ends, whatever the barrier names.
     is_past_read = earlier % 2 == READ and fault.detail == Reason.UNNAMED_STORAGE
@@ -48,6 +56,6 @@ def race(names: Names, fault: Fault) -> Finding:
         f"race on {element}: {both}; {_why(names, fault)}",
         fault.site,
         "warning" if is_past_read or fault.detail in _EXCUSES else "error",
-        (names.region(fault.region),),
+        (_name(names, fault),),
         other=Place(f"the other invocation {_VERBS[earlier]} it", fault.other_site),
     )

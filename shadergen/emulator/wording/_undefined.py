@@ -26,16 +26,18 @@ from shadergen.emulator._interface import (
     Origin,
 )
 from shadergen.emulator._machine import Stain
+from shadergen.emulator._options import Deviation
 from shadergen.emulator._resources import Resource
 from shadergen.emulator.wording._names import Names
-from shadergen.findings import Finding, Place, Reached
+from shadergen.findings import NO_SITE, Finding, Place, Reached
 
 _LOCAL = "a local variable that was never written"
 _BUFFER, _TEXEL = "a buffer element that was read before it was written", "a texel that was read before it was written"
+_PUSH = "a push constant that was not given"
 _UNWRITTEN = {
     "shared": "shared memory that was read before it was written",
     "image": _TEXEL,
-    "push": "a push constant that was not given",
+    "push": _PUSH,
 }
 _CAUSES = {
     UNWRITTEN_LOCAL: _LOCAL,
@@ -44,7 +46,12 @@ _CAUSES = {
     ROBUST_READ: "a read outside a buffer, which is zero only with robustBufferAccess2",
     TEXEL_TOO_LARGE: "a texel value that does not fit the image's format",
 }
-_IDENTIFIERS = {_LOCAL: findings.UNWRITTEN_LOCAL, _BUFFER: findings.UNWRITTEN_BUFFER, _TEXEL: findings.UNWRITTEN_TEXEL}
+_IDENTIFIERS = {
+    _LOCAL: findings.UNWRITTEN_LOCAL,
+    _BUFFER: findings.UNWRITTEN_BUFFER,
+    _TEXEL: findings.UNWRITTEN_TEXEL,
+    _PUSH: findings.UNWRITTEN_PUSH,
+}
 
 
 def identifier(cause: str) -> str:
@@ -56,7 +63,7 @@ def _source(names: Names, origin: Origin) -> tuple[str, str]:
     if origin.cause >= CAUSES:
         return names.program.causes[origin.cause - CAUSES], ""
     if origin.cause == UNWRITTEN_MEMORY:
-        return _UNWRITTEN.get(names.bound(origin.name).region.kind, _BUFFER), names.region(origin.name)
+        return _UNWRITTEN.get(names.bound(origin.name).region.kind, _BUFFER), names.region(origin.name, origin.site)
     name = names.region(origin.name) if origin.cause == ROBUST_READ else names.variable(origin.name)
     return _CAUSES[origin.cause], name
 
@@ -71,6 +78,10 @@ def _finding(
     names: Names, origin: Origin, harm: str, reached: Reached, other: Place | None, output: str = ""
 ) -> Finding:
     what, name = _source(names, origin)
+    if deviation := Deviation.__members__.get(what):
+        message = f"the result changes if {deviation.value}, as Vulkan allows: it {harm}"
+        concerned = tuple(filter(None, (cause := what.lower(), output)))
+        return Finding("portability", message, origin.site, "warning", concerned, cause, reached, other)
     message = f"an undefined value {harm}; it comes from {what}" + f" ({name})" * bool(name)
     concerned, cause = tuple(dict.fromkeys(filter(None, (name, output)))), identifier(what)
     if origin.cause == ROBUST_READ:
@@ -103,9 +114,11 @@ def keep_stains(names: Names, stains: Sequence[Stain]) -> None:
                 storage.defined[stain.addresses - start] = stain.defined
 
 
-def _share(names: Names, number: int, resource: Resource, offsets: NDArray[np.int64]) -> tuple[str, str]:
+def _share(
+    names: Names, number: int, resource: Resource, offsets: NDArray[np.int64], site: int = NO_SITE
+) -> tuple[str, str]:
     count, total = np.unique(offsets // resource.itemsize).size, resource.size // resource.itemsize
-    return names.element(number, int(offsets.min())), f"({count} of {total} elements)"
+    return names.element(number, int(offsets.min()), site), f"({count} of {total} elements)"
 
 
 def in_outputs(names: Names, faults: Sequence[Fault], stains: Sequence[Stain]) -> Iterator[Finding]:
@@ -175,8 +188,13 @@ def _in_output(
             where, share = _share(names, number, resource, np.flatnonzero(unwritten))
             yield _never_written(f"{where} is never written {share}", region.write_site, resource)
     for origin, parts in sorted(stained.items()):
-        where, share = _share(names, number, resource, np.concatenate(parts))
-        other = next((Place("it is stored", fault.site) for fault in stores if origin in fault.origins), None)
-        yield _finding(names, origin, f"reaches {where} {share}", "stored", other, resource.name)
+        store = next((fault for fault in stores if origin in fault.origins), None)
+        is_own = store and names.bound(store.region).resource is resource
+        through, site = (store.region, store.site) if store and is_own else (number, NO_SITE)
+        where, share = _share(names, through, resource, np.concatenate(parts), site)
+        output = names.region(number, site) if region.kind == "addressed" else resource.name
+        yield _finding(
+            names, origin, f"reaches {where} {share}", "stored", store and Place("it is stored", store.site), output
+        )
     for offsets in every if resource.may_stay_unwritten else ():
         defined[offsets] = 0xFF  # so that a later dispatch does not report it again

@@ -139,7 +139,8 @@ def with_case_settings(specialized: Specialization, case: Case) -> Specializatio
 def _resource(slot: Slot) -> Resource:
     data, binding = as_bytes(slot.initial), slot.binding
     resource = Resource(slot.name, Storage.unwritten(data) if slot.unwritten else Storage(data))
-    resource.itemsize, resource.members = slot.initial.itemsize, binding.members if binding else ()
+    resource.itemsize = slot.initial.itemsize
+    resource.members, resource.alias_members = (binding.members, binding.alias_members) if binding else ((), ())
     resource.output = slot.role != "scratch" and (_counted_bytes(slot) if slot.role == "output" else True)
     if binding and binding.dimension:
         resource.format, resource.extent = image_layout(binding, slot.initial.shape, slot.initial.dtype)

@@ -62,7 +62,9 @@ def _descriptors(path: Path, saved: Dispatch, binding: Binding) -> list[Descript
         message = f"the shader now uses {binding.name}, which this dispatch lacks or has as something else"
         raise BuildError(message, path=path, hint="run the program with --save again, and delete this file")
     return [
-        replace(d, name=descriptor_name(binding, n), members=binding.members) if isinstance(d, Resource) else d
+        replace(d, name=descriptor_name(binding, n), members=binding.members, alias_members=binding.alias_members)
+        if isinstance(d, Resource)
+        else d
         for n, d in enumerate(found)
     ]
 
@@ -96,7 +98,8 @@ def _beyond_the_runtime(dispatch: Dispatch, slots: list[Slot], robust: Robust) -
     samplers = [d.sampler if isinstance(d, Resource) else d for d in descriptors]
     lacking = {
         "a dispatch base": any(dispatch.base),
-        "robust writes or images": robust.writes or robust.images,
+        "robust writes or images": robust.writes or robust.images or robust.uniforms,
+        "push constants that were never pushed": dispatch.push_defined,
         "a descriptor that was never written": None in descriptors,
         "its own sampler or swizzle": any(s not in (None, Sampler()) for s in samplers)
         or any(image.swizzle != "rgba" for image in images),

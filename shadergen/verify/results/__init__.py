@@ -1,10 +1,12 @@
 """Gathers what was seen, traces findings to their source, and derives every status from that."""
 
+from shadergen.verify.results._baseline import Baseline
 from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence
-from shadergen.verify.results._program import NOT_IN_PROJECT, program_result
+from shadergen.verify.results._program import NOT_IN_PROJECT, ProgramReport
+from shadergen.verify.results._saving import OWN_FOLDER
 from shadergen.verify.results._status import unused_allows, variant_result
 from shadergen.verify.results._stored import stored_result
-from shadergen.verify.results._tracing import traced
+from shadergen.verify.results._tracing import Traceable, traced
 from shadergen.verify.results._types import (
     NOTHING_RAN,
     STATUSES,
@@ -14,6 +16,8 @@ from shadergen.verify.results._types import (
     VariantResult,
     Verification,
     Why,
+    count_known,
+    place_in_repository,
     ran_nothing,
     shared_findings,
 )
@@ -21,17 +25,22 @@ from shadergen.verify.results._types import (
 __all__ = [
     "NOTHING_RAN",
     "NOT_IN_PROJECT",
+    "OWN_FOLDER",
     "STATUSES",
+    "Baseline",
     "Evidence",
     "Failure",
+    "ProgramReport",
     "ProgramRun",
     "Run",
     "RunEvidence",
     "SharedFinding",
+    "Traceable",
     "VariantResult",
     "Verification",
     "Why",
-    "program_result",
+    "count_known",
+    "place_in_repository",
     "ran_nothing",
     "shared_findings",
     "stored_result",

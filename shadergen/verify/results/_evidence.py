@@ -69,6 +69,7 @@ class Evidence:
     interface: Interface = Interface("comp", "main")  # noqa: RUF009 (it is immutable)
     runs: dict[int, RunEvidence] = field(default_factory=dict)  # by the emulator's width, or ON_DEVICE
     findings: list[Finding] = field(default_factory=list)  # once for each width, and with those that are allowed
+    known: list[Finding] = field(default_factory=list)  # those that a baseline took from `findings`
     samples: list[Sample] = field(default_factory=list)
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)

@@ -48,7 +48,11 @@ def _merged(findings: Sequence[Finding]) -> list[Finding]:
     first: dict[object, Finding] = {}
     for finding in findings:
         kept = first.get(finding.source_key, finding)
-        first[finding.source_key] = replace(kept, widths=sorted({*kept.widths, *finding.widths}))
+        first[finding.source_key] = replace(
+            kept,
+            widths=sorted({*kept.widths, *finding.widths}),
+            devices=list(dict.fromkeys(kept.devices + finding.devices)),
+        )
     return sorted(first.values(), key=lambda finding: finding.severity)
 
 

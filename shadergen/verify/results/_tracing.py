@@ -1,26 +1,61 @@
-"""Gives a finding's sites their files and lines."""
+"""Gives a finding's sites their files and lines, and their anchors."""
 
-from pathlib import Path
-from typing import TypeVar
+import re
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from shadergen.base.files import relative_path
-from shadergen.findings import NO_SITE, Finding, Place
-from shadergen.generate import DebugBuild, own_place
+from shadergen.findings import NO_SITE, Anchor, Finding, Place
+from shadergen.generate import DebugBuild, SourceLine, own_instruction, own_place
+from shadergen.spirv import body_hash
 
 _Placed = TypeVar("_Placed", Finding, Place)
 _LONGEST_LINE = 200
+_MODULE_DIGITS = 16
 
 
-def traced(finding: Finding, spirv: bytes, debug: DebugBuild | None, root: Path) -> Finding:
-    """`spirv` is the module that was run. With no `debug` build of it, only its own lines are known."""
+class Traceable(NamedTuple):
+    """A module that was run. With no `debug` build of it, only its own lines are known."""
 
-    def placed(place: _Placed) -> _Placed:
-        found = place.site != NO_SITE and (debug.place if debug else own_place)(spirv, place.site)
-        if not found:
-            return place
-        path, line, text = found
-        return replace(place, file=relative_path(path, root), line=line, source=text and text.rstrip()[:_LONGEST_LINE])
+    spirv: bytes
+    debug: DebugBuild | None = None
+    is_in_project: bool = True
 
-    return replace(placed(finding), other=finding.other and placed(finding.other))
+
+def traced(finding: Finding, module: Traceable, root: Path, others_module: Traceable | None = None) -> Finding:
+    other = finding.other and _placed(finding.other, others_module or module, root)
+    return replace(_placed(finding, module, root), other=other)
+
+
+def _placed(place: _Placed, module: Traceable, root: Path) -> _Placed:
+    spirv, debug, is_in_project = module
+    if place.site == NO_SITE:
+        return place if is_in_project or not spirv else replace(place, anchor=_in_module(spirv, NO_SITE))
+    if not (found := (debug.place if debug else own_place)(spirv, place.site)):
+        return replace(place, instruction=own_instruction(spirv, place.site), anchor=_in_module(spirv, place.site))
+    file, text = relative_path(found.path, root), found.text
+    anchor = _in_file(file, found) if text else _in_module(spirv, place.site)
+    shown = text.rstrip()[:_LONGEST_LINE] if text else None
+    instruction = None if text else own_instruction(spirv, place.site)
+    return replace(place, file=file, line=found.number, source=shown, instruction=instruction, anchor=anchor)
+
+
+def _in_module(spirv: bytes, site: int) -> Anchor:
+    return Anchor(module=body_hash(spirv)[:_MODULE_DIGITS], site=site)
+
+
+def _in_file(file: str, found: SourceLine) -> Anchor:
+    """A file outside the project lies elsewhere on another machine, so it goes by its name alone."""
+    lines = _code_of(found.lines)
+    own, before = lines[found.number - 1], filter(None, reversed(lines[: found.number - 1]))
+    name = PurePosixPath(file).name if file.startswith("..") else file
+    return Anchor(name, own, next((line for line in before if line.strip("{}")), ""), lines.count(own) > 1)
+
+
+@lru_cache(maxsize=16)
+def _code_of(lines: tuple[str, ...]) -> list[str]:
+    """Without comments, and with runs of spaces as one."""
+    return [" ".join(re.sub(r"//.*|/\*.*?\*/", "", line).split()) for line in lines]

@@ -1,12 +1,18 @@
 """What `verify --json` prints, `Project.verify` returns, and reports read."""
 
 from collections import Counter
-from typing import Literal, get_args
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shadergen.findings import Finding
 from shadergen.manifest import Allow
+
+if TYPE_CHECKING:
+    from shadergen.verify.results._evidence import Evidence
 
 FORMAT = 2
 Status = Literal["passed", "checked", "failed", "unfinished", "advisory", "skipped", "not_run"]
@@ -97,6 +103,9 @@ class Verification(Struct):
     unused_allows: list[Allow] = []
     strict: bool = False
     passed: bool = False  # the answer of `passes`, for readers of the JSON
+    known: int = 0  # findings that the baseline has
+    gone_from_baseline: list[str] = []  # its entries that no longer occur
+    folder: str = "."  # where the findings' paths start, within the Git repository
 
     def __post_init__(self) -> None:
         self.passed = self.passes()
@@ -134,13 +143,27 @@ class SharedFinding(Struct):
     widths: list[int]
 
 
+def _identity(finding: Finding, kernel: str) -> object:
+    return finding.source_key, "" if finding.line else kernel
+
+
+def count_known(evidence: Iterable["Evidence"]) -> int:
+    return len({_identity(finding, seen.kernel) for seen in evidence for finding in seen.known})
+
+
+def place_in_repository(root: Path) -> str:
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return root.relative_to(top).as_posix()
+
+
 def shared_findings(variants: list[VariantResult]) -> list[SharedFinding]:
     """Each finding once. Errors come first."""
     found: dict[object, SharedFinding] = {}
     for variant in variants:
         for finding in variant.findings:
-            key = finding.source_key if finding.line else (finding.source_key, variant.kernel)
-            shared = found.setdefault(key, SharedFinding(finding, [], []))
+            shared = found.setdefault(_identity(finding, variant.kernel), SharedFinding(finding, [], []))
+            if new := [device for device in finding.devices if device not in shared.finding.devices]:
+                shared.finding = replace(shared.finding, devices=shared.finding.devices + new)
             shared.variants += [variant.name] * (variant.name not in shared.variants)
             shared.widths = sorted({*shared.widths, *finding.widths})
     return sorted(found.values(), key=lambda s: (s.finding.severity, s.finding.file or "", s.finding.line or 0))

@@ -87,6 +87,7 @@ def _with_domain(
         result = plain
         if pole:
             result = t.deviating(Deviation.POLES, plain, lambda: x.of(math.nan).where(pole(x, *others), plain))
+            result = t.left_open(result, partial(pole, x, *others), Deviation.POLES)
         return t.undefined_if(result, outside(x), cause) if outside else result
 
     return function
@@ -125,7 +126,8 @@ def _periodic(name: str, t: Translator, x: Float) -> Float:
 
 def _pick(name: str, t: Translator, a: Float, b: Float) -> Float:
     plain = a.apply(name, b)
-    return t.deviating(Deviation.NAN_MIN_MAX, plain, lambda: a.of(math.nan).where(a.is_nan() | b.is_nan(), plain))
+    result = t.deviating(Deviation.NAN_MIN_MAX, plain, lambda: a.of(math.nan).where(a.is_nan() | b.is_nan(), plain))
+    return t.left_open(result, lambda: a.is_nan() ^ b.is_nan(), Deviation.NAN_MIN_MAX)
 
 
 def _in_order(t: Translator, result: Float, low: Float, high: Float) -> Float:

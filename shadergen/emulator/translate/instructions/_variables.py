@@ -141,6 +141,8 @@ def _descriptors(t: Translator, i: Instruction, type: Type) -> Pointer:
         region, p = _new_region(t, "image" if type.dimension else "sampler", i.result, t.layout(type))
     region.count, region.is_block = count, True
     region.is_robust = type.kind == "struct" or type.dimension == "buffer"
+    is_uniform_block = t.types[i.type].storage == "Uniform" and "BufferBlock" not in t.module.decorations[type.id]
+    region.is_uniform = is_uniform_block or (type.dimension == "buffer" and not type.is_storage_image)
     region.slot = decorations.get("DescriptorSet", (0,))[0], decorations["Binding"][0]
     return p if count is None else p._replace(base=())
 

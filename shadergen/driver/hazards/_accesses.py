@@ -1,0 +1,131 @@
+"""Keeps the accesses that a later command could still race with, and holds each new one against them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadergen.driver.hazards._ordering import Aftermath, Dependency, Interval, Line, Range, Step
+from shadergen.driver.hazards._scopes import Use
+
+Runs = NDArray[np.int64]
+
+
+@dataclass(eq=False)
+class Access:
+    """The bytes of one buffer or image that a command touches in one way."""
+
+    command: Any  # the caller's
+    use: Use
+    memory: object
+    base: int  # where the buffer or image starts in its memory
+    runs: Runs  # counted from there, as in the emulator's `Footprint`
+    name_at: Callable[[int], str]
+    is_atomic: bool = False
+    start: int = field(init=False)  # in the memory
+    end: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        runs = self.runs
+        start, end = runs[0, :2].tolist() if len(runs) == 1 else (int(runs[:, 0].min()), int(runs[:, 1].max()))
+        self.start, self.end = self.base + start, self.base + end
+
+    def intervals(self) -> Runs:
+        """In the memory. None touches the next."""
+        starts, reach = (np.sort(self.runs[:, column], kind="stable") + self.base for column in (0, 1))
+        breaks = np.flatnonzero(starts[1:] > reach[:-1])
+        return np.stack([starts[np.append(0, breaks + 1)], reach[np.append(breaks, -1)]], 1)
+
+    def has_gaps(self) -> bool:
+        return len(self.runs) > 1 and len(self.intervals()) > 1
+
+    def site_at(self, byte: int) -> int:
+        holds = (self.runs[:, 0] <= byte - self.base) & (byte - self.base < self.runs[:, 1])
+        return int(self.runs[holds.argmax(), 2])
+
+
+class Hazard(NamedTuple):
+    earlier: Access
+    later: Access
+    bytes: Interval  # the first stretch of those concerned, in the memory
+    byte_count: int  # of them all
+    why: Literal["other_queue", "unordered", "not_available", "not_visible"]
+
+
+class _Kept(NamedTuple):
+    access: Access
+    queue: Line
+    number: int  # among the device's commands
+    aftermath: Aftermath
+
+
+def _common(a: Runs, b: Runs) -> Runs:
+    """Of two lists of intervals that are in order, and do not overlap."""
+    first, last = np.searchsorted(b[:, 1], a[:, 0], "right"), np.searchsorted(b[:, 0], a[:, 1], "left")
+    counts = np.maximum(last - first, 0)
+    own = np.repeat(np.arange(len(a)), counts)
+    other = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts - first, counts)
+    return np.stack([np.maximum(a[own, 0], b[other, 0]), np.minimum(a[own, 1], b[other, 1])], 1)
+
+
+def _hazard(kept: _Kept, later: Access, queue: Line) -> Hazard | None:
+    earlier, aftermath = kept.access, kept.aftermath
+    if earlier.is_atomic and later.is_atomic:
+        return None
+    rest = aftermath.uncovered(queue, later.use, max(earlier.start, later.start), min(earlier.end, later.end))
+    if not rest or not len(both := _common(_common(earlier.intervals(), later.intervals()), np.array(rest))):
+        return None
+    start, end = both[0].tolist()
+    found = earlier, later, (start, end), int((both[:, 1] - both[:, 0]).sum())
+    if not aftermath.is_ordered_before(queue, later.use):
+        return Hazard(*found, "unordered" if queue == kept.queue else "other_queue")
+    return Hazard(*found, "not_visible" if aftermath.is_available(start) and not later.use.writes else "not_available")
+
+
+class Hazards:
+    """Of one device. Its calls come in the order in which the commands run."""
+
+    def __init__(self) -> None:
+        self._step, self.commands = Step(), 0
+        self._reads: dict[object, list[_Kept]] = defaultdict(list)  # by their memory
+        self._writes: dict[object, list[_Kept]] = defaultdict(list)
+
+    def synchronize(self, dependencies: Sequence[Dependency]) -> None:
+        self._step.next = step = Step(dependencies)
+        self._step = step
+
+    def check(self, queue: Line, accesses: Sequence[Access]) -> list[Hazard]:
+        """Takes all the accesses of one command."""
+        hazards = [found for later in accesses for kept in self._met(later) if (found := _hazard(kept, later, queue))]
+        self.commands += 1
+        for access in accesses:
+            if access.use.writes and not access.is_atomic and not access.has_gaps():
+                self._forget_within(access)
+        for access in accesses:
+            aftermath = Aftermath(queue, access.use, Range(access.memory, access.start, access.end), self._step)
+            kept = self._writes if access.use.writes else self._reads
+            kept[access.memory].append(_Kept(access, queue, self.commands, aftermath))
+        return hazards
+
+    def _met(self, later: Access) -> Iterator[_Kept]:
+        start, end = later.start, later.end
+        for kept in (self._writes, self._reads)[: 1 + later.use.writes]:
+            yield from [k for k in kept.get(later.memory, ()) if k.access.start < end and start < k.access.end]
+
+    def _forget_within(self, write: Access) -> None:
+        """Whatever races with an access that a write follows, races with that write too."""
+        start, end = write.start, write.end
+        for kept in (self._writes, self._reads):
+            if own := kept.get(write.memory):
+                own[:] = [k for k in own if k.access.start < start or end < k.access.end]
+
+    def forget_finished(self, counts: dict[Line, int]) -> None:
+        """For each queue, the host has seen the device's commands up to a number end, and nothing waits to run."""
+        for kept in (self._writes, self._reads):
+            for memory, own in list(kept.items()):
+                own[:] = [k for k in own if k.number > counts.get(k.queue, 0)]
+                if not own:
+                    del kept[memory]
