@@ -88,30 +88,48 @@ class Project:
         sarif: StrPath | None = None,
         baseline: StrPath | None = None,
         update_baseline: bool = False,
+        draws: int | None = None,
+        coverage: StrPath | None = None,
+        trace: str | None = None,
+        save_arrays: StrPath | None = None,
     ) -> "Verification":
         """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
         from shadergen.base.workers import Pool
         from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
-        with self._reporting(*map(self._path, (html, junit, sarif))) as results:
+        with self._reporting(*map(self._path, (html, junit, sarif, coverage))) as results:
             if not set(widths) <= {4, 8, 16, 32, 64, 128}:
                 raise ArgumentError("each width must be a power of two from 4 to 128")
             if not 0 < timeout <= 1e6 or not 1 <= shard[0] <= shard[1]:
                 raise ArgumentError("timeout must be from 0 to a million seconds, and shard (I, N) with I from 1 to N")
-            if seed < 0:
-                raise ArgumentError("seed must be at least 0")
+            if seed < 0 or (draws or 0) < 0:
+                raise ArgumentError("seed and draws must be at least 0")
+            if emulate is False and (coverage or trace):
+                raise ArgumentError("coverage and trace need the emulator")
+            if save_arrays and not case:
+                raise ArgumentError("the arrays to save are those of one case", hint="name it with --case")
             if update_baseline and not baseline:
                 raise ArgumentError("update_baseline needs a baseline")
-            known = self._path(baseline), update_baseline
-            steps, other, chosen = (
-                max_steps or VerifyOptions.max_steps,
-                self._path(against),
-                _text(device) or self._device,
-            )
             options = VerifyOptions(
-                chosen, emulate, widths, inexact, steps, seed, case, timeout, fail_on_warnings, other, strict, *known
+                device=_text(device) or self._device,
+                emulate=emulate,
+                widths=widths,
+                inexact=inexact,
+                max_steps=max_steps or VerifyOptions.max_steps,
+                seed=seed,
+                case=case,
+                timeout=timeout,
+                fail_on_warnings=fail_on_warnings,
+                against=self._path(against),
+                strict=strict,
+                baseline=self._path(baseline),
+                update_baseline=update_baseline,
+                draws=draws,
+                trace=trace,
+                save_arrays=self._path(save_arrays),
+                coverage="counts" if coverage else None if case else "lines",
             )
-            built, variants = self._built(globs, other)
+            built, variants = self._built(globs, options.against)
             variants = variants[shard[0] - 1 :: shard[1]]
             unclaimed = [] if case else unclaimed_dispatches(built, {variant.kernel for variant in variants})
             with Pool(self._jobs) as pool:
@@ -255,6 +273,7 @@ class Project:
         ]
         words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != defaults.timeout)
         words += ["--fail-on-warnings"] * options.fail_on_warnings
+        words += ["--draws", str(options.draws)] * (options.draws != defaults.draws and not case)
         words += ["--against", str(options.against)] if options.against else []
         words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
         if emulated_widths:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from shadergen.base.errors import listed
 from shadergen.manifest import Allow, FindingKind, Interface, Scalar
 
+Kind = Literal[FindingKind, "wrong_result"]  # no `allow` takes the last
 Severity = Literal["error", "warning"]
 # What an undefined value did harm to. "stored" means that it stays in an output.
 Reached = Literal["stored", "address", "branch", "operand"]
@@ -24,6 +25,7 @@ UNWRITTEN_PUSH = "unwritten_push"
 
 
 KINDS = {
+    "wrong_result": "An output that differs from its reference",
     "out_of_bounds": "An access outside a buffer, an image or an array",
     "race": "Two accesses to the same bytes, one of them a write, that nothing orders",
     "barrier": "A barrier or a subgroup operation that not every invocation reaches",
@@ -53,7 +55,7 @@ class Anchor(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 
 class Place(Struct, frozen=True):
-    """The second place that a finding concerns."""
+    """A further place that a finding concerns."""
 
     role: str  # what happens there, to follow the word "here"
     site: int = NO_SITE
@@ -62,13 +64,14 @@ class Place(Struct, frozen=True):
     source: str | None = None
     instruction: str | None = None
     anchor: Anchor | None = None
+    other: "Place | None" = None  # the next
 
 
 class Finding(Struct, frozen=True):
     """A site is an instruction's position in `Module.body`."""
 
     # What the check knows.
-    kind: FindingKind
+    kind: Kind
     message: str
     site: int = NO_SITE
     severity: Severity = "error"
@@ -76,6 +79,7 @@ class Finding(Struct, frozen=True):
     cause: str = ""  # a short identifier, which tells apart the faults of one kind at one site
     reached: Reached | None = None
     other: Place | None = None
+    picture: list[str] | None = None  # of a wrong result: rows in which `#` marks what differs
     # Where the site lies in the source.
     file: str | None = None
     line: int | None = None
@@ -84,7 +88,8 @@ class Finding(Struct, frozen=True):
     anchor: Anchor | None = None
     # When it showed.
     case: str = ""  # the first one
-    widths: list[int] = []
+    widths: list[int] = []  # in the emulator
+    on_device: bool = False  # only a wrong result shows there
     replay: str | None = None  # the command that shows it again
     # Under `shadergen run`, the first dispatch in which it showed.
     pipeline: str = ""
@@ -95,6 +100,17 @@ class Finding(Struct, frozen=True):
     process: str = ""  # its command line
     devices: list[str] = []  # if the program ran several times, the profiles and widths at which it showed
     saved: str | None = None  # the file that `verify` replays
+
+    @property
+    def others(self) -> list[Place]:
+        found = [self.other] if self.other else []
+        while found and found[-1].other:
+            found.append(found[-1].other)
+        return found
+
+    @property
+    def places(self) -> list["Finding | Place"]:
+        return [self, *self.others]
 
     @property
     def module_key(self) -> tuple[object, ...]:
@@ -113,11 +129,10 @@ class Finding(Struct, frozen=True):
 
     def __str__(self) -> str:
         lines = [f"{_where(self)}{self.severity}: {self.message} [{self.kind}]", *_quoted(self)]
-        if (other := self.other) and _where(other) + "".join(_quoted(other)) not in (
-            "",
-            _where(self) + "".join(_quoted(self)),
-        ):
-            lines += [f"{_where(other)}note: here {other.role}", *_quoted(other)]
+        for other in self.others:
+            is_elsewhere = _where(other) + "".join(_quoted(other)) not in ("", _where(self) + "".join(_quoted(self)))
+            if is_elsewhere or self.kind == "wrong_result":  # any other kind's message tells of both places
+                lines += [f"{_where(other)}note: here {other.role}", *_quoted(other) * is_elsewhere]
         if self.pipeline:
             lines.append(self._dispatch_in_words())
         if self.process:

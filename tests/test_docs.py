@@ -10,14 +10,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pytest
 from PIL import Image
 from projects import ROOT, python
 
-from shadergen.manifest import FindingKind
+from shadergen.findings import KINDS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -71,7 +70,7 @@ def test_a_pages_examples_run(project, page, run_folder, bundled_build, monkeypa
 
 
 def test_every_kind_of_finding_and_every_macro_is_in_the_manual():
-    assert set(re.findall(r"(?m)^## `(\w+)`", (ROOT / "docs/findings.md").read_text())) == set(get_args(FindingKind))
+    assert set(re.findall(r"(?m)^## `(\w+)`", (ROOT / "docs/findings.md").read_text())) == set(KINDS)
     manual = (ROOT / "docs/macros.md").read_text()
     for file in (ROOT / "shadergen/generate/macros").iterdir():
         assert [name for name in re.findall(r"macro ([a-z]\w*)", file.read_text()) if f"`{name}(" not in manual] == []

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
-from projects import ROOT, python, validation_layer
+from projects import ROOT, python, shader, validation_layer
 
 from shadergen import ArgumentError, DeviceError, ManifestError, SelectionError
 from shadergen.arguments import Signature
@@ -381,3 +381,22 @@ def test_the_cpu_driver_loads_where_the_systems_libstdcxx_is_old(scale):
         0
     ]
     assert "4 passed, 0 failed" in out
+
+
+@pytest.mark.parametrize("selector", ["cpu", "emulated:intel"])
+def test_a_dispatch_takes_its_counts_from_a_buffer_when_the_device_gets_there(project, selector):
+    project.kernel(glsl=shader("atomicAdd(dst[0], 1u);"), name="count")
+    project.run("build")
+    with load("build", selector) as lib:
+        count, total = lib.kernel("count"), lib.device.array(np.zeros(1, np.uint32))
+        counts = lib.device.array(np.array([1, 2, 3, 1], np.uint32))
+        count.dispatch(counts[1:], dst=total)
+        with lib.device.record() as sequence:
+            count.dispatch(2, dst=counts)
+            count.dispatch(counts, dst=total)
+            count.dispatch(1, dst=counts)
+        sequence.run()
+        assert total.numpy()[0] == 2 * 3 * 1 + 3 * 2 * 3
+        for wrong in (counts[2:], lib.device.empty(3, np.float32)):
+            with pytest.raises(ArgumentError, match="starts with three uint32"):
+                count.dispatch(wrong, dst=total)

@@ -1,11 +1,12 @@
 """Prints the outcome of verifying: each finding and failure once, then a summary."""
 
+import itertools
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from shadergen.base.errors import counted, listed
-from shadergen.verify import STATUSES, Run, VariantResult, Verification, shared_findings
+from shadergen.verify import STATUSES, FileCoverage, Run, VariantResult, Verification, shared_failures, shared_findings
 
 _ALWAYS_COUNTED = ("passed", "failed", "skipped", "not_run")
 _MOST_ENTRIES = 10
@@ -21,6 +22,8 @@ def print_outcome(outcome: Verification) -> None:
         _notes,
         unused_allow_lines,
         baseline_lines,
+        _trace,
+        coverage_lines,
         _summary,
     ):
         for line in section(outcome):
@@ -65,18 +68,41 @@ def printed_lines(outcome: Verification) -> Iterator[str]:
 
 def _findings(outcome: Verification) -> Iterator[str]:
     for shared in shared_findings(outcome.variants):
-        finding, count = shared.finding, len(shared.variants)
-        yield str(finding)
-        names = listed(shared.variants, 3) if count == 1 else f"{count} variants ({listed(shared.variants, 3)})"
-        yield f"  in {names}, at width {listed(shared.widths)}; first in case {finding.case!r}"
+        yield str(finding := shared.finding)
+        yield f"  in {_variants(shared.variants)}, {shared.where}; first in case {finding.case!r}"
         yield f"  replay: {finding.replay}"
 
 
 def _failures(outcome: Verification) -> Iterator[str]:
-    for variant in outcome.variants:
-        for runs in variant.failures():
-            yield f"{runs[0].status.upper()} {variant.name} ({_places(runs)})"
-            yield "  " + runs[0].reason.replace("\n", "\n  ") + f"\n  replay: {runs[0].replay}"
+    for names, runs in shared_failures(outcome.variants):
+        yield f"{runs[0].status.upper()} {_variants(names)}" + f" ({_places(runs)})" * (len(names) == 1)
+        yield "  " + runs[0].reason.replace("\n", "\n  ") + f"\n  replay: {runs[0].replay}"
+
+
+def _variants(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{len(names)} variants ({listed(names, 3)})"
+
+
+def _trace(outcome: Verification) -> Iterator[str]:
+    yield from outcome.trace
+
+
+def coverage_lines(outcome: Verification) -> Iterator[str]:
+    total, missed = sum(len(file.lines) for file in outcome.coverage), [f for f in outcome.coverage if f.unreached]
+    if count := sum(len(file.unreached) for file in missed):
+        yield f"{counted(count, 'source line')} not reached, of {total:,}:"
+    elif total and outcome.passes():
+        yield f"every source line was reached, of {total:,}"
+    yield from (f"  {file.file}:{listed(_spans(file), _MOST_ENTRIES)}" for file in missed[:_MOST_ENTRIES])
+    if more := len(missed[_MOST_ENTRIES:]):
+        yield f"  and more in {counted(more, 'file')}; --html shows them all"
+
+
+def _spans(file: FileCoverage) -> Iterator[str]:
+    """Lines with no code between them run together."""
+    for is_reached, (first, *rest) in itertools.groupby(file.lines, lambda line: bool(file.lines[line])):
+        if not is_reached:
+            yield f"{first}-{rest[-1]}" if rest else str(first)
 
 
 def _places(runs: list[Run]) -> str:

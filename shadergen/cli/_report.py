@@ -10,16 +10,18 @@ if TYPE_CHECKING:
     from shadergen.reports import ReportFiles
 
 
-def add_reports(parser: argparse.ArgumentParser) -> None:
+def add_reports(parser: argparse.ArgumentParser, *, coverage: bool = False) -> None:
     parser.add_argument("--html", type=Path, metavar="FILE", help="write one self-contained page")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write JUnit XML")
     parser.add_argument("--sarif", type=Path, metavar="FILE", help="write SARIF, for the lines of a pull request")
+    if coverage:
+        parser.add_argument("--coverage", type=Path, metavar="FILE", help="write LCOV: the lines and branches reached")
 
 
 def report_files(args: argparse.Namespace) -> "ReportFiles":
     from shadergen.reports import ReportFiles
 
-    return ReportFiles(args.html, args.junit, args.sarif)
+    return ReportFiles(args.html, args.junit, args.sarif, getattr(args, "coverage", None))
 
 
 def add_baseline(parser: argparse.ArgumentParser) -> None:

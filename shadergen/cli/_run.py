@@ -10,7 +10,7 @@ from pathlib import Path
 from shadergen import toolchain
 from shadergen.base.errors import ArgumentError, BuildError, ToolchainError, counted, listed
 from shadergen.cli._common import CommandProject, add_project, at_least, print_json, sigterm_interrupts
-from shadergen.cli._outcome import baseline_lines, found_in_words, printed_lines, unused_allow_lines
+from shadergen.cli._outcome import baseline_lines, coverage_lines, found_in_words, printed_lines, unused_allow_lines
 from shadergen.cli._report import add_baseline, add_reports, check_baseline_flags, report_files
 from shadergen.driver import Catalog, DeviceProperties, ProgramRecord, Progress, Settings, run_program
 from shadergen.generate import remember_modules
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--list-never-ran", action="store_true", help="name the variants that the program never ran")
     add("--fail-on-warnings", action="store_true", help="exit 1 on a warning too")
     add_baseline(parser)
-    add_reports(parser)
+    add_reports(parser, coverage=True)
     add_project(parser, globs=False)
 
 
@@ -66,14 +66,14 @@ def _run(args: argparse.Namespace) -> ProgramRun:
         known = remember_modules(build.folder, build.manifest.variants) if build.options.cache else {}
         earlier = {digest: name for digest, name in known.items() if name in names}
         catalog = Catalog(build.manifest, build.folder, catalog.allows, earlier)
-    records: list[ProgramRecord] = []
+    report, records = ProgramReport(layout, build, saves=args.save), list[ProgramRecord]()
+    unoptimized = report.ask_for_coverage() if args.coverage else {}
     for device in devices:
         print(_greeting(device), file=sys.stderr, flush=True)
-        settings = Settings(device, catalog, args.max_steps, validator, args.save)
+        settings = Settings(device, catalog, args.max_steps, validator, args.save, unoptimized)
         records.append(run_program(args.command, settings, to_stderr=args.json, report=_ProgressLines()))
         if records[-1].was_interrupted:
             break
-    report = ProgramReport(layout, build, saves=args.save)
     return report.result(args.command, records, baseline, fail_on_warnings=args.fail_on_warnings)
 
 
@@ -157,6 +157,7 @@ def _lines(outcome: ProgramRun, args: argparse.Namespace) -> Iterator[str]:
     yield from unused_allow_lines(outcome)
     yield from baseline_lines(outcome)
     yield from _never_ran(outcome, args.list_never_ran)
+    yield from coverage_lines(outcome)
     shaders = sum(any(run.cases for run in variant.runs) for variant in outcome.variants)
     done = f"{_dispatches(outcome.dispatches)} of {counted(shaders, 'shader')}"
     yield f"{done} on {outcome.device}; {found_in_words(outcome) or 'no findings'}"

@@ -29,6 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_cases(parser)
     add = parser.add_argument
     add("--case", metavar="NAME", help="run only the cases with this name or glob")
+    add("--draws", type=at_least(0), metavar="N", help="how many cases each search tries on a variant")
+    add("--trace", metavar="ELEMENT", help="print how an element, such as 'dst[3]', came to be")
+    add("--save-arrays", type=Path, metavar="FILE", help="write the case's inputs and outputs, for numpy.load")
     add("--emulate", action=argparse.BooleanOptionalAction, help="use only the emulator, or only the device")
     add("--widths", type=_widths, default=[], metavar="4,8,...", help="emulate variants with no wave at these")
     add("--inexact", action="store_true", help="emulate the inexact division and fma that Vulkan allows")
@@ -38,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--against", type=Path, metavar="DIR", help="also run the build in DIR, and fail where outputs differ")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N shares")
     add_baseline(parser)
-    add_reports(parser)
+    add_reports(parser, coverage=True)
 
 
 def flags_of(args: argparse.Namespace) -> dict[str, Any]:
@@ -48,7 +51,9 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
     check_baseline_flags(args)
     if args.inexact and not args.emulate:
         args.usage_error("--inexact goes with --emulate")
-    return {name: getattr(args, name) for name in VerifyOptions.__dataclass_fields__ if name in args}
+    return {
+        name: getattr(args, name) for name in VerifyOptions.__dataclass_fields__ if name in args and name != "coverage"
+    }
 
 
 def run(args: argparse.Namespace) -> int:

@@ -39,6 +39,13 @@ class Found(Struct, tag=True):
     saved: str | None = None  # the file in the journal's folder
 
 
+class Visited(Struct, tag=True):
+    """The ways that one dispatch took through a variant's unoptimised module: the items of `Visits.counts`."""
+
+    variant: str
+    counts: list[tuple[int, int, int]]
+
+
 class Printed(Struct, tag=True):
     pipeline: str
     width: int
@@ -78,7 +85,7 @@ class Exited(Struct, tag=True):
     was_interrupted: bool
 
 
-Entry = Ran | Found | Printed | Blocked | Problem | Declined | Reached | Exited
+Entry = Ran | Found | Visited | Printed | Blocked | Problem | Declined | Reached | Exited
 
 
 class Observer(Protocol):

@@ -6,10 +6,11 @@ makes findings of them.
 
 from shadergen.emulator._dispatch import bytecode, emulate
 from shadergen.emulator._errors import OverBudget, Unsupported
-from shadergen.emulator._machine import Observer
-from shadergen.emulator._options import DEFAULT_STEPS, Deviation, EmulatorOptions, Footprint, Report, Robust
+from shadergen.emulator._options import DEFAULT_STEPS, Deviation, EmulatorOptions, Footprint, Report, Robust, Visits
 from shadergen.emulator._resources import ADDRESS_STEP, AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
+from shadergen.emulator._watching import Watched
 from shadergen.emulator.translate import require_support
+from shadergen.emulator.wording import Step
 
 __all__ = [
     "ADDRESS_STEP",
@@ -20,14 +21,16 @@ __all__ = [
     "Dispatch",
     "EmulatorOptions",
     "Footprint",
-    "Observer",
     "OverBudget",
     "Report",
     "Resource",
     "Robust",
     "Sampler",
+    "Step",
     "Storage",
     "Unsupported",
+    "Visits",
+    "Watched",
     "bytecode",
     "emulate",
     "require_support",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from shadergen.emulator._bindings import Bindings
 from shadergen.emulator._errors import OverBudget
 from shadergen.emulator._interface import CHECKS, FOOTPRINTS, MAY_SHARE, READ, SETTINGS, WRITE
-from shadergen.emulator._machine import Machine, Observer
-from shadergen.emulator._options import EmulatorOptions, Footprint, Report
+from shadergen.emulator._machine import Machine
+from shadergen.emulator._options import EmulatorOptions, Footprint, Report, Visits
 from shadergen.emulator._resources import Dispatch, Resource
 from shadergen.emulator._running import Run, batch_size, core_count
 from shadergen.emulator.translate import Program, Settings, listing, translated
@@ -31,7 +31,7 @@ def bytecode(dispatch: Dispatch, options: EmulatorOptions) -> str:
     return listing(_program(dispatch, options))
 
 
-def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | None = None) -> Report:
+def emulate(dispatch: Dispatch, options: EmulatorOptions) -> Report:
     """Runs the dispatch, updating its resources in place. Raises Unsupported or OverBudget if it cannot."""
     program, groups = _program(dispatch, options), math.prod(dispatch.groups)
     too_large = OverBudget(f"{groups:,} workgroups of this kernel pass the emulator's budget; --max-steps raises it")
@@ -39,17 +39,14 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
         raise too_large
     bindings = Bindings(program, dispatch, options.robust)
     # Only the race checker can tell whether the workgroups were independent.
-    may_share = options.checks and groups > 2 and not (program.needs_order or program.reverses or observer)
+    may_share = options.checks and groups > 2 and not (program.needs_order or program.reverses)
     threads = (options.threads or core_count()) if may_share else 1
     batch = batch_size(program, groups) if may_share else 1
     flags = CHECKS * options.checks | FOOTPRINTS * options.footprints | MAY_SHARE * (threads > 1 or batch > 1)
     settings = min(options.steps, 2**62), *dispatch.groups, *dispatch.base, flags, len(bindings.bound)
 
     def start(batch: int) -> Machine:
-        machine = Machine(program, SETTINGS.pack(*settings, batch), bindings)
-        if observer:
-            machine.observe(observer)
-        return machine
+        return Machine(program, SETTINGS.pack(*settings, batch), bindings)
 
     run, names = Run(start, groups, options.work, threads, batch, options.progress), Names(program, dispatch, bindings)
     try:
@@ -61,6 +58,7 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
         printed = printed_lines(names, machines[0].printed())
         steps = max(machine.results.most_steps for machine in machines)
         footprints = list(_footprints(machines, names)) if options.footprints else []
+        visits = Visits(reduce(np.add, [machine.visits() for machine in machines]), program.ways)
     finally:
         run.close()
     program.may_batch &= not run.batches_failed  # they would most likely fail again
@@ -68,7 +66,9 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions, observer: Observer | N
     if ending == "over_budget" and all(finding.severity != "error" for finding in findings):
         raise too_large
     sensitive = actual_deviations(program, faults) if options.traces_deviations else dict(program.sensitive)
-    return Report(findings, printed, sensitive, ending == "finished", steps, sum(run.helper_seconds), footprints)
+    return Report(
+        findings, printed, sensitive, ending == "finished", steps, sum(run.helper_seconds), footprints, visits
+    )
 
 
 def _footprints(machines: list[Machine], names: Names) -> Iterator[Footprint]:

@@ -20,7 +20,9 @@ IS_READ, IS_WRITTEN, IS_SHARED, IS_ZEROED, IS_ADDRESSED, IS_BLANK, EXCUSES_READS
 )
 FLOAT, UNSIGNED, SIGNED, UNORM, SNORM = range(5)
 CHECKS, FOOTPRINTS, MAY_SHARE = 1, 2, 4
-UNWRITTEN_LOCAL, UNWRITTEN_MEMORY, LANE_OUTSIDE, LANE_INACTIVE, ROBUST_READ, TEXEL_TOO_LARGE, CAUSES = range(7)
+UNWRITTEN_LOCAL, UNWRITTEN_MEMORY, LANE_OUTSIDE, LANE_INACTIVE, ROBUST_READ, TEXEL_TOO_LARGE, NOT_FINITE, CAUSES = (
+    range(8)
+)
 DONE, STOPPED, OUT_OF_MEMORY, TOO_MANY_ACCESSES = range(4)
 
 LOADS, STORES, UPDATES, COMPARES = range(4)  # from native/atomics.c
@@ -99,5 +101,7 @@ class Results(Structure):
         *((name, c_uint64) for name in ("work", "most_steps")),
         *((name, c_uint32) for name in ("groups_conflict", "fault_count", "stain_count", "printed_words", "set_count")),
         ("footprint_count", c_uint32),
+        ("last_store", c_uint32 * 4),
         *((name, c_void_p) for name in ("faults", "stains", "printed", "sets", "origins", "footprints", "runs")),
+        ("visits", c_void_p),
     ]

@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_int32, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_uint32, c_void_p
 from functools import cache
 from typing import NamedTuple
 
@@ -22,8 +22,7 @@ _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
     "help": (None, [c_void_p] * 2),
     "conflict": (c_bool, [c_void_p] * 2),
     "undo_dispatch": (None, [c_void_p]),
-    "set_hooks": (None, [c_void_p] * 3),
-    "register_value": (c_uint64, [c_void_p, c_uint32, c_uint32]),
+    "watch": (None, [c_void_p, c_void_p, c_uint32, c_uint32]),
 }
 
 

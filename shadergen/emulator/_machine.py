@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,21 +25,10 @@ from shadergen.emulator._interface import (
     Results,
 )
 from shadergen.emulator._library import library
-from shadergen.emulator.translate import Program, instruction_at
+from shadergen.emulator.translate import Program
 
-_Hook = ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p)
 _WITH_ORIGINS = (FaultKind.DECIDES, FaultKind.DECIDES_SWAP, FaultKind.STORES_UNDEFINED)
 _idle: list[int] = []  # machines keep their memory for the next dispatch
-
-
-class Observer(Protocol):
-    """Follows a dispatch, for coverage or tracing. A site is an instruction's position in `Module.body`."""
-
-    def after_block(self, sites: list[int], group: int, lanes: list[int]) -> None:
-        """`sites` has the first instruction of each SPIR-V block that these invocations have run."""
-
-    def after_instruction(self, name: str, site: int, group: int, results: dict[int, list[int | None]]) -> None:
-        """For each invocation that ran it, the 32-bit words that it gave, with None for an undefined one."""
 
 
 class Stain(NamedTuple):
@@ -119,24 +108,10 @@ class Machine:
     def printed(self) -> memoryview:
         return memoryview(ctypes.string_at(self.results.printed, 4 * self.results.printed_words)).cast("I")
 
-    def observe(self, observer: Observer) -> None:
-        program = self._program
+    def visits(self) -> NDArray[np.uint64]:
+        """For each block, how many lanes left it by each of its two edges."""
+        return np.frombuffer(ctypes.string_at(self.results.visits, 16 * self._program.block_count), np.uint64)
 
-        def active(mask: int) -> list[int]:
-            bits = int.from_bytes(ctypes.string_at(mask, program.lanes // 8), "little")
-            return [lane for lane in range(program.lanes) if bits >> lane & 1]
-
-        def after_block(block: int, group: int, mask: int) -> None:
-            observer.after_block(program.block_sites[block], group, active(mask))
-
-        def word(register: int, lane: int) -> int | None:
-            value: int = self._library.register_value(self.handle, register, lane)
-            return None if value >> 32 else value
-
-        def after_instruction(position: int, group: int, mask: int) -> None:
-            i = instruction_at(program, position)
-            results = {lane: [word(register, lane) for register in i.results] for lane in active(mask)}
-            observer.after_instruction(i.name, i.site, group, results)
-
-        self._hooks = _Hook(after_block), _Hook(after_instruction)
-        self._library.set_hooks(self.handle, *self._hooks)
+    def watching(self, address: int, group: int, lane: int) -> Self:
+        self._library.watch(self.handle, address, group, lane)
+        return self

@@ -1,7 +1,8 @@
 """How to emulate a dispatch, and what comes of it."""
 
 import enum
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -73,6 +74,29 @@ class Footprint(NamedTuple):
     name_at: Callable[[int], str]  # what the instruction at a site calls the resource
 
 
+class Way(NamedTuple):
+    """A way through the module: into the block whose label is at `site`, or from the branch at `site` to a label."""
+
+    site: int
+    label: int
+    edges: slice  # the bytecode's edges that count its lanes
+
+
+class Visits(NamedTuple):
+    """How many invocations went each way."""
+
+    edges: NDArray[np.uint64]  # of the bytecode
+    ways: Sequence[Way]
+
+    def counts(self) -> Counter[tuple[int, int]]:
+        """By the site and the label of each way that was taken. A block's label is 0."""
+        edges, found = self.edges.tolist(), Counter[tuple[int, int]]()
+        for site, label, own in self.ways:
+            if count := sum(edges[own]):
+                found[site, label] += count
+        return found
+
+
 class Report(NamedTuple):
     findings: list[Finding]
     printed: list[str]  # by debugPrintfEXT
@@ -83,3 +107,4 @@ class Report(NamedTuple):
     steps: int  # the most that a workgroup took
     helper_seconds: float  # the CPU time of threads other than the caller's
     footprints: list[Footprint]  # if they were asked for
+    visits: Visits

@@ -98,3 +98,8 @@ class Dispatch:
             for place, descriptors in self.bindings.items()
         }
         return replace(self, bindings=bindings, addressed={n: change(found) for n, found in self.addressed.items()})
+
+    def copy(self) -> "Dispatch":
+        """With storages of its own."""
+        copies = {storage: storage.copy() for storage in {resource.storage for resource in self.resources()}}
+        return self.with_resources(lambda resource: replace(resource, storage=copies[resource.storage]))

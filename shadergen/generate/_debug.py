@@ -24,7 +24,7 @@ from shadergen.generate._render import Renderer
 from shadergen.generate._snapshot import Snapshot
 from shadergen.manifest import Variant
 from shadergen.spec import Planned, ProjectLayout, expand_kernels
-from shadergen.spirv import Module, embedded_text, instruction_text, string
+from shadergen.spirv import Module, embedded_text, instruction_text
 
 
 class SourceLine(NamedTuple):
@@ -41,7 +41,7 @@ def own_place(spirv: bytes, site: int) -> SourceLine | None:
     """For a module that has no source in the project. It knows its lines if it was compiled with -g."""
     if not (line := _line_near(module := _decoded(spirv), site)):
         return None
-    path = string(module.declared[line[0]].args)
+    path = module.text_of(line[0])
     return SourceLine(path, line[1], _embedded_lines(module, line[0]) or _lines_if_there(path))
 
 
@@ -75,6 +75,7 @@ class DebugBuild:
     def __init__(self, variant: Planned, snapshot: Snapshot) -> None:
         self._variant, self._snapshot = variant, snapshot
         self.modules: dict[str, bytes] = {}  # by the level of optimisation
+        self._files: dict[str, tuple[str, tuple[str, ...]]] = {}
         self._aligned: dict[bytes, tuple[Module, dict[int, int]]] = {}
 
     @property
@@ -96,17 +97,28 @@ class DebugBuild:
         at = next((sites[near] for near in range(site, -1, -1) if near in sites), 0)
         if not (line := _line_near(module, at)):
             return None
-        path, number, shader = string(module.declared[line[0]].args), line[1], str(self._variant.kernel.shader)
+        found = self.source_line(module.text_of(line[0]), line[1])
+        if found and self._variant.kernel.precompiled:
+            return found._replace(lines=_embedded_lines(module, line[0]) or found.lines)
+        return found
+
+    def source_line(self, path: str, number: int) -> SourceLine | None:
+        """For a line as a module names it."""
+        shader = str(self._variant.kernel.shader)
         if self._variant.kernel.precompiled:  # its compiler named the files
-            path = os.path.join(os.path.dirname(shader), path)
-            return SourceLine(os.path.normpath(path), number, _embedded_lines(module, line[0]) or _lines_if_there(path))
+            return self._line(os.path.join(os.path.dirname(shader), path), number)
         if not (os.path.isabs(path) and os.path.isfile(path)):
             path = shader  # a glslc executable compiles a copy of a template's text
         if path == shader and self._variant.kernel.templated:
             if not (origin := self._line_map.origin(number, "")):
                 return None
             path, number = origin
-        return SourceLine(os.path.normpath(path), number, _lines_if_there(path))
+        return self._line(path, number)
+
+    def _line(self, path: str, number: int) -> SourceLine:
+        if path not in self._files:
+            self._files[path] = os.path.normpath(path), _lines_if_there(path)
+        return SourceLine(self._files[path][0], number, self._files[path][1])
 
 
 def _same_instructions(shipped: Module, twin: Module) -> dict[int, int]:

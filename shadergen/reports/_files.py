@@ -11,6 +11,7 @@ from shadergen.base.errors import ShadergenError, formatted
 from shadergen.base.files import is_special, read_text, write_atomically
 from shadergen.reports._html import html_page
 from shadergen.reports._junit import junit_xml
+from shadergen.reports._lcov import lcov
 from shadergen.reports._sarif import sarif_json
 from shadergen.tuning import Analysis, Benchmark
 from shadergen.verify import Interrupted, Verification, stored_result
@@ -22,6 +23,7 @@ class ReportFiles(NamedTuple):
     html: Path | None = None
     junit: Path | None = None
     sarif: Path | None = None
+    coverage: Path | None = None
 
 
 def read_result(path: Path) -> Result:
@@ -67,6 +69,6 @@ def write_reports(results: Sequence[Result], files: ReportFiles) -> None:
     verifications = [result for result in results if isinstance(result, Verification)]
     measured = [result for result in results if not isinstance(result, Verification)]
     with contextlib.ExitStack() as stack:
-        for path, make in zip(files, (html_page, junit_xml, sarif_json), strict=True):
+        for path, make in zip(files, (html_page, junit_xml, sarif_json, lcov), strict=True):
             if path:
                 stack.callback(lambda path, make: write_atomically(path, make(verifications, measured)), path, make)

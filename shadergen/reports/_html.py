@@ -1,4 +1,4 @@
-"""Results as one page that needs no script and no other file."""
+"""Results as one page that needs no other file."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,11 +7,13 @@ from pathlib import Path
 
 import jinja2
 
+from shadergen.reports._by_file import by_file
 from shadergen.tuning import Analysis, Benchmark
-from shadergen.verify import STATUSES, ProgramRun, Run, Verification, shared_findings
+from shadergen.verify import STATUSES, ProgramRun, Run, Verification, shared_failures
 
 Column = tuple[str, int]  # a device or the emulator, and a subgroup width
 _EMULATOR = "Emulator"
+_MOST_UNFOLDED = 100  # variants
 
 
 def _outline(picture: Sequence[str]) -> str:
@@ -42,6 +44,7 @@ def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis
     # By kernel, variant and column. A cell holds several runs if results overlap; none is hidden.
     matrix: dict[str, dict[str, dict[Column, list[Run]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     counts: Counter[str] = Counter()
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)  # of each kernel's variants
     problems = []
     drivers = {(verification.device, verification.driver) for verification in verifications}
     twins = Counter(device for device, _ in drivers)
@@ -51,20 +54,26 @@ def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis
             for run in variant.runs:
                 matrix[variant.kernel][variant.name][_column(device, run)].append(run)
                 counts[run.status] += 1
-            problems += [(variant.name, [_column(device, run) for run in runs], runs[0]) for runs in variant.failures()]
-    columns = {column for rows in matrix.values() for cells in rows.values() for column in cells}
+            statuses[variant.kernel][variant.status] += 1
+        failures = shared_failures(verification.variants)
+        problems += [(names, [_column(device, run) for run in runs], runs[0]) for names, runs in failures]
+    columns = {kernel: {column for cells in rows.values() for column in cells} for kernel, rows in matrix.items()}
     variants = [variant for verification in verifications for variant in verification.variants]
     results: list[Verification | Analysis | Benchmark] = [*verifications, *measured]
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.loader = jinja2.FileSystemLoader(Path(__file__).parent)
     jinja.filters["outline"] = _outline
-    page = jinja.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")).render(
+    page = jinja.get_template("report.html.j2").render(
         passes=all(result.passes() for result in results),
         objections=[text for result in results for text in _objections(result)],
         matrix=matrix,
-        columns=sorted(columns, key=lambda column: (column[0] == _EMULATOR, column)),
+        columns_of={k: sorted(own, key=lambda column: (column[0] == _EMULATOR, column)) for k, own in columns.items()},
+        statuses=statuses,
+        is_short=len(variants) <= _MOST_UNFOLDED,
         counts={status: counts[status] for status in STATUSES},
         problems=sorted(problems, key=lambda problem: problem[2].status != "failed"),
-        findings=shared_findings(variants),
+        files=by_file(verifications),
+        kinds=sorted({finding.kind for variant in variants for finding in variant.findings}),
         silenced=sum(variant.silenced for variant in variants),
         known=sum(verification.known for verification in verifications),
         changed=[variant for variant in variants if variant.changes],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from shadergen.tuning import Analysis, Benchmark
-from shadergen.verify import ProgramRun, VariantResult, Verification
+from shadergen.verify import ProgramRun, VariantResult, Verification, shared_findings
 
 
 def _text(text: str) -> str:
@@ -16,7 +16,7 @@ def _text(text: str) -> str:
 def _add_variant(suite: ElementTree.Element, variant: VariantResult, verification: Verification) -> None:
     test = ElementTree.SubElement(suite, "testcase", classname=_text(variant.kernel), name=_text(variant.name))
     test.set("time", f"{sum(run.seconds for run in variant.runs):.3f}")
-    findings = [f"{finding}\n  at width {', '.join(map(str, finding.widths))}" for finding in variant.findings]
+    findings = [f"{shared.finding}\n  {shared.where}" for shared in shared_findings([variant])]
     objection = variant.objection(strict=verification.strict)
     if objection or variant.status not in ("passed", "checked"):
         message = _text(objection or f"{variant.status}: {variant.reason}")

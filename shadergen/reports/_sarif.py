@@ -12,7 +12,7 @@ from shadergen.base.errors import listed
 from shadergen.base.files import sha256
 from shadergen.findings import KINDS, Finding, Place
 from shadergen.tuning import Analysis, Benchmark
-from shadergen.verify import SharedFinding, Verification, shared_findings
+from shadergen.verify import SharedFinding, Verification, shared_failures, shared_findings
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -34,7 +34,7 @@ def _location(place: Finding | Place, folder: str, variant: str) -> dict[str, An
 def _result(shared: SharedFinding, folder: str) -> dict[str, Any]:
     finding, variant = shared.finding, shared.variants[0]
     lines = [finding.message, *([f"at {finding.instruction}"] if finding.instruction else [])]
-    lines += [f"in {listed(shared.variants, 3)}, at width {listed(shared.widths)}", *filter(None, [finding.replay])]
+    lines += [f"in {listed(shared.variants, 3)}, {shared.where}", *filter(None, [finding.replay])]
     anchors = sorted(repr(place.anchor and place.anchor.lasting) for place in (finding, finding.other) if place)
     identity = finding.kind, finding.cause, finding.names, anchors, "" if finding.anchor else variant
     result = {
@@ -44,9 +44,10 @@ def _result(shared: SharedFinding, folder: str) -> dict[str, Any]:
         "locations": [_location(finding, folder, variant)],
         "partialFingerprints": {"shadergen/v1": sha256(repr(identity).encode(errors="replace"))[:32]},
     }
-    if (other := finding.other) and other.file:
+    if others := [other for other in finding.others if other.file]:
         result["relatedLocations"] = [
-            _location(other, folder, variant) | {"id": 1, "message": _text(f"here {other.role}")}
+            _location(other, folder, variant) | {"id": id, "message": _text(f"here {other.role}")}
+            for id, other in enumerate(others, 1)
         ]
     return result
 
@@ -54,8 +55,8 @@ def _result(shared: SharedFinding, folder: str) -> dict[str, Any]:
 def _notifications(verification: Verification) -> Iterator[str]:
     """What fails the command, and is no finding."""
     yield from verification.problems
+    yield from (f"{listed(names, 3)}: {runs[0].reason}" for names, runs in shared_failures(verification.variants))
     for variant in verification.variants:
-        yield from (f"{variant.name}: {runs[0].reason}" for runs in variant.failures())
         if variant.status != "failed" and (objection := variant.objection(strict=verification.strict)):
             yield f"{variant.name}: {objection}"
 

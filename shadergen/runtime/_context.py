@@ -88,11 +88,13 @@ class Context:
         uses = vk.ACCESS_SHADER_READ_BIT | vk.ACCESS_SHADER_WRITE_BIT | vk.ACCESS_UNIFORM_READ_BIT
         writes = vk.ACCESS_SHADER_WRITE_BIT | vk.ACCESS_TRANSFER_WRITE_BIT
         any_use = uses | vk.ACCESS_TRANSFER_READ_BIT | vk.ACCESS_TRANSFER_WRITE_BIT
+        any_use |= vk.ACCESS_INDIRECT_COMMAND_READ_BIT
+        any_stage = shader | transfer | vk.PIPELINE_STAGE_DRAW_INDIRECT_BIT
         self.after_dispatch = self._barrier(shader, vk.ACCESS_SHADER_WRITE_BIT, shader, uses)
         self.before_host = self._barrier(
             transfer, vk.ACCESS_TRANSFER_WRITE_BIT, vk.PIPELINE_STAGE_HOST_BIT, vk.ACCESS_HOST_READ_BIT
         )
-        self.after_anything = self._barrier(shader | transfer, writes, shader | transfer, any_use)
+        self.after_anything = self._barrier(any_stage, writes, any_stage, any_use)
 
     @cached_property
     def _fence(self) -> Any:

@@ -15,9 +15,13 @@ class Step(NamedTuple):
     """One dispatch. `regions` has one for each of the pipeline's bindings, then those passed by their address."""
 
     pipeline: Pipeline
-    groups: tuple[int, int, int]
+    groups: tuple[int, int, int] | Region  # or where the device finds them
     push: bytes
     regions: Sequence[Region]
+
+    @property
+    def all_regions(self) -> Sequence[Region]:
+        return [*self.regions, self.groups] if isinstance(self.groups, Region) else self.regions
 
 
 class Descriptors:
@@ -65,7 +69,10 @@ class Descriptors:
                 lib.vkCmdBindDescriptorSets(commands, compute, pipeline.layout, 0, self._count, self._sets, 0, vk.NULL)
             if size := pipeline.push_bytes:
                 lib.vkCmdPushConstants(commands, pipeline.layout, vk.SHADER_STAGE_COMPUTE_BIT, 0, size, step.push)
-        lib.vkCmdDispatch(commands, *step.groups)
+        if isinstance(step.groups, Region):
+            lib.vkCmdDispatchIndirect(commands, step.groups.memory.handle, step.groups.offset)
+        else:
+            lib.vkCmdDispatch(commands, *step.groups)
 
 
 def descriptors_for(owner: Owner, pipelines: Sequence[Pipeline]) -> list[Descriptors]:
@@ -97,10 +104,11 @@ class Launcher:
 
     def run(self, step: Step) -> None:
         context, commands = self._context, self._commands
-        call = step.groups, step.push, [(region.memory.serial, region[1:]) for region in step.regions]
+        regions, counts = step.all_regions, None if isinstance(step.groups, Region) else step.groups
+        call = counts, step.push, [(region.memory.serial, region[1:]) for region in regions]
         with context.lock:
             require_open(step.pipeline)
-            for region in step.regions:
+            for region in regions:
                 region.memory.require_open()
             if call != self._last:
                 self._last = None

@@ -48,11 +48,20 @@ class Kernel:
         groups = workgroups(kernel.variant, grid, self._limits.maxComputeWorkGroupCount)
         launch(kernel, groups, kernel._signature.bind(arguments))
 
-    def dispatch(self, groups: int | Sequence[int], /, **arguments: Any) -> None:
-        """The same, over this many workgroups."""
-        kernel = self._specialized(arguments)
-        counts = checked_groups(kernel.variant, groups, self._limits.maxComputeWorkGroupCount)
+    def dispatch(self, groups: int | Sequence[int] | Buffer, /, **arguments: Any) -> None:
+        """The same, over this many workgroups. From a buffer, the device reads the three counts when it gets there."""
+        kernel, limit = self._specialized(arguments), self._limits.maxComputeWorkGroupCount
+        counts = (
+            self._counts_in(groups) if isinstance(groups, Buffer) else checked_groups(kernel.variant, groups, limit)
+        )
         launch(kernel, counts, kernel._signature.bind(arguments))
+
+    def _counts_in(self, buffer: Buffer) -> Region:
+        self._check("the buffer of workgroup counts", buffer, written=False)
+        if buffer.dtype not in (np.uint32, np.int32) or buffer.nbytes < 12 or buffer._region.offset % 4:
+            message = f"{self.variant.name}: the workgroup counts are {buffer.dtype}{list(buffer.shape)}"
+            raise ArgumentError(message, hint="give a buffer, or a slice of one, that starts with three uint32")
+        return buffer._region
 
     def _specialized(self, arguments: dict[str, Any]) -> "Kernel":
         """Takes `constants` out of the arguments, unless the shader has something of that name."""
@@ -162,7 +171,7 @@ def _region(bound: Bound, held: Any) -> Region:
     return region
 
 
-def launch(kernel: Kernel, groups: Groups, call: Call) -> None:
+def launch(kernel: Kernel, groups: Groups | Region, call: Call) -> None:
     """Run a checked call and wait, or add it to the sequence that is being recorded."""
     device, launcher, uploads, regions = kernel._device, kernel._launcher_for(call), None, list[Region]()
     for bound in call.bound:

@@ -72,6 +72,7 @@ class Allocation(Memory):
         usage = vk.BUFFER_USAGE_TRANSFER_SRC_BIT | vk.BUFFER_USAGE_TRANSFER_DST_BIT
         if not host:
             usage |= vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
+            usage |= vk.BUFFER_USAGE_INDIRECT_BUFFER_BIT
             usage |= vk.BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT
         if self._addressable:
             usage |= vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT

@@ -5,7 +5,7 @@ from typing import Any, Self
 from shadergen.base.errors import ArgumentError, DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._dispatch import Step, descriptors_for, require_open
-from shadergen.runtime._memory import Memory
+from shadergen.runtime._memory import Memory, Region
 from shadergen.runtime._stream import Stream
 from shadergen.runtime._timing import time_commands
 from shadergen.runtime._transfer import Transfer
@@ -16,7 +16,7 @@ def _uses(step: Step | Transfer) -> tuple[set[Memory], set[Memory]]:
     if isinstance(step, Transfer):
         return {*step.reads, *step.writes}, set(step.writes)
     bound = zip(step.pipeline.bindings, step.regions, strict=False)
-    return {region.memory for region in step.regions}, {region.memory for b, region in bound if b.access != "read"}
+    return {region.memory for region in step.all_regions}, {region.memory for b, region in bound if b.access != "read"}
 
 
 class Sequence:
@@ -50,8 +50,8 @@ class Sequence:
         self._descriptors = descriptors_for(owner, [step.pipeline for step in dispatches])
         for descriptors, step in zip(self._descriptors, dispatches, strict=True):
             descriptors.update(step)
-        has_transfers = len(dispatches) < len(self._steps)
-        self._barrier = self._context.after_anything if has_transfers else self._context.after_dispatch
+        is_plain = all(isinstance(step, Step) and not isinstance(step.groups, Region) for step in self._steps)
+        self._barrier = self._context.after_dispatch if is_plain else self._context.after_anything
         self._commands = self._context.command_buffer(owner)
         self._context.begin(self._commands)
         self._record(self._commands[0], 1)

@@ -68,6 +68,10 @@ class Outline:
         starts = {(words[at + 1], words[at + 2]): at for at in by_op.starts_of("OpMemberName")}
         return OnDemand(starts, lambda at: by_op.text(at, 2))
 
+    def text_of(self, id: int) -> str:
+        """Of an OpString."""
+        return string(self.declared[id].args)
+
     @property
     def source_extensions(self) -> list[str]:
         return [self.by_op.text(at, 0) for at in self.by_op.starts_of("OpSourceExtension")]

@@ -1,7 +1,7 @@
 """Runs a kernel's cases, and says what they show. docs/verifying.md is its manual.
 
-Work flows one way: `cases` makes a plan of each case, `executing` runs it, `comparing` judges the outputs, and
-`results` turns all that was seen into statuses.
+Work flows one way: `cases` makes a plan of each case, `searching` draws more of them, `executing` runs them,
+`comparing` judges the outputs, and `results` turns all that was seen into statuses.
 
 `__all__` lists the public API, which is what a cases file imports. The other names are for shadergen's own packages.
 """
@@ -16,6 +16,7 @@ from shadergen.verify.cases import (
     Expect,
     edge_values,
     first_cases_file as first_cases_file,
+    search,
     unclaimed_dispatches as unclaimed_dispatches,
 )
 from shadergen.verify.executing import Native as Native
@@ -25,14 +26,16 @@ from shadergen.verify.results import (
     OWN_FOLDER as OWN_FOLDER,
     STATUSES as STATUSES,
     Baseline as Baseline,
+    FileCoverage as FileCoverage,
     ProgramReport as ProgramReport,
     ProgramRun as ProgramRun,
     Run as Run,
     SharedFinding as SharedFinding,
     VariantResult as VariantResult,
     Verification as Verification,
+    shared_failures as shared_failures,
     shared_findings as shared_findings,
     stored_result as stored_result,
 )
 
-__all__ = ["Case", "Expect", "edge_values"]
+__all__ = ["Case", "Expect", "edge_values", "search"]

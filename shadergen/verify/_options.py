@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from shadergen.emulator import DEFAULT_STEPS
 
@@ -22,5 +23,9 @@ class VerifyOptions:
     strict: bool = False
     baseline: Path | None = None
     update_baseline: bool = False
+    draws: int | None = None
+    trace: str | None = None  # an element
+    save_arrays: Path | None = None
+    coverage: Literal["lines", "counts"] | None = None  # which lines nothing reaches, or how often each is reached
     progress: Callable[[int, int], None] = lambda done, total: None
     files_read: dict[str, dict[str, str | None]] = field(default_factory=dict)  # gains, by kernel, what cases read

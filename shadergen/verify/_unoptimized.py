@@ -16,6 +16,7 @@ from shadergen.verify.executing import Entry, Task, execute
 from shadergen.verify.results import Evidence, Traceable, traced
 
 _PROBED_CASES, _PROBE_STEPS = 4, 100_000
+LONGER = 5  # how many times the steps and the time of the shipped module the unoptimised one may take
 
 
 def trace_findings(build: Build, evidence: Mapping[str, Evidence], pool: Pool) -> None:
@@ -31,23 +32,28 @@ def trace_findings(build: Build, evidence: Mapping[str, Evidence], pool: Pool) -
 
 
 def run_unoptimized(
-    build: Build, evidence: Mapping[str, Evidence], emulations: Mapping[str, Task], pool: Pool, timeout: float
+    build: Build,
+    evidence: Mapping[str, Evidence],
+    emulations: Mapping[str, Task],
+    debug: Mapping[str, DebugBuild],
+    pool: Pool,
+    timeout: float,
 ) -> None:
     wanted = {name: rerun for name, task in emulations.items() if (rerun := _rerun(task, evidence[name]))}
-    variants = [task.source.variant for task in wanted.values()]
-    debug = debug_builds(build.project, build.options, variants, pool, as_shipped=()) if variants else {}
 
     def collect(task: Task, entries: list[Entry]) -> None:
         name = task.source.variant.name
         (rerun := Evidence(name, "")).add_log(task, entries)
         _add_findings(evidence[name], rerun, task, debug[name], build)
+        evidence[name].probed += rerun.probed
 
     ready = [t._replace(stand_in=spirv) for n, t in wanted.items() if n in debug and (spirv := debug[n].unoptimized)]
     execute(ready, pool, timeout, collect)
 
 
 def _rerun(task: Task, evidence: Evidence) -> Task | None:
-    findings, task = evidence.not_allowed(), task._replace(widths_are_given=True, keep_all=False)
+    findings = evidence.not_allowed()
+    task = task._replace(widths_are_given=True, keep_all=False, arrays=False, draws=evidence.draws)
     if widths := tuple(dict.fromkeys(f.widths[0] for f in findings if f.kind == "undefined")):
         return task._replace(widths=widths)
     ran = [run.width for run in evidence.runs.values() if run.mode == "emulated" and run.cases]

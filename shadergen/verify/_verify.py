@@ -3,19 +3,22 @@
 import contextlib
 import tempfile
 import traceback
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shadergen import manifest as manifests
 from shadergen.arguments import unrunnable
-from shadergen.base.errors import ShadergenError, shown
-from shadergen.base.files import shared_folder
+from shadergen.base.errors import ArgumentError, ShadergenError, shown
+from shadergen.base.files import shared_folder, write_atomically
 from shadergen.base.workers import Pool
 from shadergen.emulator import Deviation, EmulatorOptions
-from shadergen.generate import Cache
+from shadergen.generate import Cache, debug_builds
 from shadergen.manifest import Variant
 from shadergen.spec import matches
 from shadergen.targets import foreign_constants, request_of, unmet_requirements, uses_subgroups
+from shadergen.verify._covering import cover
+from shadergen.verify._explaining import Explainer
 from shadergen.verify._options import VerifyOptions
 from shadergen.verify._unoptimized import run_unoptimized, trace_findings
 from shadergen.verify.cases import Build
@@ -35,15 +38,18 @@ from shadergen.verify.results import (
     Baseline,
     Evidence,
     Failure,
+    FileCoverage,
     RunEvidence,
     Verification,
     Why,
     count_known,
     place_in_repository,
     ran_nothing,
+    sources_of,
     unused_allows,
     variant_result,
 )
+from shadergen.verify.searching import default_draws
 
 DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64, 128)
 _ONLY_UNDER_RUN = ("limit", "interface", "invalid")
@@ -83,6 +89,8 @@ class _Verifier:
     ) -> None:
         self._build, self._options, self._pool, self._scratch = build, options, pool, scratch
         self._variants = {variant.name: variant for variant in variants}
+        chosen = (v for v in build.manifest.variants if matches(build.options.globs, v.kernel, v.name))
+        self._counts = Counter(variant.kernel for variant in chosen)  # of all shards
         self._baseline = options.baseline and Baseline(options.baseline, "verify", updates=options.update_baseline)
         self._old: Build | None = None
         if (against := options.against) is not None:
@@ -93,19 +101,41 @@ class _Verifier:
         self._target = None if options.emulate else self._device.describe(pool)
         self._cache = Cache(shared_folder()) if build.options.cache else None
         self.evidence: dict[str, Evidence] = {}
+        self._coverage: list[FileCoverage] = []
+        self._trace: list[str] = []
 
     def gather(self) -> None:
         build, variants, before = self._build, self._variants, self._before
         changed = [name for name in variants if name in before and not runs_alike(variants[name], before[name])]
         emulations = self._execute(build, variants.values(), self.evidence, keep_all=set(changed))
-        run_unoptimized(build, self.evidence, emulations, self._pool, self._options.timeout)
-        trace_findings(build, self.evidence, self._pool)
+        pool, timeout, counts_all = self._pool, self._options.timeout, self._options.coverage == "counts"
+        wanted = [v for name, v in variants.items() if self.evidence[name].counts_for_coverage(has_all=counts_all)]
+        debug = debug_builds(build.project, build.options, wanted, pool, as_shipped=()) if wanted else {}
+        run_unoptimized(build, self.evidence, emulations, debug, pool, timeout)
+        trace_findings(build, self.evidence, pool)
+        (explainer := Explainer(build, emulations, pool, timeout)).explain_wrong_results(self.evidence)
         self._add("disagreement", between_runs(self._sound_samples()))
         self._try_siblings()
         requests = {name: (v.kernel, request_of(build.manifest.kernels[v.kernel], v)) for name, v in variants.items()}
         self._add("disagreement", between_variants(self._sound_samples(), requests.__getitem__))
         if self._old:
             self._compare_builds(self._old, changed)
+        if self._options.coverage:
+            coverage = cover(self.evidence, emulations, debug, pool, timeout, counts_all=counts_all)
+            self._coverage = coverage.files(build.project.root, with_counts=counts_all)
+        self._inspect(explainer)
+
+    def _inspect(self, explainer: Explainer) -> None:
+        """A trace and the saved arrays are those of the first run that went wrong, or else of the first of all."""
+        tried = [(name, own) for name, seen in self.evidence.items() for own in seen.tried]
+        tried.sort(key=lambda pair: (not pair[1].is_faulty, pair[1].width == ON_DEVICE))
+        if (path := self._options.save_arrays) and tried and (saved := tried[0][1].arrays):
+            write_atomically(path, saved.read_bytes())
+        if (element := self._options.trace) and tried:
+            name, (case, width, _, _) = tried[0]
+            if not (widths := [own.width for own in self.evidence[name].tried if own.width != ON_DEVICE]):
+                raise ArgumentError(f"there is no trace, as the emulator did not run {name}")
+            self._trace = explainer.trace(name, width or widths[0], case, element)
 
     def result(self, problems: Sequence[str]) -> Verification:
         options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
@@ -137,12 +167,15 @@ class _Verifier:
             known=count_known(evidence),
             gone_from_baseline=gone,
             folder=place_in_repository(self._build.project.root),
+            coverage=self._coverage,
+            sources=sources_of(results, self._coverage, self._build.project.root),
+            trace=self._trace,
         )
 
     def _tried_kernels(self) -> set[str | None]:
         """Those that had every chance to show a finding. None stands for all, and for kernels that are gone."""
         options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
-        if options.case or options.widths or options.emulate is False:
+        if options.case or options.widths or options.draws is not None or options.emulate is False:
             return set()
         untried = {variant.kernel for variant in manifest.variants if variant.name not in self._variants}
         whole = {kernel for kernel in manifest.kernels if kernel not in untried and matches(globs, kernel, kernel)}
@@ -155,7 +188,9 @@ class _Verifier:
         tasks: list[Task] = []
         for variant in variants:
             seen = Evidence.of(build.manifest, variant)
-            tasks += [task._replace(keep_all=seen.name in keep_all) for task in self._tasks(build, variant, seen)]
+            arrays = bool(self._options.save_arrays) and evidence is self.evidence
+            wanted = {"keep_all": arrays or seen.name in keep_all, "arrays": arrays, "draws": self._draws(variant)}
+            tasks += [task._replace(**wanted) for task in self._tasks(build, variant, seen)]  # type: ignore[arg-type]
             evidence[seen.name] = seen
 
         def collect(task: Task, entries: list[Entry]) -> None:
@@ -169,6 +204,11 @@ class _Verifier:
             with contextlib.suppress(OSError):
                 self._cache.note_written(used.bytes_cached)
         return {task.source.variant.name: task for task in tasks if not task.device}
+
+    def _draws(self, variant: Variant) -> int:
+        """The draws of fewer variants go on where those of more leave off, so a replay has them all."""
+        given = self._options.draws
+        return default_draws(self._counts[variant.kernel] or 1) if given is None else given
 
     def _explain_device(self, build: Build, variant: Variant, evidence: Evidence) -> None:
         """Gives the device's run its width, or where the emulator lacks something too, adds what the device lacks."""

@@ -15,6 +15,7 @@ from shadergen.verify import Case
 Array = NDArray[Any]
 TAPS = (1, 2, 3, 11)  # the kernel heights and widths of ggml's test grid
 _DTYPES = {"f32": np.float32, "f16": np.float16}
+_MOST_PRODUCTS = 1 << 21
 _CORES = 132  # of the GPU for which the benchmark shapes reach every shape class
 _SHALLOW = 75  # the depth up to which a large tile, mostly empty on the grid's 12 rows, is still quick on a CPU
 
@@ -115,6 +116,11 @@ def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
     ]
 
 
+def is_quick(layer: Layer, *sizes: int) -> bool:
+    """Whether a search should take a product of these rows and pixels."""
+    return layer.channels * math.prod(layer.kernel) * math.prod(sizes) <= _MOST_PRODUCTS
+
+
 def _name(plan: ConvPlan) -> str:
     parts: dict[str, tuple[int, ...]] = {"x": plan.x_shape, "w": plan.w_shape}
     for name, usual in (("STRIDE", 1), ("PADDING", 0), ("DILATION", 1)):
@@ -129,12 +135,23 @@ def _grid(variant: Variant, plan: ConvPlan) -> Pair:
 
 
 def verify_case(
-    variant: Variant, plan: ConvPlan, reference: Callable[[Array, Array], Array], rng: np.random.Generator
+    variant: Variant,
+    plan: ConvPlan,
+    reference: Callable[[Array, Array], Array],
+    rng: np.random.Generator,
+    *,
+    infinite: bool = False,
 ) -> Case:
+    """With `infinite`, one weight of a corner tap is, which must not spoil the outputs that have padding there."""
     x, w = _operands(variant, plan, rng)
     name, channel_axis = _name(plan), plan.weight_channel_axis
     parts = zip(np.split(x, plan.splits, 1), np.split(w, plan.splits, channel_axis), strict=True)
     expected = np.concatenate([reference(*part) for part in parts])
+    if infinite:
+        corner = np.zeros_like(w)
+        corner[0, 0, 0, 0], w[0, 0, 0, 0], name = 1, np.inf, f"{name},infinite"
+        factor = reference(x, corner)  # of that weight in each output
+        expected = np.where(factor == 0, expected, np.copysign(np.inf, factor))
     if _is_packed(variant):
         plan, x, w = plan.packed(), pack(x, 1), pack(w, channel_axis)
     elif plan.splits > 1:

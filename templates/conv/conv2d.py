@@ -4,11 +4,21 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, correlate, edge_sizes, split_layers, verify_case
+from _conv_cases import (
+    TAPS,
+    Layer,
+    assign_layers,
+    benchmark_cases,
+    correlate,
+    edge_sizes,
+    is_quick,
+    split_layers,
+    verify_case,
+)
 
 from shadergen.manifest import Variant
 from shadergen.ops import ConvPlan, Pair, plan_conv2d
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
 EDGES = [
@@ -35,21 +45,43 @@ def input_for(layer: Layer, out: Pair) -> Pair:
     return h, w
 
 
-def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Iterator[Case]:
-        geometry = layer.stride, layer.padding, layer.dilation
-        plan = plan_conv2d((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), *geometry)
-        if min(plan.out_shape) > 0:
-            yield verify_case(variant, plan.split(splits), lambda x, w: correlate(x, w, *geometry), rng)
+def _case(
+    variant: Variant,
+    rng: np.random.Generator,
+    layer: Layer,
+    batch: int,
+    rows: int,
+    extent: Pair,
+    splits: int = 1,
+    *,
+    infinite: bool = False,
+) -> Case | None:
+    geometry = layer.stride, layer.padding, layer.dilation
+    plan = plan_conv2d((batch, layer.channels, *extent), (rows, layer.channels, *layer.kernel), *geometry)
+    if min(plan.out_shape) <= 0:
+        return None
+    return verify_case(variant, plan.split(splits), lambda x, w: correlate(x, w, *geometry), rng, infinite=infinite)
 
+
+@search(batch=(1, 3), rows=(1, 260), height=(1, 9), width=(1, 260))
+def product(variant: Variant, rng: np.random.Generator, batch: int, rows: int, height: int, width: int) -> Case | None:
+    """The sizes are those of the matrix product. The layer is one that the variant has a pipeline for already."""
+    layer = assign_layers(variant, EDGES, GRID)[0][0]
+    if not is_quick(layer, batch, rows, height, width):
+        return None
+    return _case(variant, rng, layer, batch, rows, input_for(layer, (height, width)))
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     edges, assigned = assign_layers(variant, EDGES, GRID)
     sizes = [(edge, n, rows, input_for(edge, (h, w))) for edge in edges for n, rows, h, w in edge_sizes(variant)]
     sizes += itertools.product(assigned, [2], (1, 12), [(1, 1), (1, 141), (133, 1)])
     sizes += [(layer, 2, 12, (133, 141)) for layer in assigned if variant.axes["tile"]["path"] == "direct"]
-    for size in dict.fromkeys(sizes):
-        yield from case(*size)
-    for layer in split_layers(variant, SPLIT):
-        yield from case(layer, 3, 3 if variant.axes["tile"]["path"] == "direct" else variant.tile[0] + 1, (6, 10), 2)
+    yield from filter(None, (_case(variant, rng, *size) for size in dict.fromkeys(sizes)))
+    for layer in (edge for edge in edges if any(edge.padding)):
+        yield from filter(None, [_case(variant, rng, layer, 2, 3, (6, 7), infinite=True)])
+    rows = 3 if variant.axes["tile"]["path"] == "direct" else variant.tile[0] + 1
+    yield from filter(None, (_case(variant, rng, layer, 3, rows, (6, 10), 2) for layer in split_layers(variant, SPLIT)))
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -5,11 +5,21 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from _conv_cases import TAPS, Layer, assign_layers, benchmark_cases, edge_sizes, scatter, split_layers, verify_case
+from _conv_cases import (
+    TAPS,
+    Layer,
+    assign_layers,
+    benchmark_cases,
+    edge_sizes,
+    is_quick,
+    scatter,
+    split_layers,
+    verify_case,
+)
 
 from shadergen.manifest import Variant
 from shadergen.ops import ConvPlan, Pair, plan_conv_transpose2d
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.
 EDGES = [
@@ -35,21 +45,31 @@ def input_for(layer: Layer, pixels: Pair) -> Pair:
     return h, w
 
 
-def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    def case(layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1) -> Case:
-        plan = plan_conv_transpose2d(
-            (batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride
-        )
-        return verify_case(variant, plan.split(splits), functools.partial(scatter, stride=layer.stride), rng)
+def _case(
+    variant: Variant, rng: np.random.Generator, layer: Layer, batch: int, rows: int, extent: Pair, splits: int = 1
+) -> Case:
+    plan = plan_conv_transpose2d((batch, layer.channels, *extent), (layer.channels, rows, *layer.kernel), layer.stride)
+    return verify_case(variant, plan.split(splits), functools.partial(scatter, stride=layer.stride), rng)
 
+
+@search(batch=(1, 3), rows=(1, 260), height=(1, 9), width=(1, 260))
+def product(variant: Variant, rng: np.random.Generator, batch: int, rows: int, height: int, width: int) -> Case | None:
+    """The sizes are those of the matrix product. The layer is one that the variant has a pipeline for already."""
+    layer = assign_layers(variant, EDGES, GRID)[0][0]
+    if not is_quick(layer, batch, rows, height, width):
+        return None
+    return _case(variant, rng, layer, batch, rows, input_for(layer, (height, width)))
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     edges, assigned = assign_layers(variant, EDGES, GRID)
     sizes = [(edge, n, rows, input_for(edge, (h, w))) for edge in edges for n, rows, h, w in edge_sizes(variant)]
     # The outputs are up to 15 times the inputs, so these are smaller than conv2d's.
     sizes += itertools.product(assigned, [2], (1, 12), [(2, 2), (13, 21)])
     for size in dict.fromkeys(sizes):
-        yield case(*size)
+        yield _case(variant, rng, *size)
     for layer in split_layers(variant, SPLIT):
-        yield case(layer, 2, 3, (5, 6), 2)
+        yield _case(variant, rng, layer, 2, 3, (5, 6), 2)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -1,5 +1,5 @@
 """The cases and the benchmark shapes are those of conv_transpose2d."""
 
-from conv_transpose2d import benchmarks, cases
+from conv_transpose2d import benchmarks, cases, product
 
-__all__ = ["benchmarks", "cases"]
+__all__ = ["benchmarks", "cases", "product"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 DTYPES = {"f32": np.float32, "f16": np.float16}
 
@@ -16,12 +16,17 @@ def _grid(variant: Variant, rows: int, k: int) -> int:
     return rows * math.ceil(k / (4 * strip)) * strip
 
 
+@search(rows=(1, 600), k=(1, 2100))
+def packing(variant: Variant, rng: np.random.Generator, rows: int, k: int) -> Case:
+    x = rng.standard_normal((rows, k)).astype(DTYPES[variant.axes["dtype"]])
+    packed = np.pad(x, ((0, 0), (0, -k % 4)), "edge").reshape(rows, -1, 4).transpose(1, 0, 2)
+    args = {"src": x, "rows": rows, "k": k}
+    return Case(f"rows={rows} k={k}", _grid(variant, rows, k), args, {"dst": packed.copy()}, rtol=0, atol=0)
+
+
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     for rows, k in ((1, 1), (70, 3), (1, 255), (5, 256), (33, 257), (19, 1027)):
-        x = rng.standard_normal((rows, k)).astype(DTYPES[variant.axes["dtype"]])
-        packed = np.pad(x, ((0, 0), (0, -k % 4)), "edge").reshape(rows, -1, 4).transpose(1, 0, 2)
-        args = {"src": x, "rows": rows, "k": k}
-        yield Case(f"rows={rows} k={k}", _grid(variant, rows, k), args, {"dst": packed.copy()}, rtol=0, atol=0)
+        yield packing(variant, rng, rows, k)
 
 
 def benchmarks(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

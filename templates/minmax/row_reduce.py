@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case, Expect
+from shadergen.verify import Case, Expect, search
 
 OUTPUTS = {"minmax": ("row_min", "row_max"), "scales": ("scale", "offset")}
 
@@ -32,11 +32,16 @@ def _case(variant: Variant, name: str, block_min: NDArray[Any], block_max: NDArr
     )
 
 
+@search(blocks=(1, 600), rows=(1, 1100), padding=(0, 31))
+def reduction(variant: Variant, rng: np.random.Generator, blocks: int, rows: int, padding: int) -> Case:
+    values = rng.standard_normal((2, blocks, rows)) + rng.choice([-9, 0, 9], rows)
+    block_min, block_max = np.sort(values.astype(np.float32), axis=0)
+    return _case(variant, f"blocks={blocks} rows={rows}+{padding}", block_min, block_max, padding)
+
+
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    for blocks, rows, padding in ((1, 1, 0), (1, 1, 31), (2, 64, 0), (5, 301, 19), (300, 7, 1)):
-        values = rng.standard_normal((2, blocks, rows)) + rng.choice([-9, 0, 9], rows)
-        block_min, block_max = np.sort(values.astype(np.float32), axis=0)
-        yield _case(variant, f"blocks={blocks} rows={rows}+{padding}", block_min, block_max, padding)
+    for sizes in ((1, 1, 0), (1, 1, 31), (2, 64, 0), (5, 301, 19), (300, 7, 1)):
+        yield reduction(variant, rng, *sizes)
     low, high = np.array([[[0, -5, 0, 0, 0, 0]], [[0, -5, 5e-9, 1e-8, 1.1e-8, 1e-6]]], np.float32)
     yield _case(variant, "flat rows", low, high, 2)
     if variant.axes["infinities"]:

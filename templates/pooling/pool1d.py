@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from _pool_cases import DTYPES, pooled, pooled_length, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 
 def _launch(shape: tuple[int, ...], kernel: int, stride: int, padding: int, **src: NDArray[Any]) -> dict[str, Any]:
@@ -23,11 +24,23 @@ def _launch(shape: tuple[int, ...], kernel: int, stride: int, padding: int, **sr
     }
 
 
-def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    def case(x: NDArray[Any], kernel: int, stride: int, padding: int) -> Case:
-        expected = pooled(x, variant.axes["mode"], [kernel], [stride], [padding])
-        return Case(**_launch(x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
+def _case(variant: Variant, x: NDArray[Any], kernel: int, stride: int, padding: int) -> Case:
+    expected = pooled(x, variant.axes["mode"], [kernel], [stride], [padding])
+    return Case(**_launch(x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
 
+
+@search(rows=(1, 300), length=(1, 4200), window=[(3, 2), (3, 1), (2, 3), (1, 1), (100, 7)], padding=(0, 3))
+def pooling(
+    variant: Variant, rng: np.random.Generator, rows: int, length: int, window: tuple[int, int], padding: int
+) -> Case | None:
+    """A window is a length and a stride."""
+    if pooled_length(length, *window, padding) < 1:
+        return None
+    return _case(variant, random_input(variant, rng, (rows, length)), *window, padding)
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    case = partial(_case, variant)
     shapes = (1, 2, 3, 10), (2, 3, 1, 11), (3, 1, 2, 128)
     for kernel, stride, padding, shape in itertools.product((1, 2, 3), (1, 2, 3), (0, 1, 2, 3), shapes):
         yield case(random_input(variant, rng, shape), kernel, stride, padding)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from _pool_cases import DTYPES, pooled, pooled_length, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 Pair = tuple[int, int]
 
@@ -38,11 +39,31 @@ def _launch(
     }
 
 
-def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    def case(x: NDArray[Any], kernel: Pair, stride: Pair, padding: Pair) -> Case:
-        expected = pooled(x, variant.axes["mode"], kernel, stride, padding)
-        return Case(**_launch(variant, x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
+def _case(variant: Variant, x: NDArray[Any], kernel: Pair, stride: Pair, padding: Pair) -> Case:
+    expected = pooled(x, variant.axes["mode"], kernel, stride, padding)
+    return Case(**_launch(variant, x.shape, kernel, stride, padding, src=x), expected={"dst": expected})
 
+
+@search(planes=(1, 5), height=(1, 70), width=(1, 600), taps=[1, 3], stride=[1, 2], padding=(0, 2))
+def pooling(
+    variant: Variant,
+    rng: np.random.Generator,
+    planes: int,
+    height: int,
+    width: int,
+    taps: int,
+    stride: int,
+    padding: int,
+) -> Case | None:
+    """With no padding and no stride, each size would take a pipeline of its own."""
+    if min(height, width) + 2 * padding < taps or (padding, stride) == (0, 1):
+        return None
+    x = random_input(variant, rng, (planes, height, width))
+    return _case(variant, x, (taps, taps), (stride, stride), (padding, padding))
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    case = partial(_case, variant)
     for kh, kw, sh, sw, ph, pw in itertools.product((1, 3), (1, 3), (1, 2), (1, 2), (0, 1), (0, 1)):
         yield case(random_input(variant, rng, (1, 3, 10, 10)), (kh, kw), (sh, sw), (ph, pw))
     yield case(random_input(variant, rng, (1, 1, 1)), (1, 1), (1, 1), (0, 0))

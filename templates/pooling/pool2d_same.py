@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from _pool_cases import DTYPES, pooled, random_input
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 
 def _launch(shape: tuple[int, ...], radius: tuple[int, int], **src: NDArray[Any]) -> dict[str, Any]:
@@ -21,11 +22,21 @@ def _launch(shape: tuple[int, ...], radius: tuple[int, int], **src: NDArray[Any]
     }
 
 
-def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
-    def case(x: NDArray[Any], radius: tuple[int, int]) -> Case:
-        expected = pooled(x, variant.axes["mode"], [2 * r + 1 for r in radius], (1, 1), radius)
-        return Case(**_launch(x.shape, radius, src=x), expected={"dst": expected})
+def _case(variant: Variant, x: NDArray[Any], radius: tuple[int, int]) -> Case:
+    expected = pooled(x, variant.axes["mode"], [2 * r + 1 for r in radius], (1, 1), radius)
+    return Case(**_launch(x.shape, radius, src=x), expected={"dst": expected})
 
+
+@search(planes=(1, 300), layer=[((3, 9), (1, 1)), ((7, 11), (2, 3)), ((3, 13), (0, 1)), ((2, 3), (3, 4))])
+def pooling(
+    variant: Variant, rng: np.random.Generator, planes: int, layer: tuple[tuple[int, int], tuple[int, int]]
+) -> Case:
+    """A layer is a plane's size and a radius. Each takes a pipeline of its own."""
+    return _case(variant, random_input(variant, rng, (planes, *layer[0])), layer[1])
+
+
+def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
+    case = partial(_case, variant)
     yield case(random_input(variant, rng, (3, 21, 64)), (1, 1))
     yield case(random_input(variant, rng, (17, 3, 9)), (1, 1))  # runs that cross rows and planes at every place
     yield case(random_input(variant, rng, (9, 7, 11)), (2, 3))

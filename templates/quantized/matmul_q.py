@@ -7,7 +7,9 @@ from _codes import BLOCK, quantized
 from _gguf import BLOCKS, random_product
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
+
+MOST_PRODUCTS = 1 << 20  # in a search
 
 
 def case(
@@ -29,6 +31,13 @@ def split_case(rng: np.random.Generator, type: str, tile_tokens: int, share: int
     args = {"codes": codes.view(np.uint8), "scales": scales, "weights": words, "m": m, "n": n, "k": k}
     grid = 3 * tile_tokens, n
     return Case("splits=3", grid, args, {"dst": parts}, rel_l2=2e-5, constants={"SPLITS": 3, **constants})
+
+
+@search(m=(1, 260), n=(1, 260), blocks=(1, 70))
+def product(variant: Variant, rng: np.random.Generator, m: int, n: int, blocks: int) -> Case | None:
+    type = variant.axes["type"]["name"]
+    k = blocks * BLOCKS[type][0]
+    return case(rng, type, m, n, k) if m * n * k <= MOST_PRODUCTS else None
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from _codes import BLOCK, on_ties, quantized
 from _gguf import BLOCKS, random_product
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 
 def case(rng: np.random.Generator, type: str, m: int, n: int, k: int, **constants: int) -> Case:
@@ -24,6 +24,13 @@ def case(rng: np.random.Generator, type: str, m: int, n: int, k: int, **constant
         rel_l2=2e-5,
         constants={"M": m, "N": n, "K": k, **constants},
     )
+
+
+@search(m=[2, 7], n=[16, 17])
+def product(variant: Variant, rng: np.random.Generator, m: int, n: int) -> Case:
+    """Every size is a constant, and so takes a pipeline of its own."""
+    type = variant.axes["type"]["name"]
+    return case(rng, type, m, n, 2 * BLOCKS[type][0], TOKENS=2, SPAN=16, ROWS=4)
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

@@ -7,7 +7,7 @@ from _codes import BLOCK, on_ties, quantized
 from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 DTYPES: dict[str, type[np.floating]] = {"f32": np.float32, "f16": np.float16}
 # Exponents of amax at which half a step, and the scale, are still normal numbers: denormals may be flushed.
@@ -20,9 +20,14 @@ def case(name: str, x: NDArray[np.floating]) -> Case:
     return Case(name, scales.size, args, {"codes": codes.view(np.uint8), "scales": scales}, rtol=0, atol=0)
 
 
+@search(blocks=(1, 2100))
+def ties(variant: Variant, rng: np.random.Generator, blocks: int) -> Case:
+    return case("ties", on_ties(rng, rng.uniform(0.5, 8, blocks).astype(DTYPES[variant.axes["dtype"]])))
+
+
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     dtype, exponents = DTYPES[variant.axes["dtype"]], np.array(EXPONENTS[variant.axes["dtype"]])
-    yield case("ties", on_ties(rng, rng.uniform(0.5, 8, 777).astype(dtype)))
+    yield ties(variant, rng, 777)
     yield case("one block", rng.standard_normal((1, BLOCK)).astype(dtype))
 
     sparse = (rng.integers(-1000, 1001, (67, BLOCK)) / 1000).astype(dtype)

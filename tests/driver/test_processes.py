@@ -235,3 +235,11 @@ def test_an_error_of_the_validation_layer_fails_the_run(hosted, run):
         problem.startswith("the validation layer reported VUID-VkBufferCreateInfo") for problem in report["problems"]
     )
     assert "Validation Error" in report["output"]
+
+
+def test_an_instance_is_destroyed_once_with_no_other_layer_below_ours(project, monkeypatch):
+    monkeypatch.setenv("NODEVICE_SELECT", "1")  # switches Mesa's implicit layer off
+    project.run("init")
+    program = "import numpy as np, shadergen.runtime as r\nx = np.ones(1, 'f')\nwith r.load('build') as lib:\n"
+    program += "    lib.kernel('scale', dtype='f32')(1, src=x, dst=x.copy(), n=1, factor=2.0)"
+    assert project.json("run", "--as", "nvidia", "--", sys.executable, "-c", program)["exit_status"] == 0

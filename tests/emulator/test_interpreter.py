@@ -53,19 +53,12 @@ def test_the_bytecode_can_be_printed():
     assert names == ["lane_table", "ult", "end", "if", "block", "load", "shr", "add", "store", "block", "end"]
 
 
-def test_an_observer_sees_each_block_and_each_result():
-    class Observer:
-        def after_block(self, sites, group, lanes):
-            blocks.extend((group, len(lanes)) for _ in sites)
-
-        def after_instruction(self, name, site, group, results):
-            if name == "add":
-                sums.append(results)
-
-    blocks, sums, dispatch = [], [], dispatch_of(compiled(HALVING).spirv, np.arange(8, 16, dtype=np.uint32) * 2)
+def test_it_counts_the_invocations_that_go_each_way():
+    dispatch = dispatch_of(compiled(HALVING).spirv, np.arange(8, 16, dtype=np.uint32) * 2)
     dispatch.groups = 1, 1, 1
-    emulate(dispatch, EmulatorOptions(8), Observer())
-    assert (blocks, sums) == ([(0, 8), (0, 2), (0, 8)], [{0: [108], 1: [109]}])
+    counts = emulate(dispatch, EmulatorOptions(8)).visits.counts()
+    assert [count for (_, label), count in counts.items() if not label] == [8, 2, 8]
+    assert [count for (_, label), count in counts.items() if label] == [2, 6]
 
 
 @pytest.mark.parametrize(

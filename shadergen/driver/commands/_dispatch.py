@@ -12,7 +12,7 @@ import numpy as np
 from shadergen.arguments import descriptor_name, is_image, uses_addresses
 from shadergen.base.errors import DeviceError
 from shadergen.driver._calls import Driver, command, vk
-from shadergen.driver._journal import Printed, Ran
+from shadergen.driver._journal import Printed, Ran, Visited
 from shadergen.driver.commands._agreement import about_binding, of_descriptors
 from shadergen.driver.commands._command_buffers import CommandBuffer
 from shadergen.driver.commands._memory import Bound, Buffer, DeviceMemory, Span
@@ -36,6 +36,7 @@ from shadergen.emulator import (
 from shadergen.findings import UNWRITTEN_PUSH, UNWRITTEN_TEXEL, Finding
 from shadergen.manifest import Binding
 from shadergen.saved import SavedDispatch, addresses_in, encode_saved
+from shadergen.spirv import reflect_alone
 
 Groups = tuple[int, int, int]
 _Bound = list[tuple[Binding, list[View | Sampler | None]]]
@@ -105,6 +106,8 @@ class _Launch:
     def _emulate(self, subject: Subject, bound: _Bound, dispatch: Dispatch, storages: Storages) -> list[Access]:
         d, pipeline = self._driver, self._pipeline
         saved = self._snapshot(dispatch) if d.settings.saves else None
+        if unoptimized := d.settings.unoptimized.get(pipeline.shader.variant):
+            self._count_visits(dispatch, unoptimized)
         started = time.thread_time()
         report = emulate(dispatch, self._options())
         seconds = time.thread_time() - started + report.helper_seconds
@@ -120,6 +123,15 @@ class _Launch:
             raise OverBudget("it passes the emulator's budget; --max-steps raises it")
         kinds = {r: binding.kind for binding, _ in bound for r in dispatch.bindings[binding.set, binding.binding] if r}
         return [_access(subject, f, storages.views[f.resource], kinds.get(f.resource, "")) for f in report.footprints]
+
+    def _count_visits(self, dispatch: Dispatch, unoptimized: bytes) -> None:
+        """A binding that the optimiser dropped need not be bound. A sampler stands for it, and reads as zeros."""
+        used = reflect_alone(unoptimized).interface.bindings
+        before = self._copy(dispatch)
+        bindings = {(b.set, b.binding): before.bindings.get((b.set, b.binding), [Sampler()]) for b in used}
+        options = replace(self._options(), checks=False, footprints=False, follows_open_results=False)
+        counts = emulate(replace(before, spirv=unoptimized, bindings=bindings), options).visits.counts()
+        self._driver.observer.note(Visited(self._pipeline.shader.variant, [(*way, n) for way, n in counts.items()]))
 
     def _options(self) -> EmulatorOptions:
         """A pipeline that has been endless once gets less patience."""
@@ -175,15 +187,19 @@ class _Launch:
         given = self._push, pipeline.constants, reached
         return Dispatch(pipeline.spirv, groups, bindings, *given, *names, base, self._pushed), storages
 
-    def _snapshot(self, dispatch: Dispatch) -> Callable[[], bytes]:
-        """Copies what the dispatch may change, before it does. The file is made only if it is asked for."""
+    def _copy(self, dispatch: Dispatch) -> Dispatch:
+        """With copies of what the dispatch may change."""
         pipeline, dispatch = self._pipeline, replace(dispatch, addressed=_reachable(dispatch))
         written = [r for b in pipeline.bindings if b.access != "read" for r in dispatch.bindings[b.set, b.binding]]
         changing = {r.storage for r in (*written, *dispatch.addressed.values()) if isinstance(r, Resource)}
         copies = {storage: storage.copy() for storage in changing}
-        before = dispatch.with_resources(lambda r: replace(r, storage=copies.get(r.storage, r.storage)))
-        name = pipeline.shader.variant or pipeline.name
-        return partial(encode_saved, SavedDispatch(before, pipeline.width, pipeline.robust), name)
+        return dispatch.with_resources(lambda r: replace(r, storage=copies.get(r.storage, r.storage)))
+
+    def _snapshot(self, dispatch: Dispatch) -> Callable[[], bytes]:
+        """The file is made only if it is asked for."""
+        pipeline = self._pipeline
+        saved = SavedDispatch(self._copy(dispatch), pipeline.width, pipeline.robust)
+        return partial(encode_saved, saved, pipeline.shader.variant or pipeline.name)
 
     def _beyond_limits(self, groups: Groups, base: Groups, bound: _Bound) -> Iterator[Finding]:
         device = self._driver.properties

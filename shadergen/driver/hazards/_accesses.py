@@ -12,6 +12,7 @@ from shadergen.driver.hazards._ordering import Aftermath, Dependency, Interval, 
 from shadergen.driver.hazards._scopes import Use
 
 Runs = NDArray[np.int64]
+_FIRST_ROOM = 16
 
 
 @dataclass(eq=False)
@@ -62,6 +63,41 @@ class _Kept(NamedTuple):
     aftermath: Aftermath
 
 
+class _Ledger:
+    """The accesses to one memory, each with the stretch of it that still counts. Thousands may wait for one fence."""
+
+    def __init__(self) -> None:
+        self.kept: list[_Kept] = []
+        self._bounds = np.zeros((2, _FIRST_ROOM), np.int64)
+
+    def add(self, kept: _Kept) -> None:
+        if len(self.kept) == self._bounds.shape[1]:
+            self.keep_only(lambda kept: True)
+        self._bounds[:, len(self.kept)] = kept.access.start, kept.access.end
+        self.kept.append(kept)
+
+    def keep_only(self, is_wanted: Callable[[_Kept], bool]) -> None:
+        """It also drops those of which nothing is left, and makes room for more."""
+        starts, ends = self._bounds[:, : len(self.kept)]
+        wanted = [n for n in np.flatnonzero(starts < ends).tolist() if is_wanted(self.kept[n])]
+        self.kept, room = [self.kept[n] for n in wanted], np.zeros((2, len(wanted) + _FIRST_ROOM), np.int64)
+        self._bounds = np.hstack([self._bounds[:, wanted], room])
+
+    def meeting(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """The place of each that counts among these bytes, and its stretch."""
+        starts, ends = self._bounds[:, : len(self.kept)]
+        for n in ((starts < end) & (start < ends)).nonzero()[0].tolist():
+            yield n, starts.item(n), ends.item(n)
+
+    def forget_within(self, start: int, end: int) -> None:
+        """Whatever races with an access that a write follows, races with that write too."""
+        for n, low, high in self.meeting(start, end):
+            if start <= low:
+                self._bounds[:, n] = (end, high) if end < high else (0, 0)
+            elif high <= end:
+                self._bounds[1, n] = start
+
+
 def _common(a: Runs, b: Runs) -> Runs:
     """Of two lists of intervals that are in order, and do not overlap."""
     first, last = np.searchsorted(b[:, 1], a[:, 0], "right"), np.searchsorted(b[:, 0], a[:, 1], "left")
@@ -71,11 +107,11 @@ def _common(a: Runs, b: Runs) -> Runs:
     return np.stack([np.maximum(a[own, 0], b[other, 0]), np.minimum(a[own, 1], b[other, 1])], 1)
 
 
-def _hazard(kept: _Kept, later: Access, queue: Line) -> Hazard | None:
+def _hazard(kept: _Kept, later: Access, queue: Line, start: int, end: int) -> Hazard | None:
     earlier, aftermath = kept.access, kept.aftermath
     if earlier.is_atomic and later.is_atomic:
         return None
-    rest = aftermath.uncovered(queue, later.use, max(earlier.start, later.start), min(earlier.end, later.end))
+    rest = aftermath.uncovered(queue, later.use, max(start, later.start), min(end, later.end))
     if not rest or not len(both := _common(_common(earlier.intervals(), later.intervals()), np.array(rest))):
         return None
     start, end = both[0].tolist()
@@ -90,8 +126,8 @@ class Hazards:
 
     def __init__(self) -> None:
         self._step, self.commands = Step(), 0
-        self._reads: dict[object, list[_Kept]] = defaultdict(list)  # by their memory
-        self._writes: dict[object, list[_Kept]] = defaultdict(list)
+        self._reads: dict[object, _Ledger] = defaultdict(_Ledger)  # by their memory
+        self._writes: dict[object, _Ledger] = defaultdict(_Ledger)
 
     def synchronize(self, dependencies: Sequence[Dependency]) -> None:
         self._step.next = step = Step(dependencies)
@@ -99,33 +135,30 @@ class Hazards:
 
     def check(self, queue: Line, accesses: Sequence[Access]) -> list[Hazard]:
         """Takes all the accesses of one command."""
-        hazards = [found for later in accesses for kept in self._met(later) if (found := _hazard(kept, later, queue))]
+        hazards = [hazard for later in accesses for hazard in self._hazards_of(later, queue)]
         self.commands += 1
         for access in accesses:
             if access.use.writes and not access.is_atomic and not access.has_gaps():
-                self._forget_within(access)
+                for ledger in filter(None, (self._writes.get(access.memory), self._reads.get(access.memory))):
+                    ledger.forget_within(access.start, access.end)
         for access in accesses:
             aftermath = Aftermath(queue, access.use, Range(access.memory, access.start, access.end), self._step)
             kept = self._writes if access.use.writes else self._reads
-            kept[access.memory].append(_Kept(access, queue, self.commands, aftermath))
+            kept[access.memory].add(_Kept(access, queue, self.commands, aftermath))
         return hazards
 
-    def _met(self, later: Access) -> Iterator[_Kept]:
-        start, end = later.start, later.end
-        for kept in (self._writes, self._reads)[: 1 + later.use.writes]:
-            yield from [k for k in kept.get(later.memory, ()) if k.access.start < end and start < k.access.end]
-
-    def _forget_within(self, write: Access) -> None:
-        """Whatever races with an access that a write follows, races with that write too."""
-        start, end = write.start, write.end
-        for kept in (self._writes, self._reads):
-            if own := kept.get(write.memory):
-                own[:] = [k for k in own if k.access.start < start or end < k.access.end]
+    def _hazards_of(self, later: Access, queue: Line) -> Iterator[Hazard]:
+        for ledgers in (self._writes, self._reads)[: 1 + later.use.writes]:
+            if ledger := ledgers.get(later.memory):
+                for n, start, end in ledger.meeting(later.start, later.end):
+                    if found := _hazard(ledger.kept[n], later, queue, start, end):
+                        yield found
 
     def forget_finished(self, counts: dict[Line, int]) -> None:
         """For each queue, the host has seen the device's commands up to a number end, and nothing waits to run."""
-        for kept in (self._writes, self._reads):
-            for memory, own in list(kept.items()):
-                own[:] = [k for k in own if k.number > counts.get(k.queue, 0)]
-                if not own:
-                    del kept[memory]
+        for ledgers in (self._writes, self._reads):
+            for memory, ledger in list(ledgers.items()):
+                if all(kept.number <= counts.get(kept.queue, 0) for kept in ledger.kept):
+                    del ledgers[memory]
+                else:
+                    ledger.keep_only(lambda kept: kept.number > counts.get(kept.queue, 0))

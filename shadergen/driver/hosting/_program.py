@@ -17,7 +17,19 @@ from typing import NamedTuple
 from shadergen.base.errors import ArgumentError, listed
 from shadergen.base.files import write_atomically
 from shadergen.base.native import STUB
-from shadergen.driver._journal import Blocked, Declined, Entry, Exited, Found, Journal, Printed, Problem, Ran, Reached
+from shadergen.driver._journal import (
+    Blocked,
+    Declined,
+    Entry,
+    Exited,
+    Found,
+    Journal,
+    Printed,
+    Problem,
+    Ran,
+    Reached,
+    Visited,
+)
 from shadergen.driver._settings import Settings
 from shadergen.driver.hosting._supervisor import STOPPING_SIGNALS, Supervisor, in_child
 from shadergen.driver.posing import DeviceProperties
@@ -45,6 +57,7 @@ class ProgramRecord:
     exited: Exited | None = None
     dispatches: list[Ran] = field(default_factory=list)
     printed: list[Printed] = field(default_factory=list)
+    visits: dict[str, Counter[tuple[int, int]]] = field(default_factory=dict)  # by variant
     found: list[Found] = field(default_factory=list)
     failures: list[Problem] = field(default_factory=list)
     declined: list[Declined] = field(default_factory=list)
@@ -60,6 +73,8 @@ class ProgramRecord:
                 self.dispatches.append(entry)
             case Found():
                 self.found.append(entry)
+            case Visited(variant, counts):
+                self.visits.setdefault(variant, Counter()).update({(site, label): n for site, label, n in counts})
             case Printed():
                 self.printed.append(entry)
             case Problem():

@@ -19,10 +19,10 @@ Handler handlers[MOST_OPERATIONS];
 
 // Names the operations in the order of their numbers, and then gives NULL. Python asks before it runs anything.
 EXPORT const char *operation_name(u32 number, i32 *arity) {
-    static const Operation *const LISTS[] = {arithmetic_operations, wide_operations,    value_operations,
-                                             local_operations,      memory_operations,  region_operations,
-                                             atomic_operations,     image_operations,   subgroup_operations,
-                                             matrix_operations,     barrier_operations, report_operations};
+    static const Operation *const LISTS[] = {
+        arithmetic_operations, wide_operations,   value_operations,   local_operations,    memory_operations,
+        region_operations,     atomic_operations, image_operations,   subgroup_operations, matrix_operations,
+        barrier_operations,    report_operations, watching_operations};
     u32 count = 0;
     for (u32 n = 0; n < sizeof LISTS / sizeof *LISTS; n++)
         for (const Operation *operation = LISTS[n]; operation->name; operation++)
@@ -84,6 +84,8 @@ EXPORT Outcome start_dispatch(Machine *m, const Program *program, const Settings
     m->scratch = allocate(m, 3 * m->stride * sizeof(Chunk));
     m->matrices = allocate(m, program->matrix_words * sizeof(u32));
     m->polling = allocate_zeros(m, program->block_count * sizeof(Polling));
+    m->results.visits = m->visits = allocate_zeros(m, 2 * program->block_count * sizeof(u64));
+    m->results.last_store.site = NONE;
     m->history = new_history(m);
     m->access_tags = allocate_zeros(m, program->access_count);
     m->most_stalled = smaller(BYTES_STALLED / (group_size(m) + 1), MOST_STALLED);
@@ -125,13 +127,4 @@ EXPORT void help(Machine *m, const Machine *leader) {
 EXPORT bool conflict(const Machine *a, const Machine *b) { return touched_the_same(a, b); }
 EXPORT void undo_dispatch(Machine *leader) { restore_pages(leader); }
 
-EXPORT void set_hooks(Machine *m, Hook after_block, Hook after_instruction) {
-    m->after_block = after_block;
-    m->after_instruction = after_instruction;
-}
-
-// For a hook: a lane's data in the low half, and its undefined bits in the high one.
-EXPORT u64 register_value(const Machine *m, u32 reg, u32 lane) {
-    Scalar value = reg < m->program.register_count && lane < m->lanes ? read_lane(m, reg, lane) : (Scalar){0};
-    return value.data | value.undefined << 32;
-}
+EXPORT void watch(Machine *m, const u8 *byte, u32 group, u32 lane) { m->watch = (Watch){byte, group, lane}; }

@@ -70,6 +70,10 @@ static void branch_on_undefined(Machine *m, const Block *block) {
     }
 }
 
+INLINE void count_visits(Machine *m, const Block *block, const Edge *edge, u32 lanes) {
+    m->visits[2 * (block - m->program.blocks) + (edge == &block->other)] += lanes;
+}
+
 // Gives the edge that the active lanes take. If they part, those with the later target are queued first.
 INLINE const Edge *branch(Machine *m, const Block *block) {
     u8 state = m->states[block->condition];
@@ -90,6 +94,7 @@ INLINE const Edge *branch(Machine *m, const Block *block) {
     measure(m, &leaving);
     if (leaving.count == m->mask.count) return later;
     if (!leaving.count) return sooner;
+    count_visits(m, block, later, leaving.count);
     if (later->target != NONE) {
         move_phis(m, later, &leaving);
         enqueue(m, m->fiber, later->target, leaving.words);
@@ -99,14 +104,12 @@ INLINE const Edge *branch(Machine *m, const Block *block) {
     return sooner;
 }
 
-INLINE void execute(Machine *m, u32 start, u32 end, bool has_hooks) {
+INLINE void execute(Machine *m, u32 start, u32 end) {
     const u32 *code = m->program.code;
     for (const u32 *at = code + start, *stop = code + end; at < stop;) {
         const Instruction *i = (const Instruction *)at;
         at += i->length;
         handlers[i->operation](m, i);
-        if (has_hooks && m->after_instruction)
-            m->after_instruction((const u32 *)i - code, m->group->number, m->mask.words);
     }
 }
 
@@ -122,7 +125,7 @@ static void settle_doubts(Machine *m, u32 number) {
         group->doubts--;
     }
     set_mask(m, &m->mask, doubtful.words);
-    if (m->mask.count) execute(m, m->program.blocks[number].start, m->program.blocks[number].body, false);
+    if (m->mask.count) execute(m, m->program.blocks[number].start, m->program.blocks[number].body);
     set_mask(m, &m->mask, all.words);
 }
 
@@ -140,7 +143,7 @@ static bool is_endless(Machine *m, u32 header) {
     return m->group->steps > limit + limit / 4 && header == m->endless_loop;
 }
 
-INLINE Pause run_blocks(Machine *m, bool has_hooks) {
+Pause run_fiber(Machine *m) {
     Fiber *fiber = m->fiber;
     Group *group = m->group;
     bool is_alone = group->fibers == fiber && !fiber->next;
@@ -152,11 +155,11 @@ INLINE Pause run_blocks(Machine *m, bool has_hooks) {
         }
         if (RARELY(group->doubts)) settle_doubts(m, number);
         group->steps += block->steps;
-        execute(m, block->body, block->end, has_hooks);
-        if (has_hooks && m->after_block) m->after_block(number, group->number, m->mask.words);
+        execute(m, block->body, block->end);
 
         const Edge *edge = block->condition == NONE ? &block->taken : branch(m, block);
         u32 target = edge->target;
+        count_visits(m, block, edge, m->mask.count);
         move_phis(m, edge, &m->mask);
         if (target <= number) {
             if (RARELY(group->steps > m->settings.step_limit) && is_endless(m, target)) return OUT_OF_STEPS;
@@ -175,13 +178,8 @@ INLINE Pause run_blocks(Machine *m, bool has_hooks) {
     return FINISHED;
 }
 
-Pause run_fiber(Machine *m) {
-    if (m->after_block || m->after_instruction) return run_blocks(m, true);
-    return run_blocks(m, false);
-}
-
 void run_prologue(Machine *m) {
     for (u32 reg = 0; reg < m->program.constant_count; reg++) set_uniform(m, reg, m->program.constants[reg]);
     set_mask(m, &m->mask, m->everyone.words);
-    execute(m, m->program.blocks[0].body, m->program.blocks[0].end, true);
+    execute(m, m->program.blocks[0].body, m->program.blocks[0].end);
 }

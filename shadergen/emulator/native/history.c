@@ -195,6 +195,7 @@ INLINE bool meets_no_write(const Memory *memory, u64 start, u64 end) {
 void track_lane(Machine *m, const Instruction *i, const Access *access, Place place, u32 size, u32 lane,
                 const Scalar *value) {
     if (leaves_footprint(m, access)) touch_lane(m, i, access, place, size);
+    if (RARELY(m->watch.byte) && access->kind % 2 == WRITE) watch_lane(m, i, place, size, lane);
     if (!is_tracked(m, access)) return;
     if (!place.memory->is_shared && meets_no_write(place.memory, place.offset, place.offset + size)) return;
     Tracker t = start_tracking(m, i, access, place, place.offset, place.offset + size);

@@ -160,7 +160,16 @@ typedef struct {
 } Fault;
 
 // Why a value is undefined. Translation numbers further causes from CAUSES on.
-enum { UNWRITTEN_LOCAL, UNWRITTEN_MEMORY, LANE_OUTSIDE, LANE_INACTIVE, ROBUST_READ, TEXEL_TOO_LARGE, CAUSES };
+enum {
+    UNWRITTEN_LOCAL,
+    UNWRITTEN_MEMORY,
+    LANE_OUTSIDE,
+    LANE_INACTIVE,
+    ROBUST_READ,
+    TEXEL_TOO_LARGE,
+    NOT_FINITE,
+    CAUSES
+};
 
 // `name` is a local variable's id, or a region.
 typedef struct {
@@ -193,6 +202,17 @@ typedef struct {
     u32 region, kind, first_run, run_count;
 } Footprint;
 
+// A byte whose last writer is wanted, and the invocation whose steps are.
+typedef struct {
+    const u8 *byte;
+    u32 group, lane;
+} Watch;
+
+// `printed_words` says how much had been noted by then. The site is NONE until there is a store.
+typedef struct {
+    u32 site, group, lane, printed_words;
+} Store;
+
 typedef enum { DONE, STOPPED, OUT_OF_MEMORY, TOO_MANY_ACCESSES } Outcome;
 
 typedef struct {
@@ -200,14 +220,13 @@ typedef struct {
     u64 most_steps;
     u32 groups_conflict; // two workgroups touched the same bytes, and one of them wrote
     u32 fault_count, stain_count, printed_words, set_count, footprint_count;
+    Store last_store; // to the watched byte
     const Fault *faults;
     const Stain *stains;
-    const u32 *printed; // for each line: position, group, lane, and each operand's data and undefined bits
+    const u32 *printed; // for each line or note: position, group, lane, and each operand's data and undefined bits
     const OriginSet *sets;
     const Origin *origins;
     const Footprint *footprints; // after `find_footprints`
     const Run *runs;
+    const u64 *visits; // for each block, how many lanes left it by `taken`, and how many by `other`
 } Results;
-
-// For coverage and tracing. `lanes` has a bit for each active lane.
-typedef void (*Hook)(u32 block_or_position, u32 group, const u64 *lanes);

@@ -144,7 +144,9 @@ typedef struct Machine {
     LIST(u32) printed;
     u32 printed_lines;
     Results results;
-    Hook after_block, after_instruction;
+    u64 *visits; // see Results
+    Watch watch;
+    Table noted;
 
     struct Slab *slabs, *slab; // these two outlast a dispatch
     jmp_buf failure;
@@ -162,7 +164,7 @@ typedef struct {
 // Each file of instructions lists its own, ending with an empty entry.
 extern const Operation arithmetic_operations[], wide_operations[], value_operations[], local_operations[],
     memory_operations[], region_operations[], atomic_operations[], image_operations[], subgroup_operations[],
-    matrix_operations[], barrier_operations[], report_operations[];
+    matrix_operations[], barrier_operations[], report_operations[], watching_operations[];
 extern Handler handlers[];
 
 INLINE const u32 *operands_of(const Instruction *i) { return i->words + i->result_count; }
@@ -186,6 +188,7 @@ Fault *new_fault(Machine *m, Fault fault);
 Fault *fault_at(Machine *m, const Instruction *i, FaultKind kind, u32 lane, u32 region, u32 detail);
 void report_decision(Machine *m, u32 site, u32 position, u32 reg);
 void note_denormal(Machine *m, const Instruction *i);
+void record_operands(Machine *m, const Instruction *i, u32 lane);
 
 // origins.c
 u32 origin(Machine *m, u32 site, u32 cause, u32 name);

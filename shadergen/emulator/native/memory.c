@@ -232,6 +232,7 @@ void store_lanes(Machine *m, const Instruction *i, const Access *access, const P
     Tracker tracker, *t = NULL;
     u64 start = places->place.offset;
     if (leaves_footprint(m, access)) touch_lanes(m, i, access, places);
+    if (RARELY(m->watch.byte)) watch_lanes(m, i, access, places);
     if (is_tracked(m, access))
         *(t = &tracker) =
             start_tracking(m, i, access, places->place, start + places->least, start + places->most + access->extent);

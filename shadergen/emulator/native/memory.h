@@ -139,6 +139,10 @@ INLINE bool leaves_footprint(const Machine *m, const Access *access) {
     return m->settings.options & FOOTPRINTS && (access->storage == BUFFERS || access->storage == IMAGES);
 }
 
+// watching.c
+void watch_lane(Machine *m, const Instruction *i, Place place, u32 size, u32 lane);
+void watch_lanes(Machine *m, const Instruction *i, const Access *access, const Places *places);
+
 // threads.c
 void save_page(Machine *m, Memory *memory, u64 start);
 void start_saving(Machine *m);

@@ -52,18 +52,22 @@ static void report(Machine *m, const Instruction *i) {
     }
 }
 
+void record_operands(Machine *m, const Instruction *i, u32 lane) {
+    *APPEND(m, m->printed) = (const u32 *)i - m->program.code;
+    *APPEND(m, m->printed) = m->group->number;
+    *APPEND(m, m->printed) = lane;
+    for (u32 n = 0; n < i->operand_count; n++) {
+        Scalar value = read_lane(m, i->words[n], lane);
+        *APPEND(m, m->printed) = value.data;
+        *APPEND(m, m->printed) = value.undefined;
+    }
+}
+
 static void print(Machine *m, const Instruction *i) {
     FOR_EACH_LANE (lane, m) {
         if (m->printed_lines == MOST_LINES) return;
         m->printed_lines++;
-        *APPEND(m, m->printed) = (const u32 *)i - m->program.code;
-        *APPEND(m, m->printed) = m->group->number;
-        *APPEND(m, m->printed) = lane;
-        for (u32 n = 0; n < i->operand_count; n++) {
-            Scalar value = read_lane(m, i->words[n], lane);
-            *APPEND(m, m->printed) = value.data;
-            *APPEND(m, m->printed) = value.undefined;
-        }
+        record_operands(m, i, lane);
     }
 }
 

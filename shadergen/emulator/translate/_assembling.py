@@ -126,6 +126,6 @@ def assemble(graph: Graph, program: Program, run_registers: int) -> None:
     for block in graph.blocks:
         assembler.add_block(block)
     program.code.extend(assembler.code)
-    program.block_count, program.block_sites = len(graph.blocks), [block.sites for block in graph.blocks]
+    program.block_count = len(graph.blocks)
     if (size := program.register_count * program.lanes * _BYTES_PER_LANE) > _MOST_BYTES:
         raise Unsupported(f"one workgroup's own variables need {size:,} bytes; the emulator's limit is 1 GiB")

@@ -7,7 +7,9 @@ from operator import or_
 from typing import NamedTuple
 
 from shadergen.emulator._errors import Unsupported, unsupported
+from shadergen.emulator._options import Way
 from shadergen.emulator.translate._graph import Block, Edge, Loop, Words
+from shadergen.emulator.translate._noting import note_assignment, note_non_finite, note_start
 from shadergen.emulator.translate._numbers import boolean
 from shadergen.emulator.translate._pointers import Local, Value
 from shadergen.emulator.translate._program import Condition
@@ -83,17 +85,30 @@ class Call:
         t, graph = self._t, self._graph
         if len(graph.homes) > _MOST_REGISTERS or len(graph.blocks) > _MOST_BLOCKS:
             raise Unsupported("with its calls inlined, the module is larger than the emulator's limit")
-        values, body = t.values, block.body
+        values, body, noting = t.values, block.body, t.settings.noting
         graph.block.steps += len(body)
-        graph.block.sites.append(body[0].site)
+        self._add_way(block.site, 0)
+        if noting == "assignments":
+            note_start(t, block)
         for i in body[:-1]:
             graph.site = i.site
             if (handler := HANDLERS.get(i.op)) is None:
                 raise unsupported(i.op)
             if (value := handler(t, i)) is not None:
                 values[i.result] = value
+            if noting:
+                graph.site = i.site  # a call has moved it
+                (note_assignment if noting == "assignments" else note_non_finite)(t, i)
         graph.site = graph.block.branch_site = body[-1].site
+        if noting == "assignments":
+            note_assignment(t, body[-1])
         self._terminate(block, body[-1])
+
+    def _add_way(self, site: int, label: int) -> None:
+        """It stands for the last block's next edge, or for both if that block does not branch."""
+        block = self._graph.block
+        first, count = (0, 2) if block.condition is None else (len(block.edges), 1)
+        self._t.program.ways.append(Way(site, label, slice(start := 2 * block.number + first, start + count)))
 
     def _terminate(self, block: SourceBlock, i: Instruction) -> None:
         t = self._t
@@ -121,14 +136,17 @@ class Call:
         graph = self._graph
         for condition, label in tests:
             if graph.constants.get(condition):
-                return self._jump(block, label)
+                otherwise = label
+                break
             if condition in graph.constants:
                 continue
             if graph.block.edges:
                 graph.connect(graph.leave(), graph.start_block())
             graph.block.condition, graph.block.branch_site = condition, graph.site
+            self._add_way(graph.site, label)
             self._jump(block, label)
-        return self._jump(block, otherwise)
+        self._add_way(graph.site, otherwise)
+        self._jump(block, otherwise)
 
     def _jump(self, source: SourceBlock, label: int) -> None:
         t = self._t

@@ -44,7 +44,6 @@ class Block:
     loop: Loop | None
     site: int
     ops: list[Op] = field(default_factory=list)
-    sites: list[int] = field(default_factory=list)  # of the SPIR-V blocks that start in it
     taints: list[Op] = field(default_factory=list)
     incoming: list[Edge] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)  # with a condition, first the one taken if it holds

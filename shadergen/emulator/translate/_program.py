@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from shadergen.emulator._interface import CHUNK, PROGRAM
-from shadergen.emulator._options import Deviation
+from shadergen.emulator._options import Deviation, Way
 from shadergen.emulator.translate._layouts import Layout
 from shadergen.findings import Finding
 from shadergen.spirv import Module
 
 Triple = tuple[int, int, int]
+Noting = Literal["", "assignments", "non_finite"]  # see `_noting`
 RegionKind = Literal["none", "buffer", "image", "sampler", "shared", "push", "table", "addressed"]
 
 
@@ -57,6 +58,15 @@ class PrintNote(NamedTuple):
     arguments: list[tuple[str, int]]  # each one's scalar type, and how many registers it takes
 
 
+class Note(NamedTuple):
+    """What an instruction of `_noting` tells."""
+
+    site: int
+    pieces: list[str | tuple[str, int]]  # words, and values as in a PrintNote
+    depth: int  # in loops
+    role: Literal["", "round", "across_lanes"]  # a round starts each pass through a loop
+
+
 class Condition(NamedTuple):
     """What a `report` instruction tells: a deviation changed a value, or else there is a finding."""
 
@@ -81,7 +91,8 @@ class Program:
     constants: "array[int]" = field(default_factory=lambda: array("I"))
     tables: "array[int]" = field(default_factory=lambda: array("I"))
     blocks: "array[int]" = field(default_factory=lambda: array("I"))
-    block_sites: list[list[int]] = field(default_factory=list)  # where each block's parts start in the module
+    ways: list[Way] = field(default_factory=list)
+    noting: Noting = ""
     # As in native/interface.h.
     block_count: int = 0
     register_count: int = 0

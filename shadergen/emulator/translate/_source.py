@@ -16,6 +16,7 @@ _IGNORED = {
 @dataclass(eq=False)
 class SourceBlock:
     label: int
+    site: int = 0  # of its label
     phis: list[Instruction] = field(default_factory=list)
     body: list[Instruction] = field(default_factory=list)  # it ends with the terminator
     merge: Instruction | None = None
@@ -61,7 +62,7 @@ class Source:
                 i = self._renamed(i)
             op, self.results[i.result] = i.op, i
             if op == "OpLabel":
-                block = self.blocks[i.result] = SourceBlock(i.result)
+                block = self.blocks[i.result] = SourceBlock(i.result, i.site)
                 function.blocks.append(block)
             elif op == "OpPhi":
                 block.phis.append(i)
@@ -98,6 +99,12 @@ class Source:
                 seen.add(label)
                 path.append((self.blocks[label], iter(self._successors(self.blocks[label]))))
         return finished[::-1]
+
+    @cached_property
+    def parameters(self) -> dict[int, int]:
+        """For each argument of a call, the parameter that takes it."""
+        calls = ((i.args[1:], self.functions[i.args[0]].parameters) for i in self.by_op["OpFunctionCall"])
+        return {argument: parameter for pair in calls for argument, parameter in zip(*pair, strict=True)}
 
     @cached_property
     def has_vulkan_model(self) -> bool:

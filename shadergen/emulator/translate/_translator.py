@@ -15,7 +15,7 @@ from shadergen.emulator.translate._graph import Graph, Words
 from shadergen.emulator.translate._layouts import Layout, Layouts
 from shadergen.emulator.translate._numbers import Float, Int, Number, Term
 from shadergen.emulator.translate._pointers import Local, Pointer, Value
-from shadergen.emulator.translate._program import Condition, Program, Region, Triple
+from shadergen.emulator.translate._program import Condition, Noting, Program, Region, Triple
 from shadergen.emulator.translate._source import Function, Source
 from shadergen.emulator.translate._synchronization import SCOPES, Synchronization
 from shadergen.manifest import Scalar
@@ -46,6 +46,7 @@ class Settings(NamedTuple):
     deviations: frozenset[Deviation] = frozenset()
     traces_deviations: bool = False
     follows_open_results: bool = False
+    noting: Noting = ""
 
 
 class _Values(dict[int, Value]):
@@ -85,7 +86,7 @@ class Translator:
         self.is_declaring = False
         self._types_of: dict[int, Type] = {}
         self._tables: dict[tuple[int, ...], int] = {}
-        self.program = Program(self.module, (1, 1, 1), self.width, [Region("none")])
+        self.program = Program(self.module, (1, 1, 1), self.width, [Region("none")], noting=settings.noting)
         self.program.local_size = self._local_size()
 
     def _local_size(self) -> Triple:

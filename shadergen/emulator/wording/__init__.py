@@ -2,6 +2,7 @@
 
 from shadergen.emulator.wording._findings import actual_deviations, findings_of
 from shadergen.emulator.wording._names import Names
+from shadergen.emulator.wording._notes import Noted, Step, folded, noted_in
 from shadergen.emulator.wording._printf import printed_lines
 
-__all__ = ["Names", "actual_deviations", "findings_of", "printed_lines"]
+__all__ = ["Names", "Noted", "Step", "actual_deviations", "findings_of", "folded", "noted_in", "printed_lines"]

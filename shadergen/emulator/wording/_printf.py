@@ -20,12 +20,12 @@ def printed_lines(names: Names, words: memoryview) -> list[str]:
     for position in rest:
         note: PrintNote = names.program.notes[position]
         who = names.who(next(rest), next(rest))
-        arguments = [(scalar, _components(scalar, list(islice(rest, 2 * count)))) for scalar, count in note.arguments]
+        arguments = [(scalar, components(scalar, list(islice(rest, 2 * count)))) for scalar, count in note.arguments]
         lines.append(f"{who}: {_formatted(note.format, iter(arguments))}")
     return [*lines, f"(printing stops after {_MOST_LINES} lines)"] if len(lines) == _MOST_LINES else lines
 
 
-def _components(scalar: str, pairs: list[int]) -> list[bytes | None]:
+def components(scalar: str, pairs: list[int]) -> list[bytes | None]:
     """`pairs` has each register's data and its undefined bits."""
     step = 4 if scalar.endswith("64") else 2
     scalars = [pairs[at : at + step] for at in range(0, len(pairs), step)]

@@ -1,6 +1,7 @@
 """Runs a kernel's NAME.py, and reports its faults at their line."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import sys
@@ -19,6 +20,7 @@ from shadergen.base.errors import BuildError
 from shadergen.base.files import file_sha256
 from shadergen.manifest import Variant
 from shadergen.verify.cases._case import Case
+from shadergen.verify.cases._search import Point, Search
 
 _siblings: dict[Path, dict[str, types.ModuleType]] = defaultdict(dict)
 _opened: dict[str, str | None] = {}
@@ -65,7 +67,7 @@ def _beside(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _located(path: Path) -> Iterator[None]:
+def _located(path: Path, hint: str | None = None) -> Iterator[None]:
     _watch_for_opened_files()
     _running.append(path)
     try:
@@ -77,7 +79,7 @@ def _located(path: Path) -> Iterator[None]:
         message = str(error)
         if isinstance(error, SyntaxError):
             file, line, text, message = error.filename or path, error.lineno, error.text, error.msg
-        raise BuildError(f"{type(error).__name__}: {message}", path=file, line=line, source=text) from None
+        raise BuildError(f"{type(error).__name__}: {message}", path=file, line=line, source=text, hint=hint) from None
     finally:
         _running.pop()
 
@@ -95,9 +97,11 @@ def _module(path: Path) -> types.ModuleType:
 def read_cases(path: Path, variant: Variant, seed: int, *functions: str) -> Iterator[Case]:
     """What the first of `functions` that the file defines yields. A kernel's variants draw the same numbers."""
     module = _module(path)
-    name = next((name for name in functions if hasattr(module, name)), None)
+    name = next((name for name in functions if not isinstance(getattr(module, name, None), Search | None)), None)
     if name is None:
-        raise BuildError(f"the file defines no {functions[-1]}(variant, rng)", path=path)
+        if read_searches(path):
+            return
+        raise BuildError(f"the file defines no {functions[-1]}(variant, rng), and no search", path=path)
     rng = np.random.default_rng([seed, zlib.crc32(variant.kernel.encode())])
     with _located(path):
         cases = iter(getattr(module, name)(variant, rng) or ())
@@ -110,3 +114,24 @@ def read_cases(path: Path, variant: Variant, seed: int, *functions: str) -> Iter
             line = getattr(getattr(cases, "gi_frame", None), "f_lineno", None)
             raise BuildError(f"{name}() must yield Case objects, not {type(case).__name__}", path=path, line=line)
         yield case
+
+
+def read_searches(path: Path) -> list[Search]:
+    """Each goes by the first name that the file gives it."""
+    names: dict[Search, str] = {}
+    for name, found in vars(_module(path)).items():
+        if isinstance(found, Search):
+            names.setdefault(found, name)
+    return [dataclasses.replace(search, name=name) for search, name in names.items()]
+
+
+def drawn_case(path: Path, variant: Variant, seed: int, search: Search, point: Point) -> Case | None:
+    """Its random numbers follow from its name, so it is the same whatever was drawn before it."""
+    name = search.name_at(point)
+    rng = np.random.default_rng([seed, zlib.crc32(f"{variant.kernel} {name}".encode(errors="replace"))])
+    with _located(path, f"in the case {name}"):
+        case = search(variant, rng, **search.values_at(point))
+    if not isinstance(case, Case | None):
+        line = getattr(getattr(search.function, "__code__", None), "co_firstlineno", None)
+        raise BuildError(f"{search.name}() must return a Case or None, not {type(case).__name__}", path=path, line=line)
+    return case and dataclasses.replace(case, name=name)

@@ -1,6 +1,7 @@
 """Writes a first cases file for a kernel, from its interface."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Container, Iterator, Sequence
 
 from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, is_image, uses_addresses
 from shadergen.manifest import Binding, Manifest, Member, Variant
@@ -12,7 +13,10 @@ _NUMPY = {
     "bool": "np.uint32",
 }
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
-_HEAD = '''"""A first case, written from the shader's interface. Put your host's sizes and values in it.
+_COUNT = re.compile(r"[mnk]|count|size|length|len|numel|total|rows|cols|columns|width|height|batch|batches", re.I)
+_LARGEST_COUNTS = 256, 16, 6  # of one, two and three
+_SPARE = "spare"  # elements at the end of each buffer
+_HEAD = '''"""A first search, written from the shader's interface. Put your host's sizes and values in it.
 
 `outputs` get every check, and are compared between runs. To compare them with a reference, use `expected`.
 Once the sizes are right, give an output as `(shape, dtype)`: every element must then be written.
@@ -20,20 +24,26 @@ Once the sizes are right, give an output as `(shape, dtype)`: every element must
 
 {imports}import numpy as np
 
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 N = 1024  # elements in each buffer
 
 
 def cases(variant, rng):
+    """Sizes that always run. `shadergen bench` times these."""
+    yield first(variant, rng, {least})
+
+
+@search({ranges})  # inclusive ranges, or lists of choices
+def first(variant, rng, {names}):
 '''
 
 
 def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
     """Variants that take different arguments get a branch each."""
-    forms: dict[str, list[Variant]] = {}
+    forms, ranges = dict[str, list[Variant]](), _ranges(manifest, variants)
     for variant in variants:
-        forms.setdefault("\n".join(_case(manifest, variant)), []).append(variant)
+        forms.setdefault("\n".join(_case(manifest, variant, ranges)), []).append(variant)
     if len(forms) == 1:
         body = _indented(next(iter(forms)), 1)
     else:
@@ -43,7 +53,32 @@ def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
             f"    {'elif' if n else 'if'} {conditions[n]}:\n{_indented(form, 2)}" for n, form in enumerate(others)
         )
         body += f"    else:\n{_indented(last, 2)}"
-    return _HEAD.format(imports="import ml_dtypes\n" * ("ml_dtypes." in body)) + body
+    if _SPARE in ranges:
+        body = re.sub(r"(?<=[( ])N(?=[,)])", f"(N + {_SPARE})", body).replace(f"((N + {_SPARE}))", f"(N + {_SPARE})")
+    return (
+        _HEAD.format(
+            imports="import ml_dtypes\n" * ("ml_dtypes." in body),
+            least=", ".join(f"{name}={ends[0]}" for name, ends in ranges.items()),
+            ranges=", ".join(f"{name}={ends}" for name, ends in ranges.items()),
+            names=", ".join(ranges),
+        )
+        + body
+    )
+
+
+def _ranges(manifest: Manifest, variants: Sequence[Variant]) -> dict[str, tuple[int, int]]:
+    """Push constants vary only if they are a few plain counts, as other numbers may have to fit one another.
+
+    Their product stays well within the buffers. Otherwise it is the buffers' length that varies.
+    """
+    members = (member for variant in variants for member in manifest.interfaces[variant.interface].push_constants)
+    integers = {m.name: m for m in members if m.used and m.type[0] in "ius"}  # structs too
+    are_counts = all(
+        _COUNT.fullmatch(name) and m.type in ("u32", "i32") and not m.shape for name, m in integers.items()
+    )
+    if not are_counts or not 0 < len(integers) <= len(_LARGEST_COUNTS):
+        return {_SPARE: (0, 256)}
+    return dict.fromkeys(map(str.lower, integers), (1, _LARGEST_COUNTS[len(integers) - 1]))
 
 
 def _conditions(groups: Sequence[Sequence[Variant]]) -> list[str]:
@@ -60,15 +95,17 @@ def _indented(text: str, depth: int) -> str:
     return "".join(f"{'    ' * depth}{line}\n" for line in text.split("\n"))
 
 
-def _case(manifest: Manifest, variant: Variant) -> Iterator[str]:
+def _case(manifest: Manifest, variant: Variant, varied: Container[str]) -> Iterator[str]:
     interface, has_addresses = manifest.interfaces[variant.interface], uses_addresses(manifest.needs[variant.needs])
     members = [member for member in interface.push_constants if member.used]
     addresses = [member for member in members if has_addresses and member.type == "u64" and not member.shape]
     used = [binding for binding in interface.bindings if binding.used and binding.kind != "sampler"]
     written = [b for b in used if b.access != "read"]
-    yield from ("yield Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
+    yield from ("return Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
     yield from (f"        {b.name!r}: {_inputs(b)}," for b in used if b not in written)
-    yield from (f"        {m.name!r}: {_value(m, 0)}," for m in members if m not in addresses)
+    for m in (member for member in members if member not in addresses):
+        is_varied = m.name.lower() in varied and m.type[0] in "iu" and _SPARE not in varied
+        yield f"        {m.name!r}: {m.name.lower() if is_varied else _value(m, 0)},"
     yield from ("    },", "    outputs={")
     yield from (f"        {b.name!r}: {_inputs(b)}," for b in written)
     yield from (f"        {m.name!r}: rng.standard_normal(N).astype(np.float32),  # an address" for m in addresses)

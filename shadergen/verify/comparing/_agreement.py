@@ -116,5 +116,10 @@ def between_runs(samples: Iterable[Sample]) -> Iterator[Disagreement]:
 def between_variants(samples: Iterable[Sample], request: Callable[[str], Hashable]) -> Iterator[Disagreement]:
     """`request` is the same for the variants among which the loader may choose."""
     one_each = [group[0] for group in _grouped(_widest_first(samples), lambda sample: sample.variant)]
-    for group in _grouped(one_each, lambda sample: request(sample.variant)):
-        yield from _odd_ones(group, lambda sample: sample.variant, blame_ties=True)
+    blamed = set[str]()
+    # A search's draw may have run on only two variants. Their tie says nothing if a larger group has outvoted one.
+    for group in sorted(_grouped(one_each, lambda sample: request(sample.variant)), key=len, reverse=True):
+        trusted = [sample for sample in group if sample.variant not in blamed]
+        for found in _odd_ones(trusted, lambda sample: sample.variant, blame_ties=True):
+            blamed.add(found.odd.variant)
+            yield found

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shadergen.arguments import is_float
 from shadergen.base.errors import ArgumentError
 from shadergen.verify.cases import Expect
+from shadergen.verify.comparing._pattern import pattern_of
 
 # For an output of this type, where a case gives no bound at all: rtol, and the largest and the least atol.
 # The least is the smallest normal number, below which a GPU may flush; for the narrow types, the smallest of all.
@@ -22,11 +23,22 @@ _DEFAULT_BOUNDS = {
 _MAP_ROWS, _MAP_COLUMNS = 48, 96
 
 
+class Element(NamedTuple):
+    label: str  # such as dst[2, 3]
+    offset: int  # in bytes
+
+
 @dataclass(frozen=True)
 class Comparison:
     error: float | None  # the largest absolute one, if it is finite
     problem: str | None = None
     picture: list[str] | None = None
+    wrong: tuple[Element, ...] = ()  # the first wrong element, and the first that is NaN or infinite if there is one
+
+    def moved(self, offset: int, scale: float = 1) -> "Comparison":
+        """For an array that lies at `offset` in a larger one, or whose elements take another size there."""
+        wrong = tuple(Element(label, offset + int(own * scale)) for label, own in self.wrong)
+        return dataclasses.replace(self, wrong=wrong)
 
 
 def compare(name: str, got: NDArray[Any], expect: Expect) -> Comparison:
@@ -87,20 +99,25 @@ def _by_field(
         have, reference = (array[field] if got.dtype.names else getattr(array, field) for array in (got, want))
         mask = counted.reshape(counted.shape + (1,) * (reference.ndim - counted.ndim))
         bounds = Expect(reference) if have.dtype.kind in "iub" else expect
-        results.append(compare(f"{name}.{field}", have, dataclasses.replace(bounds, array=reference, mask=mask)))
+        result = compare(f"{name}.{field}", have, dataclasses.replace(bounds, array=reference, mask=mask))
+        results.append(result.moved(have.ctypes.data - got.ctypes.data))
     return max(results, key=lambda result: (bool(result.problem), result.error or 0.0))
 
 
 def _mismatch(
     name: str, got: NDArray[Any], want: NDArray[Any], wrong: NDArray[np.bool_], error: NDArray[Any], bounds: str
 ) -> Comparison:
-    worst = np.unravel_index(np.argmax(np.where(wrong, error, -1.0)), want.shape)
-    largest = float(error[worst])
-    problem = (
-        f"{name}[{', '.join(map(str, worst))}] is {got[worst]!s}, expected {want[worst]!s}; "
-        f"{np.count_nonzero(wrong)} of {wrong.size} elements differ ({bounds})"
-    )
-    return Comparison(largest if np.isfinite(largest) else None, problem, _picture(wrong))
+    def first_of(among: NDArray[np.bool_]) -> tuple[tuple[Any, ...], Element]:
+        at = np.unravel_index(np.argmax(among), want.shape)
+        return at, Element(f"{name}[{', '.join(map(str, at))}]", int(np.dot(at, got.strides)))
+
+    (at, first), largest, count = first_of(wrong), float(error[wrong].max()), np.count_nonzero(wrong)
+    special = wrong & ~np.isfinite(got.astype(np.float64))
+    by = f" by up to {largest:.3g}" if count > 1 and np.isfinite(largest) else ""
+    differ = ", ".join(filter(None, [f"{count} of {wrong.size} elements differ{by}", pattern_of(wrong)]))
+    problem = f"{first.label} is {got[at]!s}, expected {want[at]!s}; {differ} ({bounds})"
+    elements = (first, first_of(special)[1]) if special.any() else (first,)
+    return Comparison(largest if np.isfinite(largest) else None, problem, _picture(wrong), elements)
 
 
 def _picture(wrong: NDArray[np.bool_]) -> list[str]:

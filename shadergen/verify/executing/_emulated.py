@@ -5,9 +5,10 @@ import math
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 
 from shadergen.base.errors import ArgumentError
-from shadergen.emulator import Deviation, EmulatorOptions, OverBudget, Report, Resource, Storage, emulate
+from shadergen.emulator import Deviation, EmulatorOptions, OverBudget, Report, Resource, Storage, Watched, emulate
 from shadergen.findings import UNWRITTEN_OUTPUT, Finding
 from shadergen.targets import Limits
 from shadergen.verify.cases import ANY_COUNT, Bytes, CannotRun, Groups, Plan
@@ -37,8 +38,14 @@ class Emulated:
             report, results = self._emulate(self._options, self._groups)
         except OverBudget as error:
             return Verdict(declined=f"as too large; {plan.case.name!r}: {error.message}", is_over_budget=True)
+        if not self._options.checks:  # only its coverage is wanted
+            folded = [self._emulate(self._options, plan.groups(fold))[0]] if fold else []
+            findings = [finding for finding in report.findings if finding.kind == "endless"]
+            return Verdict(findings=findings, visits=_visits([report, *folded]))
         verdict = judge(plan, results, keep_all=keep_all) if report.finished else Verdict()
         verdict.findings, verdict.printed = [*report.findings], report.printed
+        verdict.reached = np.packbits(report.visits.edges > 0).tobytes()
+        verdict.visits = [] if self._is_shipped else _visits([report])
         verdict.findings += [
             Finding("undefined", f"{slot.name} is never written", 0, names=(slot.name,), cause=UNWRITTEN_OUTPUT)
             for slot in plan.never_written
@@ -54,6 +61,11 @@ class Emulated:
             if fold:
                 self._add_folded(verdict, plan.groups(fold), results)
         return verdict
+
+    def watched(self, name: str, offset: int, groups: Groups | None = None) -> Watched:
+        """For the byte at `offset` in the slot of this name."""
+        resource = [slot.name for slot in self._plan.slots].index(name)
+        return Watched(replace(self._dispatch, groups=groups or self._groups), self._options, resource, offset)
 
     def _emulate(self, options: EmulatorOptions, groups: Groups) -> tuple[Report, list[Bytes]]:
         copies: dict[Storage, Storage] = {}
@@ -77,8 +89,8 @@ class Emulated:
                 for finding in report.findings
                 if finding.module_key not in known
             ]
-            for _, wrong in differences(self._plan, results, unfolded)[:1] if report.finished else ():
-                verdict.problem, verdict.error, verdict.picture = f"{when}, {wrong.problem}", wrong.error, wrong.picture
+            for name, wrong in differences(self._plan, results, unfolded)[:1] if report.finished else ():
+                verdict.blame(self._plan, name, replace(wrong, problem=f"{when}, {wrong.problem}"), groups)
 
     def _deviations(self, report: Report, baseline: list[Bytes]) -> list[Finding]:
         """A warning for each deviation and each output that it takes out of its bounds.
@@ -113,6 +125,10 @@ class Emulated:
             for causes, spoiled in (alone or {tuple(sites or report.sensitive): together}).items()
             for output, difference in spoiled
         ]
+
+
+def _visits(reports: list[Report]) -> list[tuple[int, int, int]]:
+    return [(*way, count) for report in reports for way, count in report.visits.counts().items()]
 
 
 def _portability(causes: tuple[Deviation, ...], site: int, output: str, difference: str | None) -> Finding:

@@ -26,6 +26,9 @@ class Outcome(NamedTuple):
     seconds: float  # with the time to draw the case
     has_reference: bool
     is_cached: bool
+    is_drawn: bool = False  # by a search
+    is_shrunk: bool = False  # it is a smaller example of a fault that an earlier outcome has told
+    arrays: Path | None = None
 
 
 class Stopped(NamedTuple):
@@ -35,6 +38,7 @@ class Stopped(NamedTuple):
     reason: str
     case: str | None = None
     width: int | None = None  # None if it concerns them all
+    place: str | None = None  # the file and line of an error in the user's code
 
 
 Entry = Started | Outcome | Stopped

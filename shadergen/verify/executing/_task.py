@@ -20,5 +20,7 @@ class Task(NamedTuple):
     cache: Cache | None = None
     keep_all: bool = False  # outputs that have a reference are kept as well
     stand_in: bytes | None = None  # a module to run in place of the shipped one
+    draws: int | tuple[str, ...] = 0  # how many each search tries, or else their names
+    arrays: bool = False  # each run's are written to `scratch`
     first_case: int = 0
     max_cases: int | None = None

@@ -1,15 +1,17 @@
 """Gathers what was seen, traces findings to their source, and derives every status from that."""
 
 from shadergen.verify.results._baseline import Baseline
+from shadergen.verify.results._coverage import Coverage, Line
 from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence
 from shadergen.verify.results._program import NOT_IN_PROJECT, ProgramReport
 from shadergen.verify.results._saving import OWN_FOLDER
 from shadergen.verify.results._status import unused_allows, variant_result
 from shadergen.verify.results._stored import stored_result
-from shadergen.verify.results._tracing import Traceable, traced
+from shadergen.verify.results._tracing import Traceable, placed, traced
 from shadergen.verify.results._types import (
     NOTHING_RAN,
     STATUSES,
+    FileCoverage,
     ProgramRun,
     Run,
     SharedFinding,
@@ -19,7 +21,9 @@ from shadergen.verify.results._types import (
     count_known,
     place_in_repository,
     ran_nothing,
+    shared_failures,
     shared_findings,
+    sources_of,
 )
 
 __all__ = [
@@ -28,8 +32,11 @@ __all__ = [
     "OWN_FOLDER",
     "STATUSES",
     "Baseline",
+    "Coverage",
     "Evidence",
     "Failure",
+    "FileCoverage",
+    "Line",
     "ProgramReport",
     "ProgramRun",
     "Run",
@@ -41,8 +48,11 @@ __all__ = [
     "Why",
     "count_known",
     "place_in_repository",
+    "placed",
     "ran_nothing",
+    "shared_failures",
     "shared_findings",
+    "sources_of",
     "stored_result",
     "traced",
     "unused_allows",

@@ -20,7 +20,7 @@ from shadergen.verify.results._evidence import Evidence
 FORMAT = 1
 Command = Literal["verify", "run"]
 # After an endless loop the rest of the dispatch went unchecked, so knowing of it cannot make a run pass.
-_NEVER_KNOWN = ("wrong_result", "endless")
+_NEVER_KNOWN = "endless"
 _HEADER = "# Findings that shadergen counts as known. Delete an entry to make it fail again.\n"
 
 
@@ -113,7 +113,7 @@ class Baseline:
         """Each fault once, with all the findings that tell of it. It is an error if any of them is."""
         found: dict[object, tuple[Entry, list[tuple[Evidence, Finding]]]] = {}
         for owner in evidence:
-            for finding in (finding for finding in owner.not_allowed() if finding.kind not in _NEVER_KNOWN):
+            for finding in (finding for finding in owner.not_allowed() if finding.kind != _NEVER_KNOWN):
                 seen = _entry(finding, owner.kernel, self._command)
                 key = (
                     seen.identity,

@@ -1,14 +1,16 @@
 """All that was seen of one variant. It holds no status: `_status` derives those."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from shadergen.findings import Finding, matching_allows
 from shadergen.manifest import Allow, Interface, Manifest, Variant
-from shadergen.verify.comparing import Sample
+from shadergen.verify.comparing import Mismatch, Sample
 from shadergen.verify.executing import ON_DEVICE, Entry, Outcome, Started, Stopped, Task
 from shadergen.verify.results._types import Mode, Why
 
@@ -21,6 +23,23 @@ class Failure(NamedTuple):
     case: str | None = None
     error: float | None = None
     picture: list[str] | None = None
+    mismatch: Mismatch | None = None
+    place: str | None = None  # as in `Stopped`
+
+
+def _failure(outcome: Outcome) -> Failure:
+    verdict, case = outcome.verdict, outcome.started.case
+    why: Why = "wrong_result" if verdict.picture else "bad_write"
+    return Failure(why, f"case {case!r}: {verdict.problem}", case, verdict.error, verdict.picture, verdict.mismatch)
+
+
+class Tried(NamedTuple):
+    """One case at one width."""
+
+    case: str
+    width: int
+    is_faulty: bool
+    arrays: Path | None
 
 
 @dataclass
@@ -53,10 +72,7 @@ class RunEvidence:
         self.width, self.has_reference = outcome.subgroup_size, self.has_reference or outcome.has_reference
         self.printed += [f"case {case!r}, {line}" for line in verdict.printed]
         if verdict.problem:
-            why: Why = "wrong_result" if verdict.picture else "bad_write"
-            self.failures.append(
-                Failure(why, f"case {case!r}: {verdict.problem}", case, verdict.error, verdict.picture)
-            )
+            self.failures.append(_failure(outcome))
         elif verdict.error is not None:
             self.error = max(self.error or 0.0, verdict.error)
 
@@ -73,6 +89,10 @@ class Evidence:
     samples: list[Sample] = field(default_factory=list)
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)
+    tried: list[Tried] = field(default_factory=list)
+    draws: tuple[str, ...] = ()  # the names of those that the emulator ran; the shrunk ones come first
+    explanations: dict[tuple[str, Mismatch], Finding] = field(default_factory=dict)  # of wrong results, by case
+    probed: Counter[tuple[int, int]] = field(default_factory=Counter)  # ways through the unoptimised module
     passing_sibling: str = ""  # the variant with this vendor's constants, if that passes on the device
     changes: list[str] = field(default_factory=list)  # from the build that --against names
     not_compared: bool = False  # with that build
@@ -96,8 +116,11 @@ class Evidence:
         for entry in entries:
             if isinstance(entry, Started):
                 self.cases_drawn.add(entry.number)
+            elif isinstance(entry, Outcome) and entry.is_shrunk:
+                self._add_shrunk(entry)
             elif isinstance(entry, Outcome):
                 number, case, width = entry.started
+                self._note_tried(entry)
                 widths[width] = None
                 self.run_at(width).add(entry)
                 self.cases_run.update([] if entry.verdict.declined else [number])
@@ -112,13 +135,44 @@ class Evidence:
         if not any((width == ON_DEVICE) == bool(task.device) for width in self.runs):
             self.run_at(task.widths[0]).stopped = Stopped("no_cases", self._why_none_ran(task.source.only))
 
+    def _note_tried(self, outcome: Outcome) -> None:
+        (_, case, width), verdict = outcome.started, outcome.verdict
+        if not verdict.declined:
+            is_faulty = bool(verdict.problem) or any(not self.allows_of(finding) for finding in verdict.findings)
+            self.tried.append(Tried(case, width, is_faulty, outcome.arrays))
+            self.draws += (case,) * (outcome.is_drawn and width != ON_DEVICE and case not in self.draws)
+        for site, label, count in verdict.visits:
+            self.probed[site, label] += count
+
+    def _add_shrunk(self, outcome: Outcome) -> None:
+        """The first example of a fault is the one that is told."""
+        _, case, width = outcome.started
+        self.tried.insert(0, Tried(case, width, True, outcome.arrays))
+        self.draws = tuple(dict.fromkeys([case] * (width != ON_DEVICE) + [*self.draws]))
+        for finding in outcome.verdict.findings:
+            rest = [f for f in self.findings if (f.module_key, f.widths) != (finding.module_key, [width])]
+            at = next((n for n, f in enumerate(self.findings) if f.module_key == finding.module_key), len(rest))
+            self.findings = [*rest[:at], replace(finding, case=case, widths=[width]), *rest[at:]]
+        if outcome.verdict.problem:
+            self.run_at(width).failures.insert(0, _failure(outcome))
+
+    def counts_for_coverage(self, *, has_all: bool) -> bool:
+        """What the emulator cannot run is unknown. With `has_all`, a variant with no cases counts too."""
+        has_none = all(run.stopped and run.stopped.kind == "no_cases" for run in self.runs.values())
+        return any(tried.width != ON_DEVICE for tried in self.tried) or (has_all and has_none)
+
+    def wrong_results(self) -> list[tuple[int, str, Mismatch]]:
+        """The first of each run, with its width and its case."""
+        firsts = ((width, next((f for f in run.failures if f.mismatch), None)) for width, run in self.runs.items())
+        return [(width, str(first.case), first.mismatch) for width, first in firsts if first and first.mismatch]
+
     def _stop(self, run: RunEvidence, stopped: Stopped) -> None:
         if stopped.kind == "error":
-            run.failures.append(Failure("error", stopped.reason, stopped.case))
+            run.failures.append(Failure("error", stopped.reason, stopped.case, place=stopped.place))
         else:
             run.stopped = run.stopped or stopped
 
     def _why_none_ran(self, only: str | None) -> str:
         if self.cases_drawn:
             return "no case is meant for this width"
-        return f"no case matches {only!r}" if only else "cases() yields none"
+        return f"no case matches {only!r}" if only else "the cases file gives none"

@@ -1,11 +1,12 @@
 """Turns what the driver recorded of a program's runs into a result like that of `verify`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from shadergen.base.errors import ShadergenError
+from shadergen.base.errors import ArgumentError, ShadergenError
 from shadergen.base.files import relative_path
 from shadergen.base.workers import Pool
 from shadergen.findings import Finding
@@ -15,11 +16,19 @@ from shadergen.spec import ProjectLayout, project_allows
 from shadergen.verify.cases import Build
 from shadergen.verify.executing import Stopped
 from shadergen.verify.results._baseline import Baseline
+from shadergen.verify.results._coverage import Coverage
 from shadergen.verify.results._evidence import Evidence, RunEvidence
 from shadergen.verify.results._saving import save_dispatch, save_module
 from shadergen.verify.results._status import unused_allows, variant_result
 from shadergen.verify.results._tracing import Traceable, traced
-from shadergen.verify.results._types import ProgramRun, count_known, place_in_repository, shared_findings
+from shadergen.verify.results._types import (
+    FileCoverage,
+    ProgramRun,
+    count_known,
+    place_in_repository,
+    shared_findings,
+    sources_of,
+)
 
 if TYPE_CHECKING:  # `verify` alone has no use for Vulkan's declarations, which the driver loads
     from shadergen.driver import Found, ProgramRecord, Shader
@@ -53,6 +62,23 @@ class ProgramReport:
         self._pipelines, self._problems = _Pipelines(build), list[str]()
         self._debug: dict[str, DebugBuild] = {}
         self._already_saved: set[object] = set()
+        self._covered: dict[str, DebugBuild] = {}
+
+    def ask_for_coverage(self) -> dict[str, bytes]:
+        """Gives the unoptimised modules that the driver must run for it, by variant."""
+        if not (build := self._build):
+            raise ArgumentError("coverage is that of a project's kernels, and there are none here")
+        with Pool(build.options.jobs) as pool:
+            self._covered = debug_builds(build.project, build.options, build.manifest.variants, pool, as_shipped=())
+        return {name: debug.unoptimized for name, debug in self._covered.items() if debug.unoptimized}
+
+    def _coverage(self, records: Sequence["ProgramRecord"]) -> list[FileCoverage]:
+        coverage = Coverage()
+        for name, debug in self._covered.items():
+            coverage.add(
+                name, debug, sum((record.visits[name] for record in records if name in record.visits), Counter())
+            )
+        return coverage.files(self._layout.root, with_counts=True)
 
     def result(
         self,
@@ -73,6 +99,7 @@ class ProgramReport:
             pipelines.of(name, name, ()).runs[0] = RunEvidence("emulated", stopped=stopped)
         gone = baseline.apply(pipelines.values(), lambda entry: not problems) if baseline else []
         variants = [variant_result(evidence, fail_on_warnings=fail_on_warnings) for evidence in pipelines.values()]
+        coverage = self._coverage(records)
         return ProgramRun(
             " and ".join(dict.fromkeys(record.device.target.name for record in records)),
             0,
@@ -83,6 +110,8 @@ class ProgramReport:
             known=count_known(pipelines.values()),
             gone_from_baseline=gone,
             folder=place_in_repository(self._layout.root),
+            coverage=coverage,
+            sources=sources_of(variants, coverage, self._layout.root),
             command=command,
             exit_status=next((record.exit_status for record in records if record.exit_status), 0),
             dispatches=sum(len(record.dispatches) for record in records),

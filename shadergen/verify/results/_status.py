@@ -1,6 +1,6 @@
 """Derives every status from the evidence. Nothing else sets one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -24,6 +24,8 @@ def variant_result(evidence: Evidence, *, fail_on_warnings: bool = False) -> Var
         runs.append(_run_result(run, failures[width], finding, is_advisory=is_advisory))
         if runs[-1].status == "advisory":
             runs[-1].reason += f"; this device's vendor gets {evidence.passing_sibling}, which passes"
+    if not is_advisory and not any(finding.severity == "error" for finding in findings):  # or they follow from that
+        findings = [*_merged(list(_wrong_results(evidence))), *findings]
     worst = min(runs, key=lambda run: (_WORST_FIRST.index(run.status), run.why != "finding"))
     is_one_width = worst.mode == "emulated" and any(r.mode == "emulated" and r.status != worst.status for r in runs)
     allowed = [finding for finding in evidence.findings if evidence.allows_of(finding)]
@@ -43,6 +45,16 @@ def variant_result(evidence: Evidence, *, fail_on_warnings: bool = False) -> Var
     )
 
 
+def _wrong_results(evidence: Evidence) -> Iterator[Finding]:
+    """One for each run that has any. Those of the emulator come first, as their replays need no device."""
+    for width, case, mismatch in sorted(evidence.wrong_results(), key=lambda wrong: (not wrong[0], wrong[0])):
+        failure = next(failure for failure in evidence.runs[width].failures if failure.mismatch)
+        found = evidence.explanations.get((case, mismatch)) or Finding("wrong_result", "")
+        message = "; ".join(filter(None, [failure.reason.removeprefix(f"case {case!r}: "), found.message]))
+        where = {"on_device": True} if width == ON_DEVICE else {"widths": [width]}
+        yield replace(found, message=message, names=(mismatch.output,), picture=failure.picture, case=case, **where)
+
+
 def _merged(findings: Sequence[Finding]) -> list[Finding]:
     """Each once, with all its widths. Errors come first."""
     first: dict[object, Finding] = {}
@@ -51,6 +63,7 @@ def _merged(findings: Sequence[Finding]) -> list[Finding]:
         first[finding.source_key] = replace(
             kept,
             widths=sorted({*kept.widths, *finding.widths}),
+            on_device=kept.on_device or finding.on_device,
             devices=list(dict.fromkeys(kept.devices + finding.devices)),
         )
     return sorted(first.values(), key=lambda finding: finding.severity)
@@ -83,6 +96,7 @@ def _run_result(seen: RunEvidence, failures: list[Failure], finding: Finding | N
     if told:
         run.status, run.why, run.reason = "advisory" if is_advisory else "failed", told.why, told.reason
         run.case, run.error, run.picture = told.case, told.error, told.picture
+        run.place = told.place
         if told is not failures[0]:
             run.reason = f"{failures[0].reason}\nand {told.reason}"
         if seen.stopped and seen.stopped.reason == told.reason:

@@ -20,7 +20,9 @@ class _Old(msgspec.Struct):
 
 def stored_result(document: dict[str, Any]) -> Verification:
     """Raises msgspec's ValidationError if it is something else."""
-    result: Verification = msgspec.convert(document, ProgramRun if "command" in document else Verification)
+    result: Verification = msgspec.convert(
+        document, ProgramRun if "command" in document else Verification, str_keys=True
+    )
     return result if document.get("format", 1) > 1 else _migrated(result, msgspec.convert(document, _Old))
 
 

@@ -26,11 +26,13 @@ class Traceable(NamedTuple):
 
 
 def traced(finding: Finding, module: Traceable, root: Path, others_module: Traceable | None = None) -> Finding:
-    other = finding.other and _placed(finding.other, others_module or module, root)
-    return replace(_placed(finding, module, root), other=other)
+    other = None
+    for place in reversed(finding.others):
+        other = replace(placed(place, others_module or module, root), other=other)
+    return replace(placed(finding, module, root), other=other)
 
 
-def _placed(place: _Placed, module: Traceable, root: Path) -> _Placed:
+def placed(place: _Placed, module: Traceable, root: Path) -> _Placed:
     spirv, debug, is_in_project = module
     if place.site == NO_SITE:
         return place if is_in_project or not spirv else replace(place, anchor=_in_module(spirv, NO_SITE))

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from shadergen.base.errors import BuildError, listed
+from shadergen.base.files import read_text
 from shadergen.findings import Finding
 from shadergen.manifest import Allow
 
@@ -42,6 +44,7 @@ class Run(Struct):
     why: Why | None = None  # it failed, or is advisory
     case: str | None = None  # the one that `reason` tells of
     picture: list[str] | None = None
+    place: str | None = None  # the file and line of an error in a cases file
     replay: str | None = None
     seconds: float = 0.0
     cases_cached: int = 0  # of `cases`, those whose emulated verdict came from the cache
@@ -80,7 +83,8 @@ class VariantResult(Struct):
         A wrong number beside an error finding is left out, as it follows from that.
         """
         has_errors, by_reason = any(run.why == "finding" for run in self.runs), dict[object, list[Run]]()
-        for run in self.runs:
+        is_told = any(finding.kind == "wrong_result" for finding in self.findings)
+        for run in (run for run in self.runs if not (is_told and run.why == "wrong_result")):
             is_numeric = bool(run.picture) and run.why != "error"
             if run.why and run.why != "finding" and not (has_errors and is_numeric):
                 by_reason.setdefault((run.status, run.case if is_numeric else run.reason), []).append(run)
@@ -89,6 +93,26 @@ class VariantResult(Struct):
     @property
     def was_emulated(self) -> bool:
         return any(run.mode == "emulated" and run.cases for run in self.runs)
+
+
+class Branch(NamedTuple):
+    line: int
+    number: int  # among those of its line
+    arm: int
+    taken: int
+
+
+class FileCoverage(Struct):
+    """`lines` has those with code, and how many invocations reached each. Unless that was asked for, it is 0 or 1."""
+
+    file: str  # as in a finding
+    path: str  # the absolute one
+    lines: dict[int, int] = {}
+    branches: list[Branch] = []
+
+    @property
+    def unreached(self) -> list[int]:
+        return [line for line, count in self.lines.items() if not count]
 
 
 class Verification(Struct):
@@ -106,6 +130,9 @@ class Verification(Struct):
     known: int = 0  # findings that the baseline has
     gone_from_baseline: list[str] = []  # its entries that no longer occur
     folder: str = "."  # where the findings' paths start, within the Git repository
+    coverage: list[FileCoverage] = []
+    sources: dict[str, str] = {}  # the text of the files that have a finding or a line that nothing reached
+    trace: list[str] = []  # the lines that --trace prints
 
     def __post_init__(self) -> None:
         self.passed = self.passes()
@@ -142,6 +169,11 @@ class SharedFinding(Struct):
     variants: list[str]
     widths: list[int]
 
+    @property
+    def where(self) -> str:
+        places = [f"at width {listed(self.widths)}"] * bool(self.widths) + ["on the device"] * self.finding.on_device
+        return " and ".join(places)
+
 
 def _identity(finding: Finding, kernel: str) -> object:
     return finding.source_key, "" if finding.line else kernel
@@ -164,9 +196,28 @@ def shared_findings(variants: list[VariantResult]) -> list[SharedFinding]:
             shared = found.setdefault(_identity(finding, variant.kernel), SharedFinding(finding, [], []))
             if new := [device for device in finding.devices if device not in shared.finding.devices]:
                 shared.finding = replace(shared.finding, devices=shared.finding.devices + new)
+            if finding.on_device:
+                shared.finding = replace(shared.finding, on_device=True)
             shared.variants += [variant.name] * (variant.name not in shared.variants)
             shared.widths = sorted({*shared.widths, *finding.widths})
     return sorted(found.values(), key=lambda s: (s.finding.severity, s.finding.file or "", s.finding.line or 0))
+
+
+def shared_failures(variants: list[VariantResult]) -> list[tuple[list[str], list[Run]]]:
+    """Each failure with the names of its variants, and the runs of the first. An error in a file counts once."""
+    found: dict[object, tuple[list[str], list[Run]]] = {}
+    for variant in variants:
+        for runs in variant.failures():
+            key = runs[0].place or runs[0].reason if runs[0].why == "error" else id(runs[0])
+            names, _ = found.setdefault(key, ([], runs))
+            names += [variant.name] * (variant.name not in names)
+    return list(found.values())
+
+
+def sources_of(variants: list[VariantResult], coverage: list[FileCoverage], root: Path) -> dict[str, str]:
+    places = [place for variant in variants for finding in variant.findings for place in finding.places]
+    files = {place.file for place in places if place.file and place.source} | {f.file for f in coverage if f.unreached}
+    return {file: read_text(root / file, BuildError, "replace") for file in sorted(files) if (root / file).is_file()}
 
 
 NOTHING_RAN = "nothing ran, so nothing was verified"

@@ -58,6 +58,9 @@ typedef void (*DestroyMessenger)(void *instance, u64 messenger, const void *allo
 typedef struct Instance {
     void *handle;
     GetAddress get_address; // the next layer's
+    // Asked for later, these may lead back to the top of the chain, which is this layer.
+    DestroyInstance destroy;
+    DestroyMessenger destroy_messenger;
     u64 messenger;
     struct Instance *next;
 } Instance;
@@ -98,7 +101,9 @@ static int create_instance(const InstanceInfo *info, const void *allocator, void
         free(instance);
         return result;
     }
-    *instance = (Instance){*handle, get_address, 0, instances};
+    *instance = (Instance){.handle = *handle, .get_address = get_address, .next = instances};
+    instance->destroy = get_address(*handle, "vkDestroyInstance");
+    instance->destroy_messenger = get_address(*handle, "vkDestroyDebugUtilsMessengerEXT");
     CreateMessenger create = get_address(*handle, "vkCreateDebugUtilsMessengerEXT");
     MessengerInfo wanted = {MESSENGER_INFO, NULL, 0, WARNINGS_AND_ERRORS, EVERY_TYPE, hear};
     if (create) create(*handle, &wanted, NULL, &instance->messenger);
@@ -108,9 +113,8 @@ static int create_instance(const InstanceInfo *info, const void *allocator, void
 
 static void destroy_instance(void *handle, const void *allocator) {
     const Instance *instance = find(handle);
-    DestroyMessenger destroy = instance->get_address(handle, "vkDestroyDebugUtilsMessengerEXT");
-    if (destroy && instance->messenger) destroy(handle, instance->messenger, NULL);
-    ((DestroyInstance)instance->get_address(handle, "vkDestroyInstance"))(handle, allocator);
+    if (instance->messenger) instance->destroy_messenger(handle, instance->messenger, NULL);
+    instance->destroy(handle, allocator);
 }
 
 static void *layer_address(void *handle, const char *name) {

@@ -1,0 +1,57 @@
+"""Measures coverage, by running variants' unoptimised modules on their cases.
+
+Counts take every variant. But to learn which lines nothing reaches, only those run that have such a line left.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+
+from shadergen.base.workers import Pool
+from shadergen.generate import DebugBuild
+from shadergen.verify._unoptimized import LONGER
+from shadergen.verify.executing import Entry, Task, execute
+from shadergen.verify.results import Coverage, Evidence, Line
+
+
+def cover(
+    evidence: Mapping[str, Evidence],
+    emulations: Mapping[str, Task],
+    debug: Mapping[str, DebugBuild],
+    pool: Pool,
+    timeout: float,
+    *,
+    counts_all: bool,
+) -> Coverage:
+    coverage = Coverage()
+    for name, build in debug.items():
+        coverage.add(name, build, {} if counts_all else evidence[name].probed)
+    waiting = {name: _counting(task, evidence[name], debug[name]) for name, task in emulations.items() if name in debug}
+
+    def collect(task: Task, entries: list[Entry]) -> None:
+        (counted := Evidence(name := task.source.variant.name, "")).add_log(task, entries)
+        coverage.add(name, debug[name], counted.probed)
+
+    least = pool.size
+    while chosen := list(waiting) if counts_all else _most_promising(waiting, coverage, least):
+        execute([task for name in chosen if (task := waiting.pop(name)).stand_in], pool, timeout * LONGER, collect)
+        least *= 2
+    return coverage
+
+
+def _counting(task: Task, evidence: Evidence, debug: DebugBuild) -> Task:
+    emulator = dataclasses.replace(task.emulator, steps=task.emulator.steps * LONGER, checks=False)
+    return task._replace(
+        stand_in=debug.unoptimized, emulator=emulator, draws=evidence.draws, keep_all=False, arrays=False
+    )
+
+
+def _most_promising(waiting: Mapping[str, Task], coverage: Coverage, least: int) -> list[str]:
+    """Enough variants to have every unreached line among them, and at least `least` that have any."""
+    unreached = {name: lines for name in waiting if (lines := coverage.unreached_in(name))}
+    chosen, offered = list[str](), set[Line]()
+    for name in sorted(unreached, key=lambda name: -len(unreached[name])):
+        if not unreached[name] <= offered:
+            chosen.append(name)
+            offered |= unreached[name]
+    rest = [name for name in unreached if name not in chosen]
+    return chosen + rest[:: max(len(rest) // least, 1)][: max(least - len(chosen), 0)]
