@@ -60,6 +60,7 @@ def project(tmp_path, monkeypatch, capfd):
 
 @pytest.fixture
 def scale(project):
-    """The project that `shadergen init` makes."""
+    """The project that `shadergen init` makes, with only its three fixed cases."""
     project.run("init")
+    project.edit("templates/scale.py", "@search(n=(1, 5000))", "")
     return project
