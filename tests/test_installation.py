@@ -108,7 +108,7 @@ def test_generated_files_are_fresh():
             "ArgumentError BuildError DeviceError ManifestError Project SelectionError ShadergenError ToolchainError",
         ),
         (runtime, "Buffer Device Image Kernel Library Sequence load"),
-        (verify, "Case Expect edge_values"),
+        (verify, "Case Expect edge_values search"),
         (manifest, "FORMAT Manifest Variant read schema"),
         (ops, "conv2d conv_transpose2d library matmul_q pool1d pool2d quantize row_minmax row_scales"),
     ],

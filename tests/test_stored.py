@@ -121,3 +121,9 @@ def test_results_of_format_1_open_whole(project, name):
     other = "the program exited with status 3" if name == "run.json" else "dst[3] is 0.0, expected 3.0"
     for text in ((project / "out.xml").read_text(), (project / "out.html").read_text()):
         assert "writes dst[6]" in text and other in text
+
+
+def test_a_baseline_of_format_1(project):
+    shutil.copytree(STORED / "baseline1", project.path, dirs_exist_ok=True)
+    assert "1 error" in project.run("verify", "--emulate", status=1).out
+    assert "1 known" in project.run("verify", "--emulate", "--baseline", "known.toml").out

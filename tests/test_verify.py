@@ -66,8 +66,8 @@ def test_the_replay_command_gives_the_same_failure(project):
     assert out.endswith("seed 5\n")
     command = shlex.split(out.split("replay: ")[1].splitlines()[0])
     replayed = project.run(*command[1:], status=1).out
-    assert replayed.splitlines()[1] == out.splitlines()[1]
-    assert "2 cases run" in replayed  # one on the device, and the same emulated
+    assert replayed.splitlines()[0] == out.splitlines()[0]
+    assert "1 case run" in replayed  # in the emulator, which shows it too
 
 
 def test_a_width_that_the_device_lacks_is_emulated_and_a_wrong_assumption_fails(project):
@@ -177,9 +177,9 @@ def test_shards_merge_into_reports_in_which_names_stay_text(project):
     project.write({f"{i}.json": project.run("verify", "--shard", f"{i}/2", "--json", status=1).out for i in (1, 2)})
     project.run("report", "1.json", "2.json", "--html", "r/page.html", "--junit", "r/junit.xml")
     page, junit = (project / "r/page.html").read_text(), ElementTree.parse(project / "r/junit.xml")
-    assert "<script" not in page
+    assert page.count("<script") == 1  # its own filter
     assert "&lt;script&gt;" in page
-    assert page.count("<svg") == 2
+    assert page.count("<svg") == 1  # for both variants that are wrong
     assert sorted(test.get("name") for test in junit.iter("testcase")) == ["k_n0", "k_n1", "k_n2"]
     assert ["<script>alert(1)</script> &" in failure.get("message") for failure in junit.iter("failure")] == [
         True,

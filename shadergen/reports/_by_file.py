@@ -39,7 +39,10 @@ def by_file(verifications: Sequence[Verification]) -> list[SourceFile]:
     for number, shared in enumerate(shared_findings(variants), 1):
         finding = shared.finding
         file(finding.file or NO_FILE).findings.append((number, shared))
-        marks = [(finding.severity, finding.message), *(("note", f"here {other.role}") for other in finding.others)]
+        marks = [
+            (finding.severity, f"{finding.severity}: {finding.kind}"),
+            *(("note", f"here {other.role}") for other in finding.others),
+        ]
         for place, (kind, words) in zip(finding.places, marks, strict=True):
             if place.file and place.line:
                 file(place.file).marks[place.line].append((number, kind, words))

@@ -97,6 +97,9 @@ def run(task: tuple[CaseSource, DeviceChoice]) -> list[Timing]:
             timing.microseconds, timing.gb_per_s = seconds * 1e6, moved / seconds / 1e9
             timing.tflop_per_s = case.flops / seconds / 1e12 if case.flops else None
         timings.append(timing)
+    if not timings and not source.only and source.searches():
+        reason = "searches are not timed; define benchmarks(variant, rng)"
+        timings.append(Timing(variant.name, variant.kernel, "", None, reason=reason))
     return timings
 
 

@@ -142,14 +142,14 @@ def verify_case(
     *,
     infinite: bool = False,
 ) -> Case:
-    """With `infinite`, one weight of a corner tap is, which must not spoil the outputs that have padding there."""
+    """With `infinite`, each row has such a weight in a corner. Outputs that have padding there stay finite."""
     x, w = _operands(variant, plan, rng)
     name, channel_axis = _name(plan), plan.weight_channel_axis
     parts = zip(np.split(x, plan.splits, 1), np.split(w, plan.splits, channel_axis), strict=True)
     expected = np.concatenate([reference(*part) for part in parts])
     if infinite:
         corner = np.zeros_like(w)
-        corner[0, 0, 0, 0], w[0, 0, 0, 0], name = 1, np.inf, f"{name},infinite"
+        corner[:, 0, 0, 0], w[:, 0, 0, 0], name = 1, np.inf, f"{name},infinite"
         factor = reference(x, corner)  # of that weight in each output
         expected = np.where(factor == 0, expected, np.copysign(np.inf, factor))
     if _is_packed(variant):

@@ -79,7 +79,7 @@ def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:
     sizes += [(layer, 2, 12, (133, 141)) for layer in assigned if variant.axes["tile"]["path"] == "direct"]
     yield from filter(None, (_case(variant, rng, *size) for size in dict.fromkeys(sizes)))
     for layer in (edge for edge in edges if any(edge.padding)):
-        yield from filter(None, [_case(variant, rng, layer, 2, 3, (6, 7), infinite=True)])
+        yield from filter(None, [_case(variant, rng, layer, 2, variant.tile[0], (4, 5), infinite=True)])
     rows = 3 if variant.axes["tile"]["path"] == "direct" else variant.tile[0] + 1
     yield from filter(None, (_case(variant, rng, layer, 3, rows, (6, 10), 2) for layer in split_layers(variant, SPLIT)))
 

@@ -242,4 +242,4 @@ def test_an_instance_is_destroyed_once_with_no_other_layer_below_ours(project, m
     project.run("init")
     program = "import numpy as np, shadergen.runtime as r\nx = np.ones(1, 'f')\nwith r.load('build') as lib:\n"
     program += "    lib.kernel('scale', dtype='f32')(1, src=x, dst=x.copy(), n=1, factor=2.0)"
-    assert project.json("run", "--as", "nvidia", "--", sys.executable, "-c", program)["exit_status"] == 0
+    assert "1 dispatch of 1 shader" in project.run("run", "--as", "nvidia", "--", sys.executable, "-c", program).out

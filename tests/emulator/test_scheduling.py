@@ -70,7 +70,8 @@ def test_threads_change_no_result_and_no_finding(monkeypatch, outcomes, body, ki
     (alone, expected), (together, found) = (run(body, 200, threads=threads, steps=50_000) for threads in (1, 3))
     assert outcomes == [is_shared]
     assert [finding.kind for finding in found.findings] == kinds
-    assert found._replace(helper_seconds=0) == expected
+    assert found._replace(helper_seconds=0, visits=None) == expected._replace(visits=None)
+    assert found.visits.counts() == expected.visits.counts()
     np.testing.assert_array_equal(together, alone)
 
 

@@ -59,8 +59,11 @@ class Pipeline:
         reflection = reflect_alone(alone := only_entry(self.spirv, self.entry))
         if self.entry == "main":  # Slang calls every entry point so, and leaves its own name to its function
             self._function = (outline := Outline(alone)).names.get(outline.entry, "main")
-        self.constants = _constants(reflection.interface, specialization)
-        match = self._driver.settings.catalog.match(self.spirv, self.constants, self.width)
+        catalog = self._driver.settings.catalog
+        if match := catalog.match(self.spirv, {}, self.width):  # it knows those too that the optimiser has dropped
+            self.constants = _constants(match.manifest.interfaces[match.variant.interface], specialization)
+        self.constants |= _constants(reflection.interface, specialization)
+        match = match and catalog.match(self.spirv, self.constants, self.width)
         built = match.manifest.interfaces[match.variant.interface] if match else None
         self.match = match if built and built.entry == self.entry else None
         # The names of `variables` go by their order in the whole module.

@@ -1,10 +1,12 @@
 """Writes a first cases file for a kernel, from its interface."""
 
+import math
 import re
 from collections.abc import Container, Iterator, Sequence
 
 from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, is_image, uses_addresses
 from shadergen.manifest import Binding, Manifest, Member, Variant
+from shadergen.targets import uses_subgroups
 
 _NUMPY = {
     "bf16": "ml_dtypes.bfloat16",
@@ -69,16 +71,21 @@ def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
 def _ranges(manifest: Manifest, variants: Sequence[Variant]) -> dict[str, tuple[int, int]]:
     """Push constants vary only if they are a few plain counts, as other numbers may have to fit one another.
 
-    Their product stays well within the buffers. Otherwise it is the buffers' length that varies.
+    Their product stays well within the buffers, and within what one workgroup of any variant does, so that all agree.
+    Otherwise it is the buffers' length that varies.
     """
     members = (member for variant in variants for member in manifest.interfaces[variant.interface].push_constants)
     integers = {m.name: m for m in members if m.used and m.type[0] in "ius"}  # structs too
     are_counts = all(
         _COUNT.fullmatch(name) and m.type in ("u32", "i32") and not m.shape for name, m in integers.items()
     )
-    if not are_counts or not 0 < len(integers) <= len(_LARGEST_COUNTS):
+    has_subgroups = any(uses_subgroups(manifest.needs[variant.needs]) for variant in variants)
+    if has_subgroups or not are_counts or not 0 < len(integers) <= len(_LARGEST_COUNTS):
         return {_SPARE: (0, 256)}
-    return dict.fromkeys(map(str.lower, integers), (1, _LARGEST_COUNTS[len(integers) - 1]))
+    largest = _LARGEST_COUNTS[len(integers) - 1]
+    if len({variant.local_size for variant in variants}) > 1:
+        largest = max(min(largest, int(min(math.prod(v.local_size) for v in variants) ** (1 / len(integers))) // 4), 1)
+    return dict.fromkeys(map(str.lower, integers), (1, largest))
 
 
 def _conditions(groups: Sequence[Sequence[Variant]]) -> list[str]:
