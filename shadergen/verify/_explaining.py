@@ -3,10 +3,12 @@
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from shadergen.base.errors import ArgumentError
+from shadergen.base.files import write_atomically
 from shadergen.base.workers import Pool
 from shadergen.emulator import Step
 from shadergen.findings import Finding, Place
@@ -58,7 +60,21 @@ class Explainer:
                 module = self._module(question, found, debug[name])
                 evidence[name].explanations[question.case, question.about] = traced(finding, module, root)
 
-    def trace(self, name: str, width: int, case: str, element: str) -> list[str]:
+    def inspect(self, evidence: Mapping[str, Evidence], element: str | None, arrays: Path | None) -> list[str]:
+        """Saves the arrays, and gives the trace, of the first run that went wrong, or else of the first of all."""
+        runs = [(name, run) for name, seen in evidence.items() for run in seen.tried]
+        if not runs:
+            return []
+        name, first = min(runs, key=lambda pair: (not pair[1].is_faulty, pair[1].width == ON_DEVICE))
+        if arrays and first.arrays:
+            write_atomically(arrays, first.arrays.read_bytes())
+        if not element:
+            return []
+        if not (widths := [run.width for run in evidence[name].tried if run.width != ON_DEVICE]):
+            raise ArgumentError(f"there is no trace, as the emulator did not run {name}")
+        return self._trace(name, first.width or widths[0], first.case, element)
+
+    def _trace(self, name: str, width: int, case: str, element: str) -> list[str]:
         debug = self._debug_builds([name])[name]
         question = self._question(name, width, case, debug, element)
         ((_, found),) = self._pool.map(answer, [question], self._timeout)

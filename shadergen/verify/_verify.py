@@ -9,8 +9,8 @@ from pathlib import Path
 
 from shadergen import manifest as manifests
 from shadergen.arguments import unrunnable
-from shadergen.base.errors import ArgumentError, ShadergenError, shown
-from shadergen.base.files import shared_folder, write_atomically
+from shadergen.base.errors import ShadergenError, shown
+from shadergen.base.files import shared_folder
 from shadergen.base.workers import Pool
 from shadergen.emulator import Deviation, EmulatorOptions
 from shadergen.generate import Cache, debug_builds
@@ -123,19 +123,7 @@ class _Verifier:
         if self._options.coverage:
             coverage = cover(self.evidence, emulations, debug, pool, timeout, counts_all=counts_all)
             self._coverage = coverage.files(build.project.root, with_counts=counts_all)
-        self._inspect(explainer)
-
-    def _inspect(self, explainer: Explainer) -> None:
-        """A trace and the saved arrays are those of the first run that went wrong, or else of the first of all."""
-        tried = [(name, own) for name, seen in self.evidence.items() for own in seen.tried]
-        tried.sort(key=lambda pair: (not pair[1].is_faulty, pair[1].width == ON_DEVICE))
-        if (path := self._options.save_arrays) and tried and (saved := tried[0][1].arrays):
-            write_atomically(path, saved.read_bytes())
-        if (element := self._options.trace) and tried:
-            name, (case, width, _, _) = tried[0]
-            if not (widths := [own.width for own in self.evidence[name].tried if own.width != ON_DEVICE]):
-                raise ArgumentError(f"there is no trace, as the emulator did not run {name}")
-            self._trace = explainer.trace(name, width or widths[0], case, element)
+        self._trace = explainer.inspect(self.evidence, self._options.trace, self._options.save_arrays)
 
     def result(self, problems: Sequence[str]) -> Verification:
         options, manifest, globs = self._options, self._build.manifest, self._build.options.globs

@@ -3,6 +3,14 @@
 from shadergen.verify.results._baseline import Baseline
 from shadergen.verify.results._coverage import Coverage, Line
 from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence
+from shadergen.verify.results._gathering import (
+    SharedFinding,
+    count_known,
+    place_in_repository,
+    shared_failures,
+    shared_findings,
+    sources_of,
+)
 from shadergen.verify.results._program import NOT_IN_PROJECT, ProgramReport
 from shadergen.verify.results._saving import OWN_FOLDER
 from shadergen.verify.results._status import unused_allows, variant_result
@@ -14,16 +22,10 @@ from shadergen.verify.results._types import (
     FileCoverage,
     ProgramRun,
     Run,
-    SharedFinding,
     VariantResult,
     Verification,
     Why,
-    count_known,
-    place_in_repository,
     ran_nothing,
-    shared_failures,
-    shared_findings,
-    sources_of,
 )
 
 __all__ = [

@@ -18,17 +18,11 @@ from shadergen.verify.executing import Stopped
 from shadergen.verify.results._baseline import Baseline
 from shadergen.verify.results._coverage import Coverage
 from shadergen.verify.results._evidence import Evidence, RunEvidence
+from shadergen.verify.results._gathering import count_known, place_in_repository, shared_findings, sources_of
 from shadergen.verify.results._saving import save_dispatch, save_module
 from shadergen.verify.results._status import unused_allows, variant_result
 from shadergen.verify.results._tracing import Traceable, traced
-from shadergen.verify.results._types import (
-    FileCoverage,
-    ProgramRun,
-    count_known,
-    place_in_repository,
-    shared_findings,
-    sources_of,
-)
+from shadergen.verify.results._types import FileCoverage, ProgramRun
 
 if TYPE_CHECKING:  # `verify` alone has no use for Vulkan's declarations, which the driver loads
     from shadergen.driver import Found, ProgramRecord, Shader
