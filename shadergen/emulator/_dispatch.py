@@ -14,26 +14,26 @@ from shadergen.emulator._machine import Machine
 from shadergen.emulator._options import EmulatorOptions, Footprint, Report, Visits
 from shadergen.emulator._resources import Dispatch, Resource
 from shadergen.emulator._running import Run, batch_size, core_count
-from shadergen.emulator.translate import Program, Settings, listing, translated
+from shadergen.emulator.translate import Noting, Program, Settings, listing, translated
 from shadergen.emulator.wording import Names, actual_deviations, findings_of, printed_lines
 
 _MOST_GROUPS = 2**31
 
 
-def _program(dispatch: Dispatch, options: EmulatorOptions) -> Program:
+def program_for(dispatch: Dispatch, options: EmulatorOptions, noting: Noting = "") -> Program:
     constants = tuple(dispatch.constants.items())
-    manner = options.deviations, options.traces_deviations, options.follows_open_results
+    manner = options.deviations, options.traces_deviations, options.follows_open_results, noting
     return translated(dispatch.spirv, Settings(constants, options.width, dispatch.entry, *manner))
 
 
 def bytecode(dispatch: Dispatch, options: EmulatorOptions) -> str:
     """What the interpreter would run, as text."""
-    return listing(_program(dispatch, options))
+    return listing(program_for(dispatch, options))
 
 
 def emulate(dispatch: Dispatch, options: EmulatorOptions) -> Report:
     """Runs the dispatch, updating its resources in place. Raises Unsupported or OverBudget if it cannot."""
-    program, groups = _program(dispatch, options), math.prod(dispatch.groups)
+    program, groups = program_for(dispatch, options), math.prod(dispatch.groups)
     too_large = OverBudget(f"{groups:,} workgroups of this kernel pass the emulator's budget; --max-steps raises it")
     if groups >= _MOST_GROUPS:
         raise too_large

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from shadergen.emulator._bindings import Bindings
+from shadergen.emulator._dispatch import program_for
 from shadergen.emulator._interface import CHECKS, NONE, NOT_FINITE, SETTINGS
 from shadergen.emulator._machine import Machine
 from shadergen.emulator._options import EmulatorOptions
 from shadergen.emulator._resources import Dispatch
 from shadergen.emulator._running import Run
-from shadergen.emulator.translate import Noting, Settings, translated
+from shadergen.emulator.translate import Noting
 from shadergen.emulator.wording import Names, Noted, Step, folded, noted_in
 
 
@@ -29,8 +30,7 @@ class Watched:
     @contextmanager
     def _running(self, noting: Noting) -> Iterator["_Ended"]:
         dispatch, options = self._dispatch.copy(), self._options
-        settings = Settings(tuple(dispatch.constants.items()), options.width, dispatch.entry, options.deviations)
-        program = translated(dispatch.spirv, settings._replace(noting=noting))
+        program = program_for(dispatch, options, noting)
         bindings = Bindings(program, dispatch, options.robust)
         address = list(dispatch.resources())[self._resource].data.ctypes.data + self._offset
         packed = SETTINGS.pack(options.steps, *dispatch.groups, *dispatch.base, CHECKS, len(bindings.bound), 1)

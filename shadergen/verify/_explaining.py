@@ -62,6 +62,8 @@ class Explainer:
 
     def inspect(self, evidence: Mapping[str, Evidence], element: str | None, arrays: Path | None) -> list[str]:
         """Saves the arrays, and gives the trace, of the first run that went wrong, or else of the first of all."""
+        if not element and not arrays:
+            return []
         runs = [(name, run) for name, seen in evidence.items() for run in seen.tried]
         if not runs:
             return []

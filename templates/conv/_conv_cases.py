@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from shadergen.manifest import Variant
 from shadergen.ops import ConvPlan, Pair
-from shadergen.verify import Case
+from shadergen.verify import Case, search
 
 Array = NDArray[Any]
+MakeCase = Callable[..., Case | None]
 TAPS = (1, 2, 3, 11)  # the kernel heights and widths of ggml's test grid
 _DTYPES = {"f32": np.float32, "f16": np.float16}
 _MOST_PRODUCTS = 1 << 21
@@ -116,9 +117,21 @@ def edge_sizes(variant: Variant) -> list[tuple[int, int, int, int]]:
     ]
 
 
-def is_quick(layer: Layer, *sizes: int) -> bool:
-    """Whether a search should take a product of these rows and pixels."""
-    return layer.channels * math.prod(layer.kernel) * math.prod(sizes) <= _MOST_PRODUCTS
+def product_search(
+    edges: Sequence[Layer], grid: Sequence[Layer], input_for: Callable[[Layer, Pair], Pair], case: MakeCase
+) -> MakeCase:
+    """A search over the sizes of the matrix product. Its layer is one that the variant has a pipeline for already."""
+
+    @search(batch=(1, 3), rows=(1, 260), height=(1, 9), width=(1, 260))
+    def product(
+        variant: Variant, rng: np.random.Generator, batch: int, rows: int, height: int, width: int
+    ) -> Case | None:
+        layer = assign_layers(variant, edges, grid)[0][0]
+        if math.prod((layer.channels, *layer.kernel, batch, rows, height, width)) > _MOST_PRODUCTS:
+            return None
+        return case(variant, rng, layer, batch, rows, input_for(layer, (height, width)))
+
+    return product
 
 
 def _name(plan: ConvPlan) -> str:

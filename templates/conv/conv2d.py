@@ -11,14 +11,14 @@ from _conv_cases import (
     benchmark_cases,
     correlate,
     edge_sizes,
-    is_quick,
+    product_search,
     split_layers,
     verify_case,
 )
 
 from shadergen.manifest import Variant
 from shadergen.ops import ConvPlan, Pair, plan_conv2d
-from shadergen.verify import Case, search
+from shadergen.verify import Case
 
 # Depths that fill whole steps, whole quads only, and neither. Each takes every tile several steps.
 EDGES = [
@@ -63,13 +63,7 @@ def _case(
     return verify_case(variant, plan.split(splits), lambda x, w: correlate(x, w, *geometry), rng, infinite=infinite)
 
 
-@search(batch=(1, 3), rows=(1, 260), height=(1, 9), width=(1, 260))
-def product(variant: Variant, rng: np.random.Generator, batch: int, rows: int, height: int, width: int) -> Case | None:
-    """The sizes are those of the matrix product. The layer is one that the variant has a pipeline for already."""
-    layer = assign_layers(variant, EDGES, GRID)[0][0]
-    if not is_quick(layer, batch, rows, height, width):
-        return None
-    return _case(variant, rng, layer, batch, rows, input_for(layer, (height, width)))
+product = product_search(EDGES, GRID, input_for, _case)
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

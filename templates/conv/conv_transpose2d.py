@@ -11,7 +11,7 @@ from _conv_cases import (
     assign_layers,
     benchmark_cases,
     edge_sizes,
-    is_quick,
+    product_search,
     scatter,
     split_layers,
     verify_case,
@@ -19,7 +19,7 @@ from _conv_cases import (
 
 from shadergen.manifest import Variant
 from shadergen.ops import ConvPlan, Pair, plan_conv_transpose2d
-from shadergen.verify import Case, search
+from shadergen.verify import Case
 
 # Strides that do not divide the kernel, that do, that pass it, and that are 1.
 EDGES = [
@@ -52,13 +52,7 @@ def _case(
     return verify_case(variant, plan.split(splits), functools.partial(scatter, stride=layer.stride), rng)
 
 
-@search(batch=(1, 3), rows=(1, 260), height=(1, 9), width=(1, 260))
-def product(variant: Variant, rng: np.random.Generator, batch: int, rows: int, height: int, width: int) -> Case | None:
-    """The sizes are those of the matrix product. The layer is one that the variant has a pipeline for already."""
-    layer = assign_layers(variant, EDGES, GRID)[0][0]
-    if not is_quick(layer, batch, rows, height, width):
-        return None
-    return _case(variant, rng, layer, batch, rows, input_for(layer, (height, width)))
+product = product_search(EDGES, GRID, input_for, _case)
 
 
 def cases(variant: Variant, rng: np.random.Generator) -> Iterator[Case]:

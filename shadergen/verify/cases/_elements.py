@@ -29,8 +29,7 @@ def element_named(plan: Plan, written: str) -> tuple[str, int]:
 
 def _offset(slot: Slot, path: tuple[str, ...], index: tuple[int, ...], written: str) -> int:
     data = as_bytes(slot.initial)
-    shape = np.shape(slot.expect.array) if slot.expect and not slot.layout else slot.initial.shape
-    array: NDArray[Any] = data.view(slot.initial.dtype).reshape(shape or 1)
+    array: NDArray[Any] = data.view(slot.initial.dtype).reshape(slot.shape or 1)
     members = slot.layout or (slot.binding.members if slot.binding and path else ())
     for field in fields(members):
         if field.path in (path, (slot.name, *path)):

@@ -38,6 +38,11 @@ class Slot:
     layout: tuple[Member, ...] = ()  # if `expect` was given member by member, and now holds packed bytes
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """In which it is compared: that of its reference, if that is an array."""
+        return np.shape(self.expect.array) if self.expect and not self.layout else self.initial.shape
+
+    @property
     def is_image(self) -> bool:
         return bool(self.binding and is_image(self.binding))
 

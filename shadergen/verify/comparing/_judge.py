@@ -108,8 +108,7 @@ def _against_reference(slot: Slot, result: Bytes) -> Iterator[Comparison]:
 def as_reference(slot: Slot, case: Case, values: NDArray[Any]) -> Expect:
     """Another run's output, with the bounds that the case gives this one."""
     if slot.expect and not slot.layout:
-        shape = np.shape(slot.expect.array)
-        return replace(slot.expect, array=values.reshape(shape))
+        return replace(slot.expect, array=values.reshape(slot.shape))
     if values.dtype.kind in "iub":
         return Expect(values)
     return Expect(values, case.rtol, case.atol, case.rel_l2)

@@ -20,8 +20,7 @@ def write_arrays(path: Path, plan: Plan, outputs: Mapping[str, bytes]) -> None:
         if slot.expect:
             arrays[f"{slot.name}.expected"] = np.asarray(slot.expect.array)
         if slot.name in outputs:
-            shape = np.shape(slot.expect.array) if slot.expect and not slot.layout else slot.initial.shape
-            arrays[f"{slot.name}.actual"] = np.frombuffer(outputs[slot.name], slot.initial.dtype).reshape(shape)
+            arrays[f"{slot.name}.actual"] = np.frombuffer(outputs[slot.name], slot.initial.dtype).reshape(slot.shape)
     np.savez(path, allow_pickle=False, **{name: _plain(a) for name, a in arrays.items() if not a.dtype.hasobject})
 
 

@@ -64,7 +64,7 @@ class _Runner:
     def __init__(self, task: Task, log: IO[bytes]) -> None:
         self._task, self._log, self._source = task, log, task.source
         self._case: str | None = None
-        self._faults: dict[object, Finding | None] = {}  # those told so far
+        self._faults: set[object] = set()  # those told so far
         self._folding, self._clock, self.bytes_cached = Folding(), time.monotonic(), 0
 
     def tell(self, entry: Entry) -> None:

@@ -95,10 +95,9 @@ class Baseline:
             if match := next((entry for entry in unused[seen.identity] if entry.covers(seen)), None):
                 unused[seen.identity].remove(match)
             if match or self._updates:
-                kept.append(
-                    replace(_as_stored(seen), message=(match or seen).message, found_by=(match or seen).found_by)
-                )
-                kept[-1] = replace(kept[-1], severity=min(seen.severity, (match or seen).severity))
+                old = match or seen
+                severity = min(seen.severity, old.severity)
+                kept.append(replace(_as_stored(seen), message=old.message, found_by=old.found_by, severity=severity))
                 for owner, finding in findings:
                     owner.known.append(finding)
                     owner.findings = [other for other in owner.findings if other is not finding]

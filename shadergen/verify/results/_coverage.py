@@ -22,7 +22,6 @@ class Coverage:
     def __init__(self) -> None:
         self._lines: Counter[Line] = Counter()
         self._branches: Counter[tuple[Line, int, int]] = Counter()  # with which branch of the line, and which arm
-        self._texts: dict[str, tuple[str, ...]] = {}
         self._sources: dict[str, dict[_Own, Line]] = {}  # by variant
 
     def add(self, name: str, debug: DebugBuild, counts: Counts) -> None:
@@ -35,7 +34,7 @@ class Coverage:
             for own in blocks:
                 found = debug.source_line(files[own[0]], own[1])
                 if found and (found.text or "").strip().strip("{};"):  # a function's closing brace has its return
-                    self._sources[name][own], self._texts[found.path] = (found.path, found.number), found.lines
+                    self._sources[name][own] = found.path, found.number
         sources, own_counts = self._sources[name], dict[Line, int]()
         for own, line in sources.items():
             own_counts[line] = max(own_counts.get(line, 0), *(counts.get((site, 0), 0) for site in blocks[own]))
@@ -49,7 +48,9 @@ class Coverage:
 
     def files(self, root: Path, *, with_counts: bool) -> list[FileCoverage]:
         """Without counts, a line that was reached has 1, and there are no branches."""
-        found = {path: FileCoverage(relative_path(path, root), path) for path in sorted(self._texts)}
+        found = {
+            path: FileCoverage(relative_path(path, root), path) for path in sorted({path for path, _ in self._lines})
+        }
         for (path, number), count in sorted(self._lines.items()):
             found[path].lines[number] = count if with_counts else min(count, 1)
         for ((path, number), branch, arm), count in sorted(self._branches.items()) if with_counts else ():
