@@ -58,3 +58,22 @@ def test_a_toolchain_is_kept_too(own):
     own.edit("templates/k.comp", "dst[0]", "dst[1]")
     own.run("build")
     assert own.manifest().toolchain.name == "a toolchain of the user's own"
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_toolchain_replaces_the_remembered_glslc(own, is_gone):
+    (own / "prefix").symlink_to(toolchain.COMPILER.install())
+    own.run("build", "--glslc", "tools/glslc")
+    if is_gone:
+        (own / "tools/glslc").unlink()
+    own.run("build", "--toolchain", "prefix")
+    assert own.manifest().toolchain.name == "a toolchain of the user's own"
+
+
+def test_a_glslc_and_a_toolchain_that_were_named_together_are_both_kept(own):
+    """Slang's modules go through the toolchain's optimiser, so forgetting it would fetch ours."""
+    (own / "prefix").symlink_to(toolchain.COMPILER.install())
+    own.run("build", "--glslc", "tools/glslc", "--toolchain", "prefix")
+    before = (own / "build/.shadergen/state.json").read_text()
+    own.run("build")
+    assert (own / "build/.shadergen/state.json").read_text() == before

@@ -50,12 +50,13 @@ class Compilers:
         self._project, self._stamps = project, stamps
         remembered = (last or read_state(project.out)).compiler
         named = options.glslc or project.glslc
-        if remembered is None and not (named or options.toolchain):
+        if named or options.toolchain:
+            remembered = CompilerChoice()
+        elif remembered is None:
             _refuse_unknown_glslc(project.out / MANIFEST)
-        if remembered is None or named == PINNED:
             remembered = CompilerChoice()
         self._glslc = Path(named) if named and named != PINNED else self._recalled(remembered.glslc)
-        self._prefix = options.toolchain or (None if self._glslc else self._recalled(remembered.toolchain))
+        self._prefix = options.toolchain or self._recalled(remembered.toolchain)
         self.choice = CompilerChoice(self._stored(self._glslc), self._stored(self._prefix))
 
     @cached_property
