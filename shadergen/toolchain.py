@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shadergen.base.errors import ShadergenError, ToolchainError
-from shadergen.base.files import sha256, user_cache
+from shadergen.base.files import file_lock, sha256, user_cache
 
 __all__: list[str] = []
 
@@ -40,10 +40,8 @@ class Packages:
         """The prefix, fetched first if need be. Safe in several processes at once."""
         if self.installed and not again:
             return self.prefix
-        from filelock import FileLock
-
         self.prefix.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self.prefix}.lock"):
+        with file_lock(Path(f"{self.prefix}.lock")):
             if again or not self.installed:
                 # Packages hold their prefix's path, so they cannot be installed aside and moved in.
                 shutil.rmtree(self.prefix, ignore_errors=True)

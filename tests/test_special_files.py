@@ -63,6 +63,15 @@ def test_a_fifo_among_a_builds_outputs_is_refused(project, name):
     assert (project / "build" / name).is_fifo()
 
 
+def test_a_link_in_the_place_of_the_lock_is_refused(project):
+    project.kernel()
+    project.write({"notes": "kept"})
+    (project / "build/.shadergen").mkdir(parents=True)
+    (project / "build/.shadergen/lock").symlink_to(project / "notes")
+    assert "build/.shadergen/lock: error: a lock file cannot be a symbolic link" in project.run("build", status=1).err
+    assert (project / "notes").read_text() == "kept"
+
+
 def test_init_and_import_leave_a_fifo_and_a_link(project):
     os.mkfifo("shadergen.toml")
     assert "nothing was written" in project.run("init", status=1).err

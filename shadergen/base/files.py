@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -82,6 +83,15 @@ def write_atomically(path: str | Path, data: bytes) -> None:
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
         raise
+
+
+def file_lock(path: Path) -> AbstractContextManager[object]:
+    """Entering it waits for other processes that hold it."""
+    from filelock import FileLock
+
+    if path.is_symlink():  # filelock follows none, as it empties the file
+        raise ShadergenError("a lock file cannot be a symbolic link", path=path, hint="delete the link")
+    return FileLock(path)
 
 
 def user_cache() -> Path:

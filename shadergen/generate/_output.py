@@ -10,7 +10,7 @@ import msgspec
 
 from shadergen import manifest as manifests
 from shadergen.base.errors import BuildError, ManifestError, shown
-from shadergen.base.files import is_special, sha256, stays_inside, write_atomically
+from shadergen.base.files import file_lock, is_special, sha256, stays_inside, write_atomically
 from shadergen.generate._stamps import Stamps
 
 MANIFEST = "manifest.json"
@@ -112,10 +112,8 @@ class Output:
         """Wait for other builds into this folder, then look at it afresh."""
         import shutil
 
-        from filelock import FileLock
-
         self._private.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._private / "lock"):
+        with file_lock(self._private / "lock"):
             self.state, self._hashes = read_state(self.folder), {}
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir()

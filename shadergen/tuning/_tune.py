@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
-from shadergen.base.files import file_sha256, write_atomically
+from shadergen.base.files import file_lock, file_sha256, write_atomically
 from shadergen.manifest import Variant
 from shadergen.targets import (
     TUNING_FILE,
@@ -68,7 +67,7 @@ class _Journal:
 
 def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int], None]) -> Tuning:
     private, path = bench.build.folder / ".shadergen", bench.build.folder / TUNING_FILE
-    with FileLock(private / "tune.lock"):
+    with file_lock(private / "tune.lock"):
         winners = read_winners(path)
         journal, tuning = _Journal(private / "tune.json"), Tuning(bench.target.name)
         # A variant is tried with all its rivals, or it would win by default.
