@@ -12,8 +12,9 @@ from projects import COMMAND, ROOT, glslc, shader, tool, wait_for
 
 from shadergen import ManifestError, toolchain
 from shadergen.base.files import file_sha256
-from shadergen.generate import _stamps
+from shadergen.generate import _stamps, remember_modules
 from shadergen.runtime import load
+from shadergen.spirv import body_hash
 from shadergen.targets import TUNING_FILE
 
 
@@ -62,6 +63,16 @@ def test_a_compiler_that_changes_behind_a_wrapper_compiles_again(project, monkey
     project.write({"templates/k.toml": "\n"})
     project.run("build", "--glslc", "./wrapper")
     assert project.modules()["k"] == modules[1]
+
+
+def test_replaced_modules_are_remembered_though_one_was_deleted(project):
+    project.kernel("axes.n = [1, 2, 3]", shader("dst[0] = {{ n }}u;"))
+    project.run("build")
+    modules = project.modules()
+    (project / "build" / project.manifest().variants[1].spirv).unlink()
+    project.kernel("axes.n = [1, 2, 3]", shader("dst[1] = {{ n }}u;"))
+    project.run("build")
+    assert remember_modules(project / "build", []) == {body_hash(modules[name]): name for name in ("k_n1", "k_n3")}
 
 
 @pytest.fixture

@@ -189,10 +189,6 @@ class Output:
         staged_state = self._write("state", msgspec.json.encode(state), "state")
         moves = sorted((name for name in self._staged if name in state.files), key=lambda name: name == MANIFEST)
         obsolete = written.keys() - state.files.keys()
-        if self._stamps.uses_cache and obsolete and (before := self.manifest()):
-            from shadergen.generate._earlier import remember_modules
-
-            remember_modules(self.folder, (variant for variant in before.variants if variant.spirv in obsolete))
         destinations = map(Path, set(map(os.path.dirname, moves)))
         folders = {folder for destination in destinations for folder in (destination, *destination.parents)}
         for name in obsolete:  # a file that is to become a folder, or the reverse

@@ -15,6 +15,7 @@ from shadergen.generate._cache import Cache
 from shadergen.generate._check import require_up_to_date
 from shadergen.generate._compile import Compilation
 from shadergen.generate._compiler import Compiler, Compilers
+from shadergen.generate._earlier import remember_modules
 from shadergen.generate._emit import Emitter, formatted_module
 from shadergen.generate._options import BuildOptions, BuildResult, totals_of
 from shadergen.generate._output import MANIFEST, State
@@ -78,6 +79,7 @@ class Rebuild:
         if self.options.check:
             require_up_to_date(self.output, files)
         else:
+            self._remember_replaced(files)
             survey, inputs = self.survey, dict(sorted(inputs.items()))
             choice, tuning = survey.compilers.choice, survey.tuning
             self.output.commit(
@@ -86,6 +88,12 @@ class Rebuild:
         if compilation.failure:
             raise compilation.failure
         return self._account(self.survey.result(lambda: manifest, totals, {**inputs, "": templates}), compilation)
+
+    def _remember_replaced(self, files: Mapping[str, str]) -> None:
+        """Notes the last build's modules that are not among `files`, before they are removed."""
+        obsolete = self.output.state.files.keys() - files.keys()
+        if self.options.cache and obsolete and (before := self.output.manifest()):
+            remember_modules(self.output.folder, (variant for variant in before.variants if variant.spirv in obsolete))
 
     def _inputs_of(self, variants: Sequence[spec.Planned], read: dict[str, str | None]) -> dict[str, str | None]:
         """One kernel's entry in the state, given the files that building it read."""

@@ -26,7 +26,6 @@ class Stamps:
     """
 
     def __init__(self, out: Path | None = None) -> None:
-        self.uses_cache = out is not None
         self._file: Path | None = None
         if out and os.name == "posix":
             key = sha256(b"stamps " + os.fsencode(out))
