@@ -17,7 +17,7 @@ from shadergen.ops._matmul_schedule import (
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import BLOCK, check_activations, quantize_on_device
 from shadergen.ops._splitting import add_partial_sums, partial_sums
-from shadergen.runtime import Buffer, Library, target_of, whole_words
+from shadergen.runtime import Buffer, Library, chosen_variant, target_of, whole_words
 
 
 def matmul_q(lib: Library, x: Operand | tuple[Operand, Operand], weights: Operand, type: str) -> Operand:
@@ -101,7 +101,7 @@ def _multiply(
 def _fused_schedule(lib: Library, type: str, product: QuantizedProduct) -> FusedSchedule | None:
     if product.m > MAX_FUSED_TOKENS or not product.k or not has_kernel(lib, "matmul_q_fused"):
         return None
-    wave = bundled_kernel(lib, "matmul_q_fused", type=type).variant.wave
+    wave = chosen_variant(lib, "matmul_q_fused", type=type).wave
     return fastest_fused_schedule(product, _capacity(lib), wave)
 
 

@@ -8,7 +8,7 @@ from shadergen.runtime._choice import DeviceChoice as DeviceChoice
 from shadergen.runtime._device import Device, is_software as is_software, target_of as target_of
 from shadergen.runtime._image import Image
 from shadergen.runtime._kernel import Kernel, launch as launch, range_limit as range_limit
-from shadergen.runtime._library import Library, load
+from shadergen.runtime._library import Library, chosen_variant as chosen_variant, load
 from shadergen.runtime._memory import CannotHold as CannotHold
 from shadergen.runtime._pipeline import pinned_width as pinned_width
 from shadergen.runtime._sequence import Sequence

@@ -31,6 +31,7 @@ class Library:
             self._by_kernel[variant.kernel].append(variant)
         self._kernels: dict[str, Kernel] = {}
         self._by_request: dict[str, Kernel] = {}
+        self._chosen: dict[str, Variant] = {}  # by request, for `chosen_variant`
         self._open, self._owns_device = True, not isinstance(device, Device)
         if not isinstance(device, Device):
             device = Device(device, robust=any(variant.robust for variant in self.manifest.variants))
@@ -125,6 +126,13 @@ class Library:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def chosen_variant(lib: Library, name: str, /, **keywords: Any) -> Variant:
+    """The variant that `lib.kernel` would give. No pipeline is made."""
+    if (request := repr((name, keywords))) not in lib._chosen:
+        lib._chosen[request] = lib._select(name, None, None, keywords).variant
+    return lib._chosen[request]
 
 
 def _with_constants(

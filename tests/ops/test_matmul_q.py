@@ -79,6 +79,17 @@ def test_a_few_tokens_take_one_dispatch(lib, dispatched, m, kernels):
     assert_close(lib, got, x, weights, "q4_0")
 
 
+def test_the_fused_product_makes_only_the_pipeline_that_it_runs(lib, device):
+    with load(lib._folder, device) as fresh:
+        ops.matmul_q(fresh, *operands("q4_0", 1, 40, 96), "q4_0")
+        assert len(fresh._kernels) == 1
+
+
+def test_both_products_have_the_same_gguf_types(lib):
+    """A kernel file cannot include another, and the op reads only matmul_q's."""
+    assert lib.manifest.kernels["matmul_q_fused"].values["type"] == lib.manifest.kernels["matmul_q"].values["type"]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_the_fused_product_makes_the_codes_that_quantize_makes(lib, dispatched, dtype):
     on_ties = runpy.run_path(str(builtin_layout().source / "quantized/_codes.py"))["on_ties"]
