@@ -59,6 +59,13 @@ class Diagnostic(msgspec.Struct, frozen=True):
     hint: str | None = None
 
 
+def diagnostic_at(severity: str, message: str, file: int, line: int) -> Diagnostic:
+    """`line` is as the compiler gave it: below 1 if it has none, and past `PREAMBLE_LINE` in the preamble."""
+    if file == MAIN and line > PREAMBLE_LINE:
+        return Diagnostic(severity, f"line {line - PREAMBLE_LINE} of the preamble: {message}")
+    return Diagnostic(severity, message, file, line if line > 0 else None)
+
+
 class Built(msgspec.Struct, frozen=True):
     """A finished module."""
 

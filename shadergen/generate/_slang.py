@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shadergen.base.files import relative_path
 from shadergen.generate._includes import Includes
-from shadergen.generate._job import MAIN, PREAMBLE_LINE, Diagnostic, Source
+from shadergen.generate._job import MAIN, Diagnostic, Source, diagnostic_at
 from shadergen.generate._slang_native import Session
 from shadergen.spec import SLANG_STAGES
 from shadergen.spirv import Outline, string
@@ -113,6 +113,4 @@ def _diagnostic(severity: str, message: str, path: str, line: int, includes: Inc
     file = includes.index(os.path.normpath(path)) if path else MAIN
     if file is None:  # in Slang's own modules, or named by a #line
         return Diagnostic(severity, f"{path}:{line}: {message}")
-    if file == MAIN and line > PREAMBLE_LINE:
-        return Diagnostic(severity, f"line {line - PREAMBLE_LINE} of the preamble: {message}")
-    return Diagnostic(severity, message, file, line or None)
+    return diagnostic_at(severity, message, file, line)

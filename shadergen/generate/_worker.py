@@ -12,7 +12,7 @@ from shadergen.generate._cache import Cache
 from shadergen.generate._compiler import Compiler
 from shadergen.generate._glslc import Glslc
 from shadergen.generate._includes import Includes
-from shadergen.generate._job import MAIN, PREAMBLE_LINE, Built, Diagnostic, Outcome, Rejected, Source, Trace
+from shadergen.generate._job import MAIN, Built, Diagnostic, Outcome, Rejected, Source, Trace, diagnostic_at
 from shadergen.generate._shaderc import Shaderc
 from shadergen.generate._slang import Slang
 from shadergen.generate._snapshot import Snapshot
@@ -142,12 +142,8 @@ def _parse_log(log: str, includes: Includes, *, failed: bool) -> list[Diagnostic
             message, file = " ".join(message.split()), includes.index(name)
             if file is None:  # the shader's own #line named it
                 diagnostics.append(Diagnostic(severity, f"{name}:{number}: {message}" if number else message))
-            elif file == MAIN and int(number or 0) > PREAMBLE_LINE:
-                diagnostics.append(
-                    Diagnostic(severity, f"line {int(number) - PREAMBLE_LINE} of the preamble: {message}")
-                )
             else:
-                diagnostics.append(Diagnostic(severity, message, file, max(int(number or 0), 0) or None))
+                diagnostics.append(diagnostic_at(severity, message, file, int(number or 0)))
     if failed and not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         unstaged = 'cannot tell the stage: use an extension such as .comp, or set stage = "comp"'
         diagnostics.append(Diagnostic("error", " ".join(log.split()) or unstaged))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from shadergen.base.errors import DeviceError
 from shadergen.runtime._context import Owner
 from shadergen.runtime._memory import Region
-from shadergen.runtime._pipeline import DESCRIPTOR_TYPES, Pipeline
+from shadergen.runtime._pipeline import Pipeline
 from shadergen.runtime._vulkan import check
+from shadergen.targets import DESCRIPTOR_TYPES
 
 
 class Step(NamedTuple):

@@ -7,18 +7,7 @@ from shadergen.arguments import unrunnable, uses_addresses
 from shadergen.base.errors import SelectionError
 from shadergen.manifest import Binding, Interface, Manifest, Needs, Scalar, Variant, pack_scalar
 from shadergen.runtime._context import Context, Owner
-from shadergen.targets import Subgroups, uses_subgroups
-
-DESCRIPTOR_TYPES = {
-    "sampler": 0,
-    "combined_image_sampler": 1,
-    "sampled_image": 2,
-    "storage_image": 3,
-    "uniform_texel_buffer": 4,
-    "storage_texel_buffer": 5,
-    "uniform_buffer": 6,
-    "storage_buffer": 7,
-}
+from shadergen.targets import DESCRIPTOR_TYPES, Subgroups, uses_subgroups
 
 
 class Pipeline:

@@ -27,6 +27,7 @@ from shadergen.targets._target import STAGE_NAMES, Limits, Subgroups, Target, de
 from shadergen.targets._tuned import Winner, fingerprint, read_winners, tuned_names, write_winners
 from shadergen.targets._vulkan import (
     COMPONENT_TYPES,
+    DESCRIPTOR_TYPES,
     FEATURES,
     NEWEST_VULKAN,
     STAGES,
@@ -36,6 +37,7 @@ from shadergen.targets._vulkan import (
 
 __all__ = [
     "COMPONENT_TYPES",
+    "DESCRIPTOR_TYPES",
     "FEATURES",
     "NEWEST_VULKAN",
     "STAGES",

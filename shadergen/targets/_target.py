@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from shadergen.manifest import Matrix
+from shadergen.manifest import VENDORS, Matrix
 
 _PROMOTED: dict[str, list[int]] = json.loads(Path(__file__).with_name("promoted.json").read_bytes())
 
@@ -19,7 +19,6 @@ _REQUIRED_FEATURES = {
         shaderIntegerDotProduct subgroupSizeControl computeFullSubgroups shaderDemoteToHelperInvocation
         shaderZeroInitializeWorkgroupMemory""",
 }
-_INTEL = 0x8086
 STAGE_NAMES = {
     "COMPUTE": "comp", "VERTEX": "vert", "FRAGMENT": "frag", "GEOMETRY": "geom", "TESSELLATION_CONTROL": "tesc",
     "TESSELLATION_EVALUATION": "tese", "TASK": "task", "MESH": "mesh", "RAYGEN": "rgen", "INTERSECTION": "rint",
@@ -141,7 +140,7 @@ def _subgroups(given: _Properties, vulkan: tuple[int, int], features: frozenset[
     low, high = given.minSubgroupSize, given.maxSubgroupSize
     # A profile with no vendor is a floor: its subgroupSize means "at least". Intel's means "at most", as its drivers
     # pick a width for each shader.
-    runs_its_size = given.vendorID not in (0, _INTEL)
+    runs_its_size = given.vendorID not in (0, VENDORS["intel"])
     if not (low and high) and runs_its_size and "subgroupSizeControl" not in features:
         low = high = given.subgroupSize
     sizes = tuple(size for size in (1, 2, 4, 8, 16, 32, 64, 128) if low <= size <= high)

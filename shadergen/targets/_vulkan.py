@@ -1,4 +1,4 @@
-"""Vulkan's declarations and tables, which the runtime and the emulated device share. They need no loader."""
+"""Vulkan's declarations and tables, for the runtime, the emulated device and emitted code. They need no loader."""
 
 import importlib.machinery
 import importlib.util
@@ -22,6 +22,12 @@ STAGES = (
     "VERTEX", "TESSELLATION_CONTROL", "TESSELLATION_EVALUATION", "GEOMETRY", "FRAGMENT", "COMPUTE", "TASK", "MESH",
     "RAYGEN", "ANY_HIT", "CLOSEST_HIT", "MISS", "INTERSECTION", "CALLABLE",
 )  # fmt: skip
+# The VkDescriptorType of each kind of binding.
+DESCRIPTOR_TYPES = {
+    "sampler": 0, "combined_image_sampler": 1, "sampled_image": 2, "storage_image": 3, "uniform_texel_buffer": 4,
+    "storage_texel_buffer": 5, "uniform_buffer": 6, "storage_buffer": 7, "input_attachment": 10,
+    "acceleration_structure": 1000150000,
+}  # fmt: skip
 COMPONENT_TYPES = dict(enumerate(["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]))
 COMPONENT_TYPES |= {1000141000: "bf16", 1000491002: "f8e4m3", 1000491003: "f8e5m2"}
 

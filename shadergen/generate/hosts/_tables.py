@@ -13,13 +13,8 @@ from shadergen.generate.hosts._sizes import Sizes, fixed_sizes, open_sizes
 from shadergen.generate.hosts._symbols import describe_kernel, is_fixed
 from shadergen.manifest import Manifest, Variant, pack_scalar
 from shadergen.spirv import reflect_alone
-from shadergen.targets import Winner, layout_limits, uses_subgroups
+from shadergen.targets import DESCRIPTOR_TYPES, Winner, layout_limits, uses_subgroups
 
-_DESCRIPTOR_TYPES = {
-    "sampler": 0, "combined_image_sampler": 1, "sampled_image": 2, "storage_image": 3, "uniform_texel_buffer": 4,
-    "storage_texel_buffer": 5, "uniform_buffer": 6, "storage_buffer": 7, "input_attachment": 10,
-    "acceleration_structure": 1000150000,
-}  # fmt: skip
 _UNKNOWN_DESCRIPTOR = -1
 # What describing a device and making a pipeline depend on, whatever the variants.
 _COMMON_NEEDS = {
@@ -101,7 +96,7 @@ class Tables:
             wished(needs, rows, has_wave=has_wave, robust=robust),
             tuple(need for need in limits(layout_limits(interface, with_unused=True)) if need not in rows),
             tuple(
-                Slot(b.set, b.binding, _DESCRIPTOR_TYPES.get(b.kind, _UNKNOWN_DESCRIPTOR), b.count, b.used)
+                Slot(b.set, b.binding, DESCRIPTOR_TYPES.get(b.kind, _UNKNOWN_DESCRIPTOR), b.count, b.used)
                 for b in interface.bindings
             ),
             max(interface.push_bytes, -(-block(interface.push_constants).head.size // 4) * 4),
