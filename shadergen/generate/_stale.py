@@ -19,14 +19,14 @@ SLANG = ":slang"  # stands among them, with the compiler's hash, if Slang compil
 
 @cache
 def generator_identity() -> str:
-    """A hash of the code and macros that shape the output."""
+    """A hash of the code, tables and macros that shape the output."""
     return code_sha256(
         "*.py",
         "base/*.py",
         "manifest/*.py",
         "spec/*.py",
         "spirv/*.*",
-        "targets/*.py",
+        "targets/*.*",
         "generate/*.py",
         "generate/*/*.j2",
         "generate/hosts/*.*",

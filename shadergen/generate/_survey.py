@@ -16,6 +16,8 @@ from shadergen.manifest import TUNING_FILE, Manifest
 
 
 class Survey:
+    """`stale` has the kernels to build, each with why. `lost` has those whose outputs cannot be kept."""
+
     def __init__(
         self, project: spec.ProjectLayout, options: BuildOptions, output: Output, compilers: Compilers
     ) -> None:
@@ -33,7 +35,7 @@ class Survey:
         }
         self.snapshot = Snapshot(self.options.looked_at)
         self.last = LastBuild(self.output, self.project.source, self.settings, self.snapshot, compilers)
-        # A kernel whose outputs cannot be kept is built even if no glob names it, or the manifest would lose it.
+        # A lost kernel is built even if no glob names it, or the manifest would lose it.
         self.lost = {name for name in self.output.state.inputs if name in self.files and not self.last.is_whole(name)}
         wanted = sorted(
             {*(spec.candidates(self.files, self.options.globs) if self.options.globs else self.files), *self.lost}
@@ -49,9 +51,8 @@ class Survey:
         self.tuning_file = project.out / TUNING_FILE
         has_selection = any(map(is_language, (*project.emit, *self.emit)))
         self.tuning = file_sha256(self.tuning_file) if has_selection else None
-        if (
-            compilers.glsl.glslc and not self.options.cache
-        ):  # what lies behind a wrapper script cannot be known for sure
+        # What lies behind a wrapper script cannot be known for sure.
+        if compilers.glsl.glslc and not self.options.cache:
             self.stale = {name: self.stale.get(name) or {None: "--no-cache was given"} for name in wanted}
 
     def emit_key(self, name: str) -> str:

@@ -86,9 +86,8 @@ def run(job: Job) -> Outcome:
     built, fresh = None, False
     if unoptimized is not None:
         module = Outline(unoptimized)
-        diagnostics += (
-            [] if source.precompiled or source.language != "glsl" else _half_miscompile(tools, source, includes, module)
-        )
+        if source.language == "glsl" and not source.precompiled:
+            diagnostics += _half_miscompile(tools, source, includes, module)
         key = job.cache.built_key(source, unoptimized)
         try:
             if not (built := job.cache.built(key)):
@@ -113,7 +112,7 @@ def _ready(source: Source) -> tuple[bytes | None, str]:
 
 
 class _Failed(Exception):
-    pass
+    """Its argument is the Diagnostic."""
 
 
 def _finish(tools: Shaderc | Glslc, source: Source, module: Outline) -> Built:

@@ -106,13 +106,11 @@ class Kernel:
     def _check_range(self, bound: Bound) -> None:
         (name, binding, value), limits = bound, self._device._context.adapter.properties.limits
         if binding.dimension:
-            size, unit, (limit, most) = (
-                value.shape[0],
-                "texels",
-                ("maxTexelBufferElements", limits.maxTexelBufferElements),
-            )
+            size, unit = value.shape[0], "texels"
+            limit, most = "maxTexelBufferElements", limits.maxTexelBufferElements
         else:
-            size, unit, (limit, most) = value.nbytes, "bytes", range_limit(binding, self._limits)
+            size, unit = value.nbytes, "bytes"
+            limit, most = range_limit(binding, self._limits)
         if size > most:
             raise CannotHold(f"{self.variant.name}: {name} has {size} {unit}; the device's {limit} is {most}")
         if isinstance(value, Buffer) and (offset := value._region.offset):

@@ -22,7 +22,7 @@ _STATISTICS = {
     "occupancy": ("Subgroups per SIMD",),
 }
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 20
-_SURE = 2.6  # standard deviations; five times that are all above five others give just this
+_SURE = 2.6  # standard deviations. Five rounds just reach it, if every new time is above every old one.
 
 
 def compare_statistics(

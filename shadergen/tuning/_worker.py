@@ -91,9 +91,7 @@ def run(task: tuple[CaseSource, DeviceChoice]) -> list[Timing]:
         except ShadergenError as error:
             timing.reason, timing.failed = error.message, True
         else:
-            moved = case.bytes or sum(given.value.nbytes for given in call.bound) + sum(
-                given.value.nbytes for given in call.addressed
-            )
+            moved = case.bytes or sum(value.nbytes for _, _, value in (*call.bound, *call.addressed))
             timing.microseconds, timing.gb_per_s = seconds * 1e6, moved / seconds / 1e9
             timing.tflop_per_s = case.flops / seconds / 1e12 if case.flops else None
         timings.append(timing)

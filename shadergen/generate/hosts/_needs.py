@@ -42,7 +42,11 @@ class Source(enum.Enum):
 
 
 class Way(NamedTuple):
-    """A device has it if it has the version and the extension, and the word, masked, is at least `least`."""
+    """One way to meet a need, such as by a feature, an extension or a version.
+
+    A device has it if it has the version and the extension, and the word, masked, is at least `least`. A word is a
+    32-bit member of one of Vulkan's structs, counted from the one after pNext.
+    """
 
     vulkan: int = 0
     extension: str = ""

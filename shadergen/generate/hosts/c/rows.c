@@ -2,7 +2,8 @@
 
 enum Source { SOURCE_NOWHERE, SOURCE_CORE_FEATURES, SOURCE_FEATURES, SOURCE_PROPERTIES, SOURCE_LIMITS };
 
-/* A device has it if it has the version and the extension, and the word, masked, is at least `least`. */
+/* One way to meet a need. A device has it if it has the version and the extension, and the word, masked, is at least
+   `least`. A word is a 32-bit member of the struct whose sType is `structure`, counted from the one after pNext. */
 struct Way {
     uint32_t vulkan;
     const char *extension;

@@ -9,7 +9,8 @@ enum Source {
     Limits,
 }
 
-/// A device has it if it has the version and the extension, and the word, masked, is at least `least`.
+/// One way to meet a need. A device has it if it has the version and the extension, and the word, masked, is at least
+/// `least`. A word is a 32-bit member of the struct whose sType is `structure`, counted from the one after pNext.
 struct Way {
     vulkan: u32,
     extension: &'static str,
