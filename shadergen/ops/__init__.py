@@ -1,6 +1,7 @@
 """The bundled kernels as functions. docs/ops/ is their manual.
 
-Each takes NumPy arrays and returns them, or takes device buffers and returns those.
+Each takes NumPy arrays and returns them, or takes device buffers and returns those. Each sorts its calls into shape
+classes; a class has its own default variant, under `prefer` in the kernel file, and its own tuning.
 
 `__all__` lists the public API. The other names are for shadergen's own packages.
 """

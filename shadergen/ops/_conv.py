@@ -104,6 +104,7 @@ def _has_packed_kernels(lib: Library, plan: ConvPlan) -> bool:
 
 
 def _unfold(lib: Library, plan: ConvPlan, src: Buffer) -> Buffer:
+    """The input with a channel for each tap. As the windows lie apart, it is no larger than `src`."""
     unfolded, sizes = lib.device.empty(plan.unfolded().x_shape, np.float32), plan.unfolding_sizes
     kernel = bundled_kernel(lib, "conv_unfold", KERNEL_H=plan.w_shape[2], KERNEL_W=plan.w_shape[3])
     kernel(sizes["size"], src=src, dst=unfolded, **sizes)

@@ -1,4 +1,4 @@
-"""From the shapes of a convolution to its kernel's constants, arguments and grid."""
+"""From the shapes of a convolution to its kernel's constants, arguments and grid. Other hosts can follow this."""
 
 import math
 from dataclasses import dataclass, replace

@@ -2,7 +2,8 @@
 
 Larger tiles reuse more, but there must be enough of them to fill a GPU. Splitting the depth makes more, and packing
 makes each quicker, but both add a dispatch. So each way gets an estimate of its time, and the least wins.
-The figures are fitted to layers of ResNet-50 and Stable Diffusion on an H200. Only their ratios matter.
+The figures are fitted to layers of ResNet-50 and Stable Diffusion on an H200, which has 132 cores, and are untested
+on other GPUs. Only their ratios matter.
 """
 
 import math
@@ -81,6 +82,10 @@ def unfolding_pays(product: MatrixProduct, stride: int, cores: int, matrices: bo
 
 
 def _tiles(product: MatrixProduct, matrices: bool, can_pack: bool) -> tuple[_Tile, ...]:
+    """The tiles worth an estimate. Few rows, little depth or a small output settle the class without one.
+
+    The thin class takes the direct path, whose arithmetic is float32 whatever the precision.
+    """
     rows, depth = product.rows, product.depth
     if rows <= 8 or rows * depth <= 1024 or depth <= 8:
         return (_THIN,)

@@ -6,7 +6,7 @@ from shadergen.base.errors import SelectionError, listed
 from shadergen.runtime import Device, Kernel, Library, load, target_of
 from shadergen.targets import unmet_requirements
 
-_DEFAULT_CORES = 32  # of a middling GPU
+_DEFAULT_CORES = 32  # of a middling GPU, for a driver that does not tell
 _REBUILD = "rebuild the bundled kernels: shadergen build --builtin --out FOLDER"
 
 

@@ -23,7 +23,8 @@ from shadergen.runtime import Buffer, Library, chosen_variant, target_of, whole_
 def matmul_q(lib: Library, x: Operand | tuple[Operand, Operand], weights: Operand, type: str) -> Operand:
     """The float32 product (M, N) of `x` (M, K), once quantized, and the transpose of `weights`.
 
-    `x` may also be the codes and scales that `quantize` gave for it.
+    `x` may also be the codes and scales that `quantize` gave for it. Where several products share `x`, that pays from
+    about 16 tokens on; with fewer, one fused dispatch is most often quicker.
     `weights` is uint8 (N, bytes): each row is K values as GGUF blocks of `type`, "q8_0", "q4_0" or "tq2_0".
     """
     call = Call(lib, "matmul_q")

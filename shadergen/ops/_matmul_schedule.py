@@ -1,7 +1,8 @@
 """Chooses how to run matmul_q: in one fused dispatch, or after quantize with one of matmul_q's shape classes.
 
 Each way gets an estimate of the time that its busiest core takes, and the least wins. The figures are fitted to
-weights from 128 by 896 to 128256 by 2048 on an H100. Only their ratios matter.
+weights from 128 by 896 to 128256 by 2048 on an H100, which has 132 cores, and are untested on other GPUs. Only their
+ratios matter.
 """
 
 import itertools
@@ -13,7 +14,7 @@ from shadergen.ops._splitting import possible_splits, summing_ns
 
 _DISPATCH_NS = 2900  # of one that does next to nothing
 MAX_FUSED_TOKENS = 16  # each count costs a pipeline
-_MAX_DOT_TOKENS = 4
+_MAX_DOT_TOKENS = 4  # so few take the dot-product path, which reads the weights at memory speed
 _MAX_TURNS = 8  # the fused kernel unrolls them
 _SPLITS = (1, 2, 3, 4, 6, 8)
 _MIN_SPLIT_DEPTH = 512

@@ -63,6 +63,7 @@ def _reduce_rows(
 
 
 def _pack(lib: Library, call: Call, x: Operand) -> tuple[Buffer, int]:
+    """The kernels read only the packed layout, so a plain `x` costs a copy, in time and in memory."""
     call.check("x", x, "M, K")
     rows, k = x.shape
     _check_not_empty(call, "x", x, k)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shadergen.ops._library import bundled_kernel
 from shadergen.runtime import Buffer, Library
 
-_MAX_PARTIAL_SUMS = 2**24
+_MAX_PARTIAL_SUMS = 2**24  # 64 MiB of scratch memory
 _SUM_BYTES_PER_NS = 15  # for each core
 
 
