@@ -17,13 +17,14 @@ from shadergen.ops._matmul_schedule import (
 from shadergen.ops._operands import Call, Operand
 from shadergen.ops._quantize import BLOCK, check_activations, quantize_on_device
 from shadergen.ops._splitting import add_partial_sums, partial_sums
-from shadergen.runtime import Buffer, Library, target_of, whole_words
+from shadergen.runtime import Buffer, Library, chosen_variant, target_of, whole_words
 
 
 def matmul_q(lib: Library, x: Operand | tuple[Operand, Operand], weights: Operand, type: str) -> Operand:
     """The float32 product (M, N) of `x` (M, K), once quantized, and the transpose of `weights`.
 
-    `x` may also be the codes and scales that `quantize` gave for it.
+    `x` may also be the codes and scales that `quantize` gave for it. Where several products share `x`, that pays from
+    about 16 tokens on; with fewer, one fused dispatch is most often quicker.
     `weights` is uint8 (N, bytes): each row is K values as GGUF blocks of `type`, "q8_0", "q4_0" or "tq2_0".
     """
     call = Call(lib, "matmul_q")
@@ -101,7 +102,7 @@ def _multiply(
 def _fused_schedule(lib: Library, type: str, product: QuantizedProduct) -> FusedSchedule | None:
     if product.m > MAX_FUSED_TOKENS or not product.k or not has_kernel(lib, "matmul_q_fused"):
         return None
-    wave = bundled_kernel(lib, "matmul_q_fused", type=type).variant.wave
+    wave = chosen_variant(lib, "matmul_q_fused", type=type).wave
     return fastest_fused_schedule(product, _capacity(lib), wave)
 
 
