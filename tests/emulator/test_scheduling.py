@@ -99,3 +99,14 @@ def test_batches_change_no_result_and_no_finding(monkeypatch, outcomes, size, th
     assert [finding.kind for finding in found.findings] == kinds
     assert found.findings == expected.findings
     np.testing.assert_array_equal(batched, alone)
+
+
+def test_a_batch_that_is_undone_leaves_nothing_in_a_buffer_that_is_only_written(outcomes):
+    text = """#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer Done { uint done[]; };
+    layout(binding = 1) buffer Early { uint early[]; };
+    void main() { uint i = gl_GlobalInvocationID.x; if (i >= 640u && done[i - 64u] == 0u) early[i] = 1u; done[i] = 1u; }"""
+    (_, early), _ = checked(Dispatch(compiled(text), [np.zeros(4096, np.uint32)] * 2, (64, 1, 1)), threads=1)
+    assert outcomes == [False]
+    assert not early.any()

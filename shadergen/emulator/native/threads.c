@@ -13,10 +13,14 @@ static u64 page_size(const Memory *memory, u64 start) {
 
 static bool has_callers_marks(const Memory *memory) { return memory->marks && memory->flip; }
 
-// Memory that is only written needs no saving: a second run writes the same again.
+// Unless the dispatch reads memory that it also writes, nothing needs saving: a second run writes the same again.
 void start_saving(Machine *m) {
-    for (Memory *memory = m->memories; memory < m->memories + m->memory_count; memory++)
-        if (memory->is_read && memory->written_end)
+    Memory *end = m->memories + m->memory_count;
+    bool reads_what_it_writes = false;
+    for (Memory *memory = m->memories; memory < end; memory++)
+        reads_what_it_writes |= memory->is_read && memory->written_end;
+    for (Memory *memory = m->memories; reads_what_it_writes && memory < end; memory++)
+        if (memory->written_end)
             memory->saved = allocate_zeros(m, (memory->size / PAGE_SIZE + 1) * sizeof *memory->saved);
 }
 
