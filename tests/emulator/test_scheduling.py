@@ -53,6 +53,22 @@ def test_waiting_for_nobody_is_endless():
     assert ([finding.kind for finding in report.findings], report.finished) == (["endless"], False)
 
 
+@pytest.mark.parametrize("lanes", [64, 1])
+def test_loops_that_poll_but_end_by_counting_are_not_taken_to_wait(lanes):
+    """Together they take more steps than one workgroup may."""
+    loop = "for (uint n = 0u; n < 1000u && data[0] == 0u; ++n) sum += n;"
+    data, report = run(
+        f"uint sum = 0u; if (me < {lanes}u) {loop} if (i > 0u) data[i] = subgroupMax(sum);", 100, steps=300_000
+    )
+    assert (data[65], report.findings) == (499_500, [])
+
+
+def test_workgroups_that_meet_again_and_again_do_not_wait_within_a_subgroup():
+    meet = "atomicAdd(data[0], 1u); while (atomicOr(data[0], 0u) < 4u * n) {}"
+    data, report = run(f"for (uint n = 1u; n <= 300u; ++n) {{ if (me == 0u) {{ {meet} }} barrier(); }}", 4)
+    assert (data[0], report.findings) == (1200, [])
+
+
 @pytest.mark.parametrize(
     ("body", "kinds", "is_shared"),
     [

@@ -164,6 +164,7 @@ Pause run_fiber(Machine *m) {
         if (target <= number) {
             if (RARELY(group->steps > m->settings.step_limit) && is_endless(m, target)) return OUT_OF_STEPS;
             if (RARELY(m->program.blocks[target].flags & MAY_WAIT) && is_waiting(m, target)) {
+                group->seen += m->polling[target].round;
                 enqueue(m, fiber, target, m->mask.words);
                 return STALLED;
             }

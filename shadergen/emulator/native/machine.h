@@ -68,6 +68,7 @@ typedef struct Fiber {
 typedef struct Group {
     u32 number, time;
     u64 steps;
+    u32 seen; // a checksum of what it was polling when it last stalled
     Fiber *fibers;
     Memory *shared;
     History *history; // of its shared memory
@@ -113,10 +114,11 @@ typedef struct Machine {
 
     Group *stalled, *spare_groups;
     Fiber *spare_fibers;
-    u32 stalled_count, most_stalled, stalls;
-    u64 stalled_steps;
+    u32 stalled_count, most_stalled;
+    u32 stalls;        // in a row, at which a workgroup saw nothing new
+    u64 stalled_steps; // of those that were resumed, since a workgroup last finished
     bool splits_subgroups;
-    u32 polled;
+    u32 polled;       // a running sum of the places polled and the values found
     Polling *polling; // for each block
     u32 endless_loop;
 

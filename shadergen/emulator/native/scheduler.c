@@ -3,9 +3,9 @@
 #include "ordering.h"
 #include "races.h"
 
-// How often everything may stall in vain before lanes of one subgroup part. Parting them changes what subgroup
-// operations see, so a loop that only looks as if it waits gets time to end.
-enum { STALLS_BEFORE_PARTING = 256 };
+// Parting the lanes of a subgroup changes what subgroup operations see, so a loop that only looks as if it waits gets
+// time to end. First the workgroups may stall this often in vain, taking turns, and then one of them as often alone.
+enum { STALLS_IN_VAIN = 256 };
 
 static size_t planes_size(const Machine *m) { return 3 * m->gap * sizeof(Chunk); }
 
@@ -169,18 +169,39 @@ static Group *start_group(Machine *m, u32 number, u32 count) {
     return group;
 }
 
-static Outcome report_endless(Machine *m, u32 header) {
-    new_fault(m, (Fault){ENDLESS, m->program.blocks[header].site, NONE, .lane = first_lane(m)});
-    return STOPPED;
+// Decides, after a stall, whether the workgroup keeps its turn. Loops that poll but end by counting look as if they
+// wait, and while many take turns none of them ends. Alone, one ends or passes the limit on its own steps.
+static bool goes_on_alone(Machine *m, const Group *group) {
+    u64 limit = m->settings.step_limit;
+    u32 while_taking_turns = STALLS_IN_VAIN + m->stalled_count;
+    m->splits_subgroups |= m->stalls > while_taking_turns + STALLS_IN_VAIN || group->steps > limit / 2;
+    return (m->stalls > while_taking_turns && !m->splits_subgroups) || m->stalled_steps > limit;
+}
+
+static Pause take_turn(Machine *m, Group *group) {
+    m->endless_loop = NONE;
+    for (;;) {
+        u64 before = group->steps;
+        u32 seen_before = group->seen;
+        group->seen = 0;
+        Pause pause = run_group(m, group);
+        if (pause != STALLED) return pause;
+        bool is_in_vain = before && group->seen == seen_before;
+        m->stalls = is_in_vain ? m->stalls + 1 : 0;
+        if (before) m->stalled_steps += group->steps - before;
+        if (!goes_on_alone(m, group)) return pause;
+    }
 }
 
 static Outcome give_turn(Machine *m, Group *group) {
     u64 before = group->steps;
-    m->endless_loop = NONE;
-    Pause pause = run_group(m, group);
+    Pause pause = take_turn(m, group);
     m->results.work += (group->steps - before) * (m->lanes + 32); // a step costs about 32 lanes more than it has
     if (group->steps > m->results.most_steps) m->results.most_steps = group->steps;
-    if (pause == OUT_OF_STEPS) return report_endless(m, m->endless_loop);
+    if (pause == OUT_OF_STEPS) {
+        new_fault(m, (Fault){ENDLESS, m->program.blocks[m->endless_loop].site, NONE, .lane = first_lane(m)});
+        return STOPPED;
+    }
     if (pause == FINISHED) {
         m->stalls = m->stalled_steps = 0;
         group->next = m->spare_groups;
@@ -191,13 +212,8 @@ static Outcome give_turn(Machine *m, Group *group) {
     group->next = m->stalled ? m->stalled->next : group;
     if (m->stalled) m->stalled->next = group;
     m->stalled = group;
-    m->splits_subgroups |= ++m->stalls > STALLS_BEFORE_PARTING + 2 * ++m->stalled_count;
-    if (before) m->stalled_steps += group->steps - before;
-    if (m->stalled_steps <= m->settings.step_limit) return DONE;
-    Fiber *fiber = group->fibers;
-    while (fiber->is_at_barrier) fiber = fiber->next;
-    set_mask(m, &m->mask, queued_lanes(m, fiber, fiber->queued - 1));
-    return report_endless(m, fiber->queue[fiber->queued - 1]);
+    m->stalled_count++;
+    return DONE;
 }
 
 static Outcome resume_until(Machine *m, u32 most_stalled) {
