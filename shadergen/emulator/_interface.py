@@ -5,7 +5,7 @@ from ctypes import Structure, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import NamedTuple
 
-NONE = STEPS = 0xFFFFFFFF
+NONE = UNBOUNDED = 0xFFFFFFFF
 CHUNK, MOST_LANES = 8, 4096
 
 STARTS_WITH_BARRIER, MAY_WAIT = 1, 2

@@ -10,7 +10,7 @@ typedef struct {
     u32 form, combiner, semantics, unequal_semantics;
     u32 is_used;    // a result that nothing looks at cannot tell which releases came before
     u32 is_retried; // a compare-and-swap expects what it last read, so undefined bits cannot fool it
-    u32 read_start; // where, after the first Access, the one stands for a compare-and-swap that fails
+    u32 read_start; // where in `access` a second Access starts: that of a compare-and-swap which fails
     u32 access[];
 } Form;
 

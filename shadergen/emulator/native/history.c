@@ -171,16 +171,18 @@ Tracker start_tracking(Machine *m, const Instruction *i, const Access *access, P
     memory->has_atomics |= access->kind > READ;
     // A matrix's elements belong to no lane in particular, so a lane's own earlier write may be another's.
     bool looks_closer = memory->has_atomics || (access->flags & IS_MATRIX && access->kind == READ);
-    Tracker t = {i,
-                 access,
-                 place,
-                 history,
-                 stamp_of(m, history, i, access),
-                 history->first_event << m->lane_bits,
-                 history->first_own,
-                 (1 << m->lane_bits) - 1,
-                 memory->cell_bits,
-                 looks_closer ? 0 : 1 << memory->cell_bits};
+    Tracker t = {
+        .instruction = i,
+        .access = access,
+        .place = place,
+        .history = history,
+        .stamp = stamp_of(m, history, i, access),
+        .first_live = history->first_event << m->lane_bits,
+        .first_own = history->first_own,
+        .lane_mask = (1 << m->lane_bits) - 1,
+        .cell_bits = memory->cell_bits,
+        .cell_size = looks_closer ? 0 : 1 << memory->cell_bits,
+    };
     if (!memory->is_shared || access->kind % 2 == READ) return t;
     if (start < memory->read_end && end > memory->read_start) record_waiting_reads(m, &t);
     memory->written_start = start < memory->written_start ? start : memory->written_start;

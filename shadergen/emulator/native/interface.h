@@ -47,7 +47,7 @@ enum { ACQUIRE = 8, RELEASE = 16, MAKE_AVAILABLE = 32, MAKE_VISIBLE = 64 };
 enum { IS_PRIVATE = 1, IS_GUESS = 2, IS_MATRIX = 4, IS_POLLED = 8, IS_DENSE = 16 };
 
 // The length of a level whose index may be negative, as it steps from an address. A runtime array's length is 0.
-#define STEPS NONE
+#define UNBOUNDED NONE
 
 // The literals of an instruction that reaches memory. Its operands start with a region and an index for each level.
 typedef struct {

@@ -184,6 +184,7 @@ void empty_arena(Machine *m, size_t bytes_kept);
 // table.c
 u32 *table_entry(Machine *m, Table *table, Key key);
 u32 table_value(const Table *table, Key key);
+void empty_table(Table *table);
 
 // reports.c
 Fault *new_fault(Machine *m, Fault fault);

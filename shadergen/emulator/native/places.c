@@ -16,7 +16,7 @@ Landing locate_lane(Machine *m, const Instruction *i, const Access *access, u32 
     for (u32 n = 0; n < access->level_count; n++) {
         u32 index = lane_data(m, indices[n], lane), length = access->words[2 * n + 1];
         offset += (i64)(i32)index * access->words[2 * n];
-        leaves_array |= length && length != STEPS && index >= length;
+        leaves_array |= length && length != UNBOUNDED && index >= length;
         steps_back |= !length && (i32)index < 0;
     }
     bool is_inside = offset <= binding->size && binding->size - offset >= access->extent;

@@ -87,17 +87,9 @@ static void report_race(Machine *m, const Tracker *t, const Meeting *meeting, u3
         last->reason == race.reason)
         return;
     *last = race;
-    new_fault(m, (Fault){RACE,
-                         t->instruction->site,
-                         event->site,
-                         t->place.region,
-                         reason,
-                         0,
-                         0,
-                         meeting->lane,
-                         event->group,
-                         stamp & t->lane_mask,
-                         {offset, offset >> 32, t->access->kind, event->access->kind}});
+    new_fault(m, (Fault){RACE, race.site, race.other_site, race.region, reason, .lane = meeting->lane,
+                         .other_group = event->group, .other_lane = stamp & t->lane_mask,
+                         .values = {offset, offset >> 32, t->access->kind, event->access->kind}});
 }
 
 // Whether all the cell's accesses of one kind are ordered before this one.

@@ -8,8 +8,8 @@ typedef struct Release {
 
 void forget_releases(Machine *m) {
     if (m->clocks.count != 1) start_clocks(m);
-    if (m->releases.count) memset(m->releases.entries, 0, m->releases.capacity * (sizeof(Key) + sizeof(u32)));
-    m->releases.count = m->release_list.count = 0;
+    empty_table(&m->releases);
+    m->release_list.count = 0;
 }
 
 // The key for INVOCATION stands for the place itself, and gives the number of its sequence.
@@ -20,7 +20,7 @@ static Key key_of(const Machine *m, const Memory *memory, u64 offset, Scope scop
                   subgroup << 2 | scope}};
 }
 
-// Any write but a read-modify-write does.
+// Any write but a read-modify-write ends it.
 void end_release_sequence(Machine *m, const Memory *memory, u64 offset) {
     Key key = key_of(m, memory, offset, INVOCATION, 0);
     if (table_value(&m->releases, key)) ++*table_entry(m, &m->releases, key);

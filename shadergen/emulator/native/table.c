@@ -36,3 +36,8 @@ u32 *table_entry(Machine *m, Table *table, Key key) {
 }
 
 u32 table_value(const Table *table, Key key) { return table->count ? place_of(table, &key)->value : 0; }
+
+void empty_table(Table *table) {
+    if (table->count) memset(table->entries, 0, table->capacity * sizeof(Entry));
+    table->count = 0;
+}

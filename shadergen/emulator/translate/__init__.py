@@ -5,22 +5,19 @@
 """
 
 import shadergen.emulator.translate.instructions  # noqa: F401
-from shadergen.emulator.translate._layouts import Layout
 from shadergen.emulator.translate._listing import listing
-from shadergen.emulator.translate._program import AccessNote, Note, Noting, PrintNote, Program, Region, Step
+from shadergen.emulator.translate._program import AccessNote, Note, Noting, PrintNote, Program, Region
 from shadergen.emulator.translate._translate import require_support, translated
 from shadergen.emulator.translate._translator import Settings
 
 __all__ = [
     "AccessNote",
-    "Layout",
     "Note",
     "Noting",
     "PrintNote",
     "Program",
     "Region",
     "Settings",
-    "Step",
     "listing",
     "require_support",
     "translated",

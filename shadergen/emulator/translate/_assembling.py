@@ -85,12 +85,8 @@ class _Assembler:
     def _add(self, ops: list[Op]) -> int:
         code, slot = self.code, self._slots.__getitem__
         for op in ops:
-            (number, arity), results, operands, literals = (
-                self._operations[op.name],
-                op.results,
-                op.operands,
-                op.literals,
-            )
+            number, arity = self._operations[op.name]
+            results, operands, literals = op.results, op.operands, op.literals
             if arity >= 0 and arity != len(operands):
                 raise ValueError(f"{op.name} has the wrong number of operands")
             if op.note:

@@ -122,11 +122,8 @@ def note_non_finite(t: Translator, i: Instruction) -> None:
     if not i.op.startswith(_COMPUTING) or i.op == "OpFunctionCall" or not _is_float(t, i.result):
         return
     ids = i.args[2:3] if i.op.startswith("OpGroup") else i.args[:3]
-    operands, results, none = (
-        [t.floats(id) for id in ids if _is_float(t, id)],
-        t.floats(i.result),
-        boolean(t.graph, False),
-    )
+    operands = [t.floats(id) for id in ids if _is_float(t, id)]
+    results, none = t.floats(i.result), boolean(t.graph, False)
 
     def among(numbers: list[Float]) -> tuple[Int, Int]:
         nan = reduce(or_, [x.is_nan() for x in numbers], none)

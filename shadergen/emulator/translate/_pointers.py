@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shadergen.emulator.translate._graph import Words
 from shadergen.emulator.translate._layouts import Layout
-from shadergen.emulator.translate._program import Region, Step
+from shadergen.emulator.translate._program import ChainStep, Region
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ class Pointer(NamedTuple):
     base: Words = ()  # of a region, its register; of an address or a variable pointer, two registers
     offset: int = 0
     levels: tuple[Level, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChainStep, ...] = ()
     is_coherent: bool = False
 
 

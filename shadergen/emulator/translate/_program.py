@@ -36,7 +36,7 @@ class Region:
     data: bytes = b""  # of a table
 
 
-class Step(NamedTuple):
+class ChainStep(NamedTuple):
     """One index of an access chain."""
 
     is_member: bool
@@ -49,7 +49,7 @@ class AccessNote(NamedTuple):
     verb: str
     variable: int = 0  # of a local variable or a table: its id
     layout: Layout | None = None  # of the whole variable
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ChainStep, ...] = ()
     what: str = ""  # of an instruction on a cooperative matrix
 
 

@@ -1,6 +1,6 @@
 """Reads and writes outside a buffer, an image or an array, and addresses that break their alignment."""
 
-from shadergen.emulator._interface import STEPS, Fault
+from shadergen.emulator._interface import UNBOUNDED, Fault
 from shadergen.emulator.translate import AccessNote
 from shadergen.emulator.wording._names import Names
 from shadergen.findings import Finding
@@ -39,13 +39,11 @@ def _stray_element(names: Names, fault: Fault, note: AccessNote, name: str) -> s
         steps.append((is_member, index := next(indices, 0) if number is None else number))
         if is_member and layout and layout.fields:
             start, layout = start + layout.fields[index].offset, layout.fields[index].layout
-        elif not is_member and length != STEPS and (length or layout):
+        elif not is_member and length != UNBOUNDED and (length or layout):
             count = length or max(size - start, 0) // (stride or 1)
-            limit, layout = (
-                limit or ("" if 0 <= index < count else _counted(count, "element")),
-                layout and layout.element,
-            )
-    if note.layout and note.steps and not note.what and all(step.length != STEPS for step in note.steps):
+            limit = limit or ("" if 0 <= index < count else _counted(count, "element"))
+            layout = layout and layout.element
+    if note.layout and note.steps and not note.what and all(step.length != UNBOUNDED for step in note.steps):
         return f"{names.spelled(name, fault.region, steps)}, which has {limit or f'{size} bytes'}"
     offset = _signed(fault.values[0] | fault.values[1] << 32, 64)
     if 0 <= offset < size and (limit or any(index < 0 for _, index in steps)):

@@ -17,7 +17,7 @@ from shadergen.emulator._interface import (
     READ,
     READ_ONLY,
     SHARED,
-    STEPS,
+    UNBOUNDED,
     WORKGROUP,
     WRITE,
 )
@@ -40,7 +40,12 @@ STORAGES = {
 _VOLATILE, _ALIGNED, _AVAILABLE, _VISIBLE, _NON_PRIVATE = 0x1, 0x2, 0x8, 0x10, 0x20  # of MemoryAccess
 
 
-class Manner(NamedTuple):
+def named_scope(t: Translator, operand: tuple[int, ...] | None) -> int:
+    """That of a MakeAvailable or MakeVisible operand, if there is one."""
+    return SCOPES[t.constant(operand[0])] if operand else INVOCATION
+
+
+class MemoryOperands(NamedTuple):
     """What an instruction's memory operands or image operands say."""
 
     is_private: bool = True
@@ -49,16 +54,15 @@ class Manner(NamedTuple):
     alignment: int = 0
 
     @classmethod
-    def of(cls, t: Translator, operands: tuple[int, ...]) -> "Manner":
+    def of(cls, t: Translator, operands: tuple[int, ...]) -> "MemoryOperands":
         if not operands:
             return PLAIN
         flags = flag_operands("MemoryAccess", operands)
-        scope = flags.get(_AVAILABLE) or flags.get(_VISIBLE)
-        reach = SCOPES[t.constant(scope[0])] if scope else INVOCATION
-        return cls(_NON_PRIVATE not in flags, reach, _VOLATILE in flags, flags.get(_ALIGNED, (0,))[0])
+        scope = named_scope(t, flags.get(_AVAILABLE) or flags.get(_VISIBLE))
+        return cls(_NON_PRIVATE not in flags, scope, _VOLATILE in flags, flags.get(_ALIGNED, (0,))[0])
 
 
-PLAIN = Manner()
+PLAIN = MemoryOperands()
 
 
 class Access(NamedTuple):
@@ -85,29 +89,29 @@ def pointer(t: Translator, id: int) -> Pointer:
     return Pointer(region, layout, (low, high), is_coherent=is_coherent)
 
 
-def _reach(t: Translator, p: Pointer, storage: int, manner: Manner) -> tuple[int, int]:
-    """The flags and the scope of a plain access."""
-    is_coherent = p.is_coherent or manner.is_volatile
+def _flags_and_scope(t: Translator, p: Pointer, storage: int, stated: MemoryOperands) -> tuple[int, int]:
+    """Of an access that is not atomic."""
+    is_coherent = p.is_coherent or stated.is_volatile
     if storage == SHARED:
         flags, scope = 0, WORKGROUP
     elif t.source.has_vulkan_model:
-        flags, scope = IS_PRIVATE * manner.is_private, manner.scope
+        flags, scope = IS_PRIVATE * stated.is_private, stated.scope
         is_coherent |= scope != INVOCATION
     else:
         flags, scope = 0, DEVICE if is_coherent else WORKGROUP
     return flags | IS_POLLED * bool(is_coherent and t.graph.loops), scope
 
 
-def access(t: Translator, p: Pointer, kind: int, manner: Manner, verb: str, flags: int = 0) -> Access:
-    """An atomic's scope is its manner's."""
+def access(t: Translator, p: Pointer, kind: int, stated: MemoryOperands, verb: str, flags: int = 0) -> Access:
+    """An atomic gives its scope in `stated`."""
     region, layout, levels, program = p.target, p.layout, p.levels, t.program
     assert isinstance(region, Region)
     storage, base, alignment = STORAGES[region.kind], p.base, 1
     if len(base) == 2:
         number, gibibytes, rest = t.graph.compute_all("resolve", 3, base, (region.kind != "addressed",))
-        base, levels = (number,), (*levels, Level(gibibytes, 1 << 30, STEPS), Level(rest, 1, STEPS))
-        alignment = (manner.alignment or layout.alignment) if region.kind == "addressed" else 1
-    own, scope = _reach(t, p, storage, manner) if kind <= READ else (0, manner.scope)
+        base, levels = (number,), (*levels, Level(gibibytes, 1 << 30, UNBOUNDED), Level(rest, 1, UNBOUNDED))
+        alignment = (stated.alignment or layout.alignment) if region.kind == "addressed" else 1
+    own, scope = _flags_and_scope(t, p, storage, stated) if kind <= READ else (0, stated.scope)
     region.flags |= IS_WRITTEN * (kind % 2 == WRITE) | IS_READ * (kind != WRITE)
     region.grain |= reduce(or_, [at | size for at, size in layout.parts], p.offset)
     region.grain |= reduce(or_, [level.stride for level in p.levels], 0)
@@ -184,7 +188,9 @@ def load(t: Translator, id: int, operands: tuple[int, ...] = ()) -> Words:
         words = tuple([_load_push(t, p, p.offset + at, size) for at, size in p.layout.parts])
     else:
         words = (
-            t.graph.check("load", count, *access(t, p, READ, Manner.of(t, operands), "reads")).results if count else ()
+            t.graph.check("load", count, *access(t, p, READ, MemoryOperands.of(t, operands), "reads")).results
+            if count
+            else ()
         )
     return _note_widths(t, words, p.layout)
 
@@ -196,7 +202,7 @@ def store(t: Translator, id: int, words: Words, operands: tuple[int, ...] = ()) 
         raise ValueError("a stored value does not have its pointer's type")
     if isinstance(target, Region):
         if target.kind != "table":  # which holds that value already
-            address, literals, note = access(t, p, WRITE, Manner.of(t, operands), "writes")
+            address, literals, note = access(t, p, WRITE, MemoryOperands.of(t, operands), "writes")
             t.graph.effect("store", 0, address + words, literals, note)
     elif target.first is not None:
         indices, literals, note = local_access(p, "writes")

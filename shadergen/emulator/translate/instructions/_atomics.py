@@ -18,7 +18,7 @@ from shadergen.emulator.translate._graph import Words
 from shadergen.emulator.translate._program import Region
 from shadergen.emulator.translate._synchronization import SCOPES, semantics_of
 from shadergen.emulator.translate._translator import Translator, translates
-from shadergen.emulator.translate.instructions._access import Manner, access, pointer
+from shadergen.emulator.translate.instructions._access import MemoryOperands, access, pointer
 from shadergen.spirv import Instruction
 
 _COMBINERS = {
@@ -46,13 +46,12 @@ def _atomic(t: Translator, i: Instruction) -> Words:
         raise unsupported("atomics on vectors, or on an invocation's own variables")
     form, count, is_shared = _FORMS.get(name, UPDATES), p.layout.registers, p.target.kind == "shared"
     scope, semantics = SCOPES[t.constant(i.args[1])], semantics_of(t.constant(i.args[2]))
-    is_narrow, manner = scope < (WORKGROUP if is_shared else DEVICE), Manner(scope=scope)
+    is_narrow, stated = scope < (WORKGROUP if is_shared else DEVICE), MemoryOperands(scope=scope)
     reading, writing = (NARROW_READ, NARROW_WRITE) if is_narrow else (ATOMIC_READ, ATOMIC_WRITE)
-    address, first, note = access(
-        t, p, *((reading, manner, "reads") if form == LOADS else (writing, manner, "updates"))
-    )
+    kind, verb = (reading, "reads") if form == LOADS else (writing, "updates")
+    address, first, note = access(t, p, kind, stated, verb)
     unequal = semantics_of(t.constant(i.args[3])) if form == COMPARES else 0
-    second = access(t, p, reading, manner, "reads").literals if form == COMPARES else []
+    second = access(t, p, reading, stated, "reads").literals if form == COMPARES else []
     values = _operands(t, i, name, 8 * p.layout.extent)
     if len(values) != count * {LOADS: 0, COMPARES: 2}.get(form, 1):
         raise ValueError("an atomic's value does not have its pointer's type")

@@ -1,16 +1,15 @@
 """Images and texel buffers. An image's value is its region, and a sampled image's is that and its sampler's."""
 
 from shadergen.emulator._errors import unsupported
-from shadergen.emulator._interface import INVOCATION, IS_READ, IS_WRITTEN, NONE, READ, WRITE
+from shadergen.emulator._interface import IS_READ, IS_WRITTEN, NONE, READ, WRITE
 from shadergen.emulator._options import Deviation
 from shadergen.emulator.translate._graph import Words
 from shadergen.emulator.translate._layouts import Layout
 from shadergen.emulator.translate._numbers import Float, Number
 from shadergen.emulator.translate._pointers import Level, Pointer
 from shadergen.emulator.translate._program import AccessNote, Region
-from shadergen.emulator.translate._synchronization import SCOPES
 from shadergen.emulator.translate._translator import Translator, joined, translates
-from shadergen.emulator.translate.instructions._access import Access, Manner, access, load
+from shadergen.emulator.translate.instructions._access import Access, MemoryOperands, access, load, named_scope
 from shadergen.emulator.translate.instructions._conversions import declared_rounding
 from shadergen.spirv import Instruction, Type, flag_operands
 
@@ -60,11 +59,9 @@ def _pointer(t: Translator, register: int) -> Pointer:
 
 
 def _access(t: Translator, register: int, kind: int, flags: Flags) -> Access:
-    scope = flags.get(_AVAILABLE) or flags.get(_VISIBLE)
-    manner = Manner(
-        _NON_PRIVATE not in flags, SCOPES[t.constant(scope[0])] if scope else INVOCATION, _VOLATILE in flags
-    )
-    return access(t, _pointer(t, register), kind, manner, "writes" if kind == WRITE else "reads")
+    scope = named_scope(t, flags.get(_AVAILABLE) or flags.get(_VISIBLE))
+    stated = MemoryOperands(_NON_PRIVATE not in flags, scope, _VOLATILE in flags)
+    return access(t, _pointer(t, register), kind, stated, "writes" if kind == WRITE else "reads")
 
 
 def _as_result(t: Translator, i: Instruction, texel: Words) -> Words:

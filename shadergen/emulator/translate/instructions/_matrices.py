@@ -17,7 +17,7 @@ from shadergen.emulator.translate._layouts import Layout
 from shadergen.emulator.translate._numbers import Float, Number
 from shadergen.emulator.translate._program import AccessNote, Region
 from shadergen.emulator.translate._translator import Translator, joined, translates
-from shadergen.emulator.translate.instructions._access import Manner, access, pointer
+from shadergen.emulator.translate.instructions._access import MemoryOperands, access, pointer
 from shadergen.emulator.translate.instructions._integers import saturating_sum
 from shadergen.emulator.translate.instructions._memory import index_register
 from shadergen.spirv import Instruction, Type
@@ -93,8 +93,8 @@ def _load_or_store(t: Translator, i: Instruction) -> Words:
 
     stride = t.in_register(index_register(t, rest[0])) * p.layout.extent if rest else t.integer(along * size)
     kind, verb, what = (WRITE, "writes", "store") if is_store else (READ, "reads", "load")
-    manner = Manner.of(t, tuple(rest[1:]))._replace(alignment=1)
-    address, literals, note = access(t, p._replace(layout=Layout(size)), kind, manner, verb, IS_MATRIX)
+    stated = MemoryOperands.of(t, tuple(rest[1:]))._replace(alignment=1)
+    address, literals, note = access(t, p._replace(layout=Layout(size)), kind, stated, verb, IS_MATRIX)
     head = [
         sharing.span,
         sharing.table((layout, size), place),

@@ -1,11 +1,11 @@
 """Access chains, loads and stores."""
 
 from shadergen.emulator._errors import unsupported
-from shadergen.emulator._interface import IS_READ, IS_WRITTEN, STEPS
+from shadergen.emulator._interface import IS_READ, IS_WRITTEN, UNBOUNDED
 from shadergen.emulator.translate._graph import Words
 from shadergen.emulator.translate._numbers import Int
 from shadergen.emulator.translate._pointers import Level, Pointer
-from shadergen.emulator.translate._program import Region, Step
+from shadergen.emulator.translate._program import ChainStep, Region
 from shadergen.emulator.translate._translator import ADDRESS_OF, Translator, translates
 from shadergen.emulator.translate.instructions._access import load, pointer, store
 from shadergen.spirv import Instruction
@@ -45,10 +45,10 @@ def _access_chain(t: Translator, i: Instruction) -> Pointer:
                 offset += number * layout.stride
             else:
                 number, levels = None, (*levels, Level(register, layout.stride, layout.length))
-            steps, layout = (*steps, Step(False, number, layout.length, layout.stride)), layout.element
+            steps, layout = (*steps, ChainStep(False, number, layout.length, layout.stride)), layout.element
         else:
             field = (layout.fields or ())[t.known(register)]
-            steps, layout, offset = (*steps, Step(True, number)), field.layout, offset + field.offset
+            steps, layout, offset = (*steps, ChainStep(True, number)), field.layout, offset + field.offset
             is_coherent |= field.is_coherent
     return Pointer(target, layout, base, offset, levels, steps, is_coherent)
 
@@ -63,8 +63,8 @@ def _stepped(t: Translator, p: Pointer, stride: int, count: int) -> Pointer:
         stride = -(-p.layout.extent // p.layout.alignment) * p.layout.alignment
     if p.target.kind != "addressed":
         p = p._replace(base=_address(t, p), offset=0, levels=(), steps=())
-    level = Level(count, stride or p.layout.extent, STEPS)
-    return p._replace(levels=(*p.levels, level), steps=(*p.steps, Step(False, None, STEPS, level.stride)))
+    level = Level(count, stride or p.layout.extent, UNBOUNDED)
+    return p._replace(levels=(*p.levels, level), steps=(*p.steps, ChainStep(False, None, UNBOUNDED, level.stride)))
 
 
 def _address(t: Translator, p: Pointer) -> Words:
@@ -81,7 +81,7 @@ def _address(t: Translator, p: Pointer) -> Words:
     for register, stride, length in p.levels:
         index = t.in_register(register)
         address += index.resized(64, signed=True) * stride
-        if length != STEPS:  # one more than the last is allowed, as in C
+        if length != UNBOUNDED:  # one more than the last is allowed, as in C
             address = t.undefined_if(address, ~index.test("ule", length or _FAR), "an index outside its array")
     return address.words
 
