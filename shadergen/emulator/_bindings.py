@@ -17,6 +17,7 @@ from shadergen.emulator._interface import (
     TEXTURE,
     UNORM,
     UNSIGNED,
+    Binding,
 )
 from shadergen.emulator._options import Robust
 from shadergen.emulator._resources import AddressMode, Descriptor, Dispatch, Resource, Sampler, Storage
@@ -50,10 +51,8 @@ class Bindings:
             descriptors = dispatch.bindings.get(region.slot, ())[: region.count or None]
             if region.kind == "shared" and region.layout:
                 number = shared.setdefault(0 if region.is_block else region.variable, len(shared))
-                self._add(
-                    Bound(region),
-                    BINDING.pack(0, 0, region.layout.extent, region.flags, region.grain, number, 0, 0, 0, 0),
-                )
+                binding = Binding(size=region.layout.extent, flags=region.flags, grain=region.grain, number=number)
+                self._add(Bound(region), binding)
             elif region.kind == "push" and region.layout:
                 self._add_descriptor(region, _push_constants(dispatch, region.layout.extent))
             elif region.kind == "table":
@@ -66,17 +65,18 @@ class Bindings:
                 self._add_descriptor(region, descriptors[0])
             else:
                 first = len(program.regions) + len(elements)
-                self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, first, len(descriptors), 0, 0))
+                self._add(Bound(region), Binding(first_element=first, element_count=len(descriptors)))
                 elements += [(region, descriptor) for descriptor in descriptors]
         for region, descriptor in elements:
             self._add_descriptor(region, descriptor)
-        for number in sorted(dispatch.addressed) if program.addressed else ():
-            self._add_descriptor(program.addressed or region, dispatch.addressed[number], number)
+        if program.addressed:
+            for number in sorted(dispatch.addressed):
+                self._add_descriptor(program.addressed, dispatch.addressed[number], number)
         self.textures = b"".join(self._textures)
 
-    def _add(self, bound: Bound, binding: bytes) -> None:
+    def _add(self, bound: Bound, binding: Binding) -> None:
         self.bound.append(bound)
-        self.table += binding
+        self.table += BINDING.pack(*binding)
 
     def _add_descriptor(self, region: Region, descriptor: Descriptor, number: int = 0) -> None:
         texture, flags, grain = 0, region.flags, region.grain
@@ -84,7 +84,7 @@ class Bindings:
             texture = len(self._textures)
             self._textures.append(_texture(descriptor))
         if not isinstance(descriptor, Resource) or region.kind == "sampler":
-            return self._add(Bound(region), BINDING.pack(0, 0, 0, 0, 0, 0, 0, 0, texture, 0))
+            return self._add(Bound(region), Binding(texture=texture))
         storage, offset = descriptor.storage, descriptor.offset
         if not 0 <= offset <= offset + descriptor.size <= storage.data.size:
             raise ArgumentError(f"{descriptor.name} passes the end of its memory")
@@ -94,14 +94,14 @@ class Bindings:
             grain |= descriptor.format.dtype.itemsize
         flags |= IS_ADDRESSED * (region.kind == "addressed") | _excuses(region, self._robust)
         data, defined = self._addresses.get(storage) or self._addresses.setdefault(storage, _addresses(storage))
-        fields = data + offset, defined and defined + offset, descriptor.size, flags, grain, number, 0, 0, texture
+        data, defined = data + offset, defined and defined + offset
         first = self._first_regions.setdefault(descriptor, len(self.bound))
-        return self._add(Bound(region, descriptor, data + offset), BINDING.pack(*fields, first))
+        binding = Binding(data, defined, descriptor.size, flags, grain, number, texture=texture, descriptor=first)
+        return self._add(Bound(region, descriptor, data), binding)
 
     def flags(self, number: int) -> int:
         """As the interpreter has left them."""
-        found: int = BINDING.unpack_from(self.table, number * BINDING.size)[3]
-        return found
+        return Binding._make(BINDING.unpack_from(self.table, number * BINDING.size)).flags
 
 
 def _excuses(region: Region, robust: Robust) -> int:

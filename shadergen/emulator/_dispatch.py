@@ -18,12 +18,18 @@ from shadergen.emulator.translate import Noting, Program, Settings, listing, tra
 from shadergen.emulator.wording import Names, actual_deviations, findings_of, printed_lines
 
 _MOST_GROUPS = 2**31
+_MOST_STEPS = 2**62  # the interpreter goes half as far again, in 64 bits
 
 
 def program_for(dispatch: Dispatch, options: EmulatorOptions, noting: Noting = "") -> Program:
     constants = tuple(dispatch.constants.items())
     manner = options.deviations, options.traces_deviations, options.follows_open_results, noting
     return translated(dispatch.spirv, Settings(constants, options.width, dispatch.entry, *manner))
+
+
+def packed_settings(dispatch: Dispatch, options: EmulatorOptions, bindings: Bindings, flags: int, batch: int) -> bytes:
+    steps = min(options.steps, _MOST_STEPS)
+    return SETTINGS.pack(steps, *dispatch.groups, *dispatch.base, flags, len(bindings.bound), batch)
 
 
 def bytecode(dispatch: Dispatch, options: EmulatorOptions) -> str:
@@ -43,10 +49,9 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions) -> Report:
     threads = (options.threads or core_count()) if may_share else 1
     batch = batch_size(program, groups) if may_share else 1
     flags = CHECKS * options.checks | FOOTPRINTS * options.footprints | MAY_SHARE * (threads > 1 or batch > 1)
-    settings = min(options.steps, 2**62), *dispatch.groups, *dispatch.base, flags, len(bindings.bound)
 
     def start(batch: int) -> Machine:
-        return Machine(program, SETTINGS.pack(*settings, batch), bindings)
+        return Machine(program, packed_settings(dispatch, options, bindings, flags, batch), bindings)
 
     run, names = Run(start, groups, options.work, threads, batch, options.progress), Names(program, dispatch, bindings)
     try:

@@ -84,6 +84,19 @@ class Fault(NamedTuple):
     origins: tuple[Origin, ...]  # if `detail` is the number of a set of them
 
 
+class Binding(NamedTuple):
+    data: int = 0
+    defined: int = 0
+    size: int = 0
+    flags: int = 0
+    grain: int = 0
+    number: int = 0
+    first_element: int = 0
+    element_count: int = 0
+    texture: int = 0
+    descriptor: int = 0
+
+
 PROGRAM = struct.Struct("5P12I")
 BINDING = struct.Struct("PPQ7I4x")
 TEXTURE = struct.Struct("15I4f")

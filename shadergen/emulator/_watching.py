@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from shadergen.emulator._bindings import Bindings
-from shadergen.emulator._dispatch import program_for
-from shadergen.emulator._interface import CHECKS, NONE, NOT_FINITE, SETTINGS
+from shadergen.emulator._dispatch import packed_settings, program_for
+from shadergen.emulator._interface import CHECKS, NONE, NOT_FINITE
 from shadergen.emulator._machine import Machine
 from shadergen.emulator._options import EmulatorOptions
 from shadergen.emulator._resources import Dispatch
@@ -33,9 +33,12 @@ class Watched:
         program = program_for(dispatch, options, noting)
         bindings = Bindings(program, dispatch, options.robust)
         address = list(dispatch.resources())[self._resource].data.ctypes.data + self._offset
-        packed = SETTINGS.pack(options.steps, *dispatch.groups, *dispatch.base, CHECKS, len(bindings.bound), 1)
-        run = Run(lambda _: Machine(program, packed, bindings).watching(address, self._group, self._lane),
-                  math.prod(dispatch.groups), options.work, 1, 1, None)  # fmt: skip
+        settings = packed_settings(dispatch, options, bindings, CHECKS, batch=1)
+
+        def start(batch: int) -> Machine:
+            return Machine(program, settings, bindings).watching(address, self._group, self._lane)
+
+        run = Run(start, math.prod(dispatch.groups), options.work, threads=1, batch=1, progress=None)
         try:
             run.finish()
             yield _Ended(run.machines[0], Names(program, dispatch, bindings), address)

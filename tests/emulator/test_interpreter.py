@@ -14,7 +14,7 @@ from test_samplers import SAMPLING
 
 from shadergen import ShadergenError, emulator
 from shadergen.base.native import FLAGS, INTERPRETER, NativeLibrary
-from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, bytecode, emulate
+from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, Watched, bytecode, emulate
 
 HEAD = """#version 450
 #extension GL_KHR_shader_subgroup_arithmetic : require
@@ -59,6 +59,11 @@ def test_it_counts_the_invocations_that_go_each_way():
     counts = emulate(dispatch, EmulatorOptions(8)).visits.counts()
     assert [count for (_, label), count in counts.items() if not label] == [8, 2, 8]
     assert [count for (_, label), count in counts.items() if label] == [2, 6]
+
+
+def test_a_byte_can_be_watched_under_any_budget():
+    dispatch = dispatch_of(compiled(HALVING).spirv, np.zeros(8, np.uint32))
+    assert Watched(dispatch, EmulatorOptions(8, steps=10**20), 0, 4).writer.startswith("invocation (1, 0, 0)")
 
 
 @pytest.mark.parametrize(
