@@ -22,9 +22,16 @@ _MOST_STEPS = 2**62  # the interpreter goes half as far again, in 64 bits
 
 
 def program_for(dispatch: Dispatch, options: EmulatorOptions, noting: Noting = "") -> Program:
-    constants = tuple(dispatch.constants.items())
-    manner = options.deviations, options.traces_deviations, options.follows_open_results, noting
-    return translated(dispatch.spirv, Settings(constants, options.width, dispatch.entry, *manner))
+    settings = Settings(
+        tuple([(id, value, str(value)) for id, value in dispatch.constants.items()]),
+        options.width,
+        dispatch.entry,
+        options.deviations,
+        options.traces_deviations,
+        options.follows_open_results,
+        noting,
+    )
+    return translated(dispatch.spirv, settings)
 
 
 def packed_settings(dispatch: Dispatch, options: EmulatorOptions, bindings: Bindings, flags: int, batch: int) -> bytes:

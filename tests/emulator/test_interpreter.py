@@ -61,6 +61,15 @@ def test_it_counts_the_invocations_that_go_each_way():
     assert [count for (_, label), count in counts.items() if label] == [2, 6]
 
 
+def test_constants_of_zero_and_minus_zero_get_a_translation_each():
+    built = compiled(
+        HEAD + "layout(constant_id = 0) const float Z = 1.0; void main() { data[me] = floatBitsToUint(Z); }"
+    )
+    for value, bits in (0.0, 0), (-0.0, 1 << 31):
+        (data,), _ = checked(Dispatch(built, [np.ones(8, np.uint32)], constants={0: value}))
+        assert data[0] == bits
+
+
 def test_a_byte_can_be_watched_under_any_budget():
     dispatch = dispatch_of(compiled(HALVING).spirv, np.zeros(8, np.uint32))
     assert Watched(dispatch, EmulatorOptions(8, steps=10**20), 0, 4).writer.startswith("invocation (1, 0, 0)")

@@ -40,7 +40,7 @@ def translates(*ops: str) -> Callable[[H], H]:
 class Settings(NamedTuple):
     """All that a translation depends on, besides the module."""
 
-    constants: tuple[tuple[int, Scalar], ...]
+    constants: tuple[tuple[int, Scalar, str], ...]  # an id, a value, and its text, which tells -0.0 from 0.0
     width: int
     entry: str = ""
     deviations: frozenset[Deviation] = frozenset()
@@ -63,7 +63,7 @@ class Translator:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source, self.settings, self.width = source, settings, settings.width
         self.module, self.types, self.graph = source.module, source.module.types, Graph()
-        self.given: Mapping[int, Scalar] = dict(settings.constants)
+        self.given: Mapping[int, Scalar] = {id: value for id, value, _ in settings.constants}
         self.layouts = Layouts(self.module, self.length)
         self.values = _Values(self._declare)
         self.locals: dict[Local, Words] = {}  # the values that those kept by translation have at this point
