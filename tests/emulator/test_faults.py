@@ -297,6 +297,13 @@ def test_an_early_return_leaves_the_reduction_and_a_second_one_runs_in_subgroup_
     np.testing.assert_array_equal(run(body, width=width, threads=100)[:2], [SOURCE[:100].sum(), SOURCE[100:200].sum()])
 
 
+def test_a_function_that_never_returns_is_an_endless_loop_only_where_it_is_called(check, run):
+    body = "if (i == {}u) spin(); else dst[i] = 1.0; dst[i] += 1.0;".format
+    spin = "layout(binding = 2) buffer Own { uint own; }; void spin() { uint n = 0u; while (true) own = ++n; }"
+    assert (run(body(999), spin) == 2).all()
+    assert [finding.kind for finding in check(body(5), spin, steps=5000)[1].findings] == ["endless"]
+
+
 def test_too_much_honest_work_is_not_called_endless(run):
     with pytest.raises(OverBudget, match="5,000 workgroups"):
         run(

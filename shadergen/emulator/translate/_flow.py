@@ -73,10 +73,11 @@ class Call:
 
     def result(self, registers: int) -> Words:
         """Translates the function, and goes on where it returns."""
-        outside = list(self._t.locals)
+        outside = dict(self._t.locals)
         self.translate()
-        if not self._returns:
+        if not self._returns:  # nothing reaches the code after the call
             self._graph.start_block()
+            self._t.locals = outside
             return (self._t.unwritten,) * registers
         arrivals = [way._replace(locals={local: way.locals[local] for local in outside}) for way in self._returns]
         return self._join(arrivals)[0]
