@@ -70,6 +70,14 @@ def test_constants_of_zero_and_minus_zero_get_a_translation_each():
         assert data[0] == bits
 
 
+def test_a_narrow_integer_is_printed_with_its_own_sign():
+    text = """#extension GL_EXT_debug_printf : require
+    #extension GL_EXT_shader_explicit_arithmetic_types : require
+    void main() { if (me == 0u) debugPrintfEXT("%d %d %d %d", uint8_t(200), uint16_t(60000), int8_t(-3), ~0u); }"""
+    (line,) = checked(Dispatch(compiled(HEAD + text, optimize=False), []))[1].printed
+    assert line.endswith(": 200 60000 -3 -1")
+
+
 def test_a_byte_can_be_watched_under_any_budget():
     dispatch = dispatch_of(compiled(HALVING).spirv, np.zeros(8, np.uint32))
     assert Watched(dispatch, EmulatorOptions(8, steps=10**20), 0, 4).writer.startswith("invocation (1, 0, 0)")

@@ -39,7 +39,8 @@ def _converted(scalar: str, data: bytes | None, flags: str, kind: str) -> str:
         scalar, data = "u8", bytes([any(data)])
     dtype = scalar_dtype(scalar)
     if kind in "diuoxX":
-        return f"%{flags}{kind}" % int.from_bytes(data[: dtype.itemsize], "little", signed=kind in "di")
+        is_signed = kind in "di" and scalar not in ("u8", "u16")  # as in C, those two are widened with zeros
+        return f"%{flags}{kind}" % int.from_bytes(data[: dtype.itemsize], "little", signed=is_signed)
     number = float(np.frombuffer(data, dtype)[0])
     return number.hex() if kind in "aA" else f"%{flags}{kind}" % number
 
