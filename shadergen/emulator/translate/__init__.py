@@ -7,6 +7,7 @@
 import shadergen.emulator.translate.instructions  # noqa: F401
 from shadergen.emulator.translate._listing import listing
 from shadergen.emulator.translate._program import AccessNote, Note, Noting, PrintNote, Program, Region
+from shadergen.emulator.translate._source import Source, decoded
 from shadergen.emulator.translate._translate import require_support, translated
 from shadergen.emulator.translate._translator import Settings
 
@@ -18,6 +19,8 @@ __all__ = [
     "Program",
     "Region",
     "Settings",
+    "Source",
+    "decoded",
     "listing",
     "require_support",
     "translated",

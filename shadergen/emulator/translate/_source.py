@@ -101,10 +101,15 @@ class Source:
         return finished[::-1]
 
     @cached_property
-    def parameters(self) -> dict[int, int]:
-        """For each argument of a call, the parameter that takes it."""
+    def passed(self) -> list[tuple[int, int]]:
+        """Each argument of each call, with the parameter that takes it."""
         calls = ((i.args[1:], self.functions[i.args[0]].parameters) for i in self.by_op["OpFunctionCall"])
-        return {argument: parameter for pair in calls for argument, parameter in zip(*pair, strict=True)}
+        return [pair for arguments, parameters in calls for pair in zip(arguments, parameters, strict=True)]
+
+    @cached_property
+    def parameters(self) -> dict[int, int]:
+        """By an argument that each takes."""
+        return dict(self.passed)
 
     @cached_property
     def has_vulkan_model(self) -> bool:

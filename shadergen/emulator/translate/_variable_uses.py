@@ -39,11 +39,7 @@ class VariableUses:
         return self._roots.get(pointer, pointer)
 
     def _follow_calls(self) -> None:
-        passed = [
-            (self.root(argument), parameter)
-            for i in self._source.by_op["OpFunctionCall"]
-            for argument, parameter in zip(i.args[1:], self._source.functions[i.args[0]].parameters, strict=True)
-        ]
+        passed = [(self.root(argument), parameter) for argument, parameter in self._source.passed]
         while more := {root for root, parameter in passed if parameter in self.indexed} - self.indexed:
             self.indexed |= more
 

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from shadergen.emulator._resources import ADDRESS_STEP, Dispatch, Resource
+from shadergen.emulator.translate import Source, decoded
 from shadergen.spirv import Instruction, Module
 
 
-def pushed_address(module: Module, site: int, dispatch: Dispatch, resource: Resource) -> str:
+def pushed_address(dispatch: Dispatch, site: int, resource: Resource) -> str:
     """The member's name, or nothing if the address comes from elsewhere."""
-    if not 0 <= site < len(module.body):
+    source = decoded(dispatch.spirv)
+    if not 0 <= site < len(source.module.body):
         return ""
-    for index in _members_behind(module, site):
+    for index in _members_behind(source, site):
         if index < len(dispatch.push_members):
             member = dispatch.push_members[index]
             address = int.from_bytes(dispatch.push[member.offset :][:8], "little")
@@ -23,20 +25,21 @@ def pushed_address(module: Module, site: int, dispatch: Dispatch, resource: Reso
 
 
 @lru_cache(maxsize=256)
-def _members_behind(module: Module, site: int) -> list[int]:
+def _members_behind(source: Source, site: int) -> list[int]:
     """The members of the push-constant block that flow into the instruction's first operand, the nearest first."""
+    module = source.module
     blocks = {variable.result for variable in module.variables("PushConstant")}
     found, waiting = [], deque(module.body[site].ids[:1])
-    seen, given = set(waiting), _given_values(module)
+    seen, given = set(waiting), _given_values(source)
     while waiting:
         if not (i := module.definitions.get(id := waiting.popleft())):
             continue
         if (index := _member_read(module, i, blocks)) is not None:
             found.append(index)
         elif i.op != "OpFunction":
-            sources = [source for source in (*i.ids, *given.get(id, ())) if source not in seen]
-            seen.update(sources)
-            waiting += sources
+            inputs = [other for other in (*i.ids, *given.get(id, ())) if other not in seen]
+            seen.update(inputs)
+            waiting += inputs
     return found
 
 
@@ -49,27 +52,21 @@ def _member_read(module: Module, i: Instruction, blocks: set[int]) -> int | None
 
 
 @lru_cache(maxsize=4)
-def _given_values(module: Module) -> dict[int, list[int]]:
+def _given_values(source: Source) -> dict[int, list[int]]:
     """For each variable, parameter and call, the values that it may get."""
     given = defaultdict(list)
-    for target, value in _assignments(module):
-        while (i := module.definitions.get(target)) and i.op.endswith("AccessChain"):
+    for target, value in _assignments(source):
+        while (i := source.module.definitions.get(target)) and i.op.endswith("AccessChain"):
             target = i.args[0]
         given[target].append(value)
     return given
 
 
-def _assignments(module: Module) -> Iterator[tuple[int, int]]:
-    parameters, results, function = defaultdict(list), defaultdict(list), 0
-    for i in module.body:
-        if i.op == "OpFunction":
-            function = i.result
-        elif i.op == "OpFunctionParameter":
-            parameters[function].append(i.result)
-        elif i.op == "OpReturnValue":
-            results[function].append(i.args[0])
-        elif i.op == "OpStore" and module.type_of(i.args[0]).storage in ("Function", "Private"):
-            yield i.args[0], i.args[1]
-    for call in module.body_by_op["OpFunctionCall"]:
-        yield from zip(parameters[call.args[0]], call.args[1:], strict=False)
-        yield from ((call.result, value) for value in results[call.args[0]])
+def _assignments(source: Source) -> Iterator[tuple[int, int]]:
+    for store in source.by_op["OpStore"]:
+        if source.module.type_of(store.args[0]).storage in ("Function", "Private"):
+            yield store.args[0], store.args[1]
+    yield from ((parameter, argument) for argument, parameter in source.passed)
+    for call in source.by_op["OpFunctionCall"]:
+        ends = (block.body[-1] for block in source.functions[call.args[0]].blocks)
+        yield from ((call.result, end.args[0]) for end in ends if end.op == "OpReturnValue")

@@ -44,7 +44,7 @@ class Names:
         """What the instruction at `site` calls it."""
         region, resource, _ = self.bound(number)
         if resource and region.kind == "addressed":
-            return pushed_address(self.program.module, site, self.dispatch, resource) or resource.name
+            return pushed_address(self.dispatch, site, resource) or resource.name
         if resource and resource.name:
             return self._alias(number)[0]
         if region.count is not None:
