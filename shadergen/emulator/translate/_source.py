@@ -108,7 +108,7 @@ class Source:
 
     @cached_property
     def parameters(self) -> dict[int, int]:
-        """By an argument that each takes."""
+        """The same, by argument."""
         return dict(self.passed)
 
     @cached_property

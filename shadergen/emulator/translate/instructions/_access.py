@@ -186,12 +186,10 @@ def load(t: Translator, id: int, operands: tuple[int, ...] = ()) -> Words:
         return p.base * count
     if target.kind == "push" and not p.levels:
         words = tuple([_load_push(t, p, p.offset + at, size) for at, size in p.layout.parts])
+    elif count:
+        words = t.graph.check("load", count, *access(t, p, READ, MemoryOperands.of(t, operands), "reads")).results
     else:
-        words = (
-            t.graph.check("load", count, *access(t, p, READ, MemoryOperands.of(t, operands), "reads")).results
-            if count
-            else ()
-        )
+        words = ()
     return _note_widths(t, words, p.layout)
 
 
