@@ -5,7 +5,7 @@ from ctypes import Structure, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import NamedTuple
 
-NONE = STEPS = 0xFFFFFFFF
+NONE = UNBOUNDED = 0xFFFFFFFF
 CHUNK, MOST_LANES = 8, 4096
 
 STARTS_WITH_BARRIER, MAY_WAIT = 1, 2
@@ -82,6 +82,19 @@ class Fault(NamedTuple):
     other_lane: int
     values: tuple[int, ...]
     origins: tuple[Origin, ...]  # if `detail` is the number of a set of them
+
+
+class Binding(NamedTuple):
+    data: int = 0
+    defined: int = 0
+    size: int = 0
+    flags: int = 0
+    grain: int = 0
+    number: int = 0
+    first_element: int = 0
+    element_count: int = 0
+    texture: int = 0
+    descriptor: int = 0
 
 
 PROGRAM = struct.Struct("5P12I")

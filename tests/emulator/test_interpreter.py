@@ -14,7 +14,7 @@ from test_samplers import SAMPLING
 
 from shadergen import ShadergenError, emulator
 from shadergen.base.native import FLAGS, INTERPRETER, NativeLibrary
-from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, bytecode, emulate
+from shadergen.emulator import EmulatorOptions, Resource, Storage, Unsupported, Watched, bytecode, emulate
 
 HEAD = """#version 450
 #extension GL_KHR_shader_subgroup_arithmetic : require
@@ -59,6 +59,28 @@ def test_it_counts_the_invocations_that_go_each_way():
     counts = emulate(dispatch, EmulatorOptions(8)).visits.counts()
     assert [count for (_, label), count in counts.items() if not label] == [8, 2, 8]
     assert [count for (_, label), count in counts.items() if label] == [2, 6]
+
+
+def test_constants_of_zero_and_minus_zero_get_a_translation_each():
+    built = compiled(
+        HEAD + "layout(constant_id = 0) const float Z = 1.0; void main() { data[me] = floatBitsToUint(Z); }"
+    )
+    for value, bits in (0.0, 0), (-0.0, 1 << 31):
+        (data,), _ = checked(Dispatch(built, [np.ones(8, np.uint32)], constants={0: value}))
+        assert data[0] == bits
+
+
+def test_a_narrow_integer_is_printed_with_its_own_sign():
+    text = """#extension GL_EXT_debug_printf : require
+    #extension GL_EXT_shader_explicit_arithmetic_types : require
+    void main() { if (me == 0u) debugPrintfEXT("%d %d %d %d", uint8_t(200), uint16_t(60000), int8_t(-3), ~0u); }"""
+    (line,) = checked(Dispatch(compiled(HEAD + text, optimize=False), []))[1].printed
+    assert line.endswith(": 200 60000 -3 -1")
+
+
+def test_a_byte_can_be_watched_under_any_budget():
+    dispatch = dispatch_of(compiled(HALVING).spirv, np.zeros(8, np.uint32))
+    assert Watched(dispatch, EmulatorOptions(8, steps=10**20), 0, 4).writer.startswith("invocation (1, 0, 0)")
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,22 @@ def test_waiting_for_nobody_is_endless():
     assert ([finding.kind for finding in report.findings], report.finished) == (["endless"], False)
 
 
+@pytest.mark.parametrize("lanes", [64, 1])
+def test_loops_that_poll_but_end_by_counting_are_not_taken_to_wait(lanes):
+    """Together they take more steps than one workgroup may."""
+    loop = "for (uint n = 0u; n < 1000u && data[0] == 0u; ++n) sum += n;"
+    data, report = run(
+        f"uint sum = 0u; if (me < {lanes}u) {loop} if (i > 0u) data[i] = subgroupMax(sum);", 100, steps=300_000
+    )
+    assert (data[65], report.findings) == (499_500, [])
+
+
+def test_workgroups_that_meet_again_and_again_do_not_wait_within_a_subgroup():
+    meet = "atomicAdd(data[0], 1u); while (atomicOr(data[0], 0u) < 4u * n) {}"
+    data, report = run(f"for (uint n = 1u; n <= 300u; ++n) {{ if (me == 0u) {{ {meet} }} barrier(); }}", 4)
+    assert (data[0], report.findings) == (1200, [])
+
+
 @pytest.mark.parametrize(
     ("body", "kinds", "is_shared"),
     [
@@ -99,3 +115,14 @@ def test_batches_change_no_result_and_no_finding(monkeypatch, outcomes, size, th
     assert [finding.kind for finding in found.findings] == kinds
     assert found.findings == expected.findings
     np.testing.assert_array_equal(batched, alone)
+
+
+def test_a_batch_that_is_undone_leaves_nothing_in_a_buffer_that_is_only_written(outcomes):
+    text = """#version 450
+    layout(local_size_x = 64) in;
+    layout(binding = 0) buffer Done { uint done[]; };
+    layout(binding = 1) buffer Early { uint early[]; };
+    void main() { uint i = gl_GlobalInvocationID.x; if (i >= 640u && done[i - 64u] == 0u) early[i] = 1u; done[i] = 1u; }"""
+    (_, early), _ = checked(Dispatch(compiled(text), [np.zeros(4096, np.uint32)] * 2, (64, 1, 1)), threads=1)
+    assert outcomes == [False]
+    assert not early.any()
