@@ -224,13 +224,15 @@ def test_a_glslc_of_the_users_own_is_used(pair, executable):
     assert "inc/extra.glsl:2: error: 'missing'" in pair.run("build", "--glslc", executable, status=1).err
 
 
-def test_the_half_constant_miscompile_is_warned_of_through_macros(project):
+def test_the_half_constant_miscompile_is_an_error_even_through_macros(project):
     head = "#extension GL_EXT_shader_16bit_storage : require\nlayout(binding = 1) buffer H { float16_t h[]; };"
     project.kernel('defines = { T = "float16_t" }', shader("h[0] = T(3);", head), suffix="comp")
-    assert "k.comp:6: warning: glslang miscompiles float16_t(3)" in project.run("build").err
+    assert "k.comp:6: error: glslang miscompiles float16_t(3)" in project.run("build", status=1).err
     project.edit("templates/k.comp", "T(3)", "T(0)")  # which comes out right
     assert not project.run("build").err
     project.edit("templates/k.comp", "T(0)", "T(3.0)")
+    assert not project.run("build").err
+    project.edit("templates/k.comp", "void main", "void never_called() { h[1] = T(5); }\nvoid main")
     assert not project.run("build").err
 
 

@@ -11,8 +11,9 @@ from shadergen.base.workers import announce, discard_native_output
 from shadergen.generate._cache import Cache
 from shadergen.generate._compiler import Compiler
 from shadergen.generate._glslc import Glslc
+from shadergen.generate._halves import miscompiled_halves
 from shadergen.generate._includes import Includes
-from shadergen.generate._job import MAIN, Built, Diagnostic, Outcome, Rejected, Source, Trace, diagnostic_at
+from shadergen.generate._job import Built, Diagnostic, Outcome, Rejected, Source, Trace, diagnostic_at
 from shadergen.generate._shaderc import Shaderc
 from shadergen.generate._slang import Slang
 from shadergen.generate._snapshot import Snapshot
@@ -23,13 +24,6 @@ OPTIMIZER_HINT = 'switch the optimiser off with optimize = false, or for some va
 
 _LOG_LINE = re.compile(r"(.*?)(?::(-?\d+))?: (error|warning): (.*)")
 _LOG_NOISE = re.compile(r"'' : compilation terminated|\d+ (error|warning)s?( and \d+ errors?)? generated")
-_HALF_FROM_INTEGER = re.compile(rb"\b(?:float16_t|f16vec[234])\s*\(\s*-?\s*(\d+|0[xX][0-9a-fA-F]+)[uU]?\s*\)")
-_CONVERTED = re.compile(rb"\x73\0\x04\0(?=.{8}(.{4}))", re.DOTALL)  # the operand of an OpFConvert
-_HALF_ARITHMETIC = {
-    "GL_EXT_shader_explicit_arithmetic_types",
-    "GL_EXT_shader_explicit_arithmetic_types_float16",
-    "GL_AMD_gpu_shader_half_float",
-}
 
 
 class Job(NamedTuple):
@@ -86,8 +80,8 @@ def run(job: Job) -> Outcome:
     built, fresh = None, False
     if unoptimized is not None:
         module = Outline(unoptimized)
-        if source.language == "glsl" and not source.precompiled:
-            diagnostics += _half_miscompile(tools, source, includes, module)
+        if errors := miscompiled_halves(tools, source, includes, module):
+            return Outcome(None, diagnostics + errors, includes.paths, includes.inputs, False)
         key = job.cache.built_key(source, unoptimized)
         try:
             if not (built := job.cache.built(key)):
@@ -147,43 +141,3 @@ def _parse_log(log: str, includes: Includes, *, failed: bool) -> list[Diagnostic
         unstaged = 'cannot tell the stage: use an extension such as .comp, or set stage = "comp"'
         diagnostics.append(Diagnostic("error", " ".join(log.split()) or unstaged))
     return diagnostics
-
-
-def _half_miscompile(tools: Shaderc | Glslc, source: Source, includes: Includes, module: Outline) -> list[Diagnostic]:
-    """glslang turns `float16_t(3)` into uninitialised memory when only 16-bit storage is enabled."""
-    extensions = module.source_extensions
-    if "GL_EXT_shader_16bit_storage" not in extensions or not _HALF_ARITHMETIC.isdisjoint(extensions):
-        return []
-    if not (converted := _converted_constants(module)):  # what glslang makes of it; none if the code is dead
-        return []
-    warnings, file, number = [], MAIN, 0
-    text = tools.preprocess(source, includes)  # the type often hides behind a macro
-    for line in text.split(b"\n") if _HALF_FROM_INTEGER.search(text) else ():
-        number += 1
-        if marker := re.match(rb'#line (\d+) "(.*)"', line):
-            index = includes.index(os.fsdecode(marker[2]))
-            file, number = MAIN if index is None else index, int(marker[1]) - 1
-        elif (found := _HALF_FROM_INTEGER.search(line)) and _is_wrong(found[1], converted):
-            message = f"glslang miscompiles {found[0].decode()} when only GL_EXT_shader_16bit_storage is enabled"
-            hint = f"write the constant as a float: {int(found[1], 16 if b'x' in found[1].lower() else 10)}.0"
-            warnings.append(Diagnostic("warning", message, file, number, hint))
-    return warnings
-
-
-def _converted_constants(module: Outline) -> set[tuple[int, ...]]:
-    """The bits of each constant that the module converts to another float type."""
-    # A search of the bytes is much quicker than a walk. What is no instruction can only add a candidate.
-    pending, found = [int.from_bytes(id, "little") for id in set(_CONVERTED.findall(module.data))], set()
-    while pending:
-        if (id := pending.pop()) not in module.declared:
-            continue
-        if (i := module.declared[id]).op == "OpConstantComposite":
-            pending += i.args
-        elif i.op == "OpConstant":
-            found.add(i.args)
-    return found
-
-
-def _is_wrong(literal: bytes, converted: set[tuple[int, ...]]) -> bool:
-    """The uninitialised memory is most often zero, and a zero then comes out right."""
-    return bool(literal.strip(b"0xX")) or (0,) not in converted

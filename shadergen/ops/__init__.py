@@ -1,4 +1,4 @@
-"""The bundled kernels as functions. docs/ops/ is their manual.
+"""The bundled kernels as functions. docs/ops.md is their manual.
 
 Each takes NumPy arrays and returns them, or takes device buffers and returns those. Each sorts its calls into shape
 classes; a class has its own default variant, under `prefer` in the kernel file, and its own tuning.
