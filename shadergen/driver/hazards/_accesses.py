@@ -1,8 +1,9 @@
 """Keeps the accesses that a later command could still race with, and holds each new one against them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -34,14 +35,22 @@ class Access:
         start, end = runs[0, :2].tolist() if len(runs) == 1 else (int(runs[:, 0].min()), int(runs[:, 1].max()))
         self.start, self.end = self.base + start, self.base + end
 
+    def _starts_and_ends(self) -> Runs:
+        """Two rows, each sorted by itself. There is a gap wherever a start lies beyond the end before it."""
+        return np.sort(self.runs[:, :2].T, kind="stable")
+
     def intervals(self) -> Runs:
         """In the memory. None touches the next."""
-        starts, reach = (np.sort(self.runs[:, column], kind="stable") + self.base for column in (0, 1))
-        breaks = np.flatnonzero(starts[1:] > reach[:-1])
-        return np.stack([starts[np.append(0, breaks + 1)], reach[np.append(breaks, -1)]], 1)
+        starts, ends = self._starts_and_ends() + self.base
+        gaps = np.flatnonzero(starts[1:] > ends[:-1])
+        return np.stack([starts[np.append(0, gaps + 1)], ends[np.append(gaps, -1)]], 1)
 
+    @cached_property
     def has_gaps(self) -> bool:
-        return len(self.runs) > 1 and len(self.intervals()) > 1
+        if len(self.runs) == 1:
+            return False
+        starts, ends = self._starts_and_ends()
+        return bool(np.count_nonzero(starts[1:] > ends[:-1]))
 
     def site_at(self, byte: int) -> int:
         holds = (self.runs[:, 0] <= byte - self.base) & (byte - self.base < self.runs[:, 1])
@@ -68,34 +77,38 @@ class _Ledger:
 
     def __init__(self) -> None:
         self.kept: list[_Kept] = []
-        self._bounds = np.zeros((2, _FIRST_ROOM), np.int64)
+        self._starts, self._ends = np.zeros((2, _FIRST_ROOM), np.int64)  # a stretch from 0 to 0 meets nothing
 
     def add(self, kept: _Kept) -> None:
-        if len(self.kept) == self._bounds.shape[1]:
+        if len(self.kept) == len(self._starts):
             self.keep_only(lambda kept: True)
-        self._bounds[:, len(self.kept)] = kept.access.start, kept.access.end
+        self._starts[len(self.kept)], self._ends[len(self.kept)] = kept.access.start, kept.access.end
         self.kept.append(kept)
 
     def keep_only(self, is_wanted: Callable[[_Kept], bool]) -> None:
         """It also drops those of which nothing is left, and makes room for more."""
-        starts, ends = self._bounds[:, : len(self.kept)]
-        wanted = [n for n in np.flatnonzero(starts < ends).tolist() if is_wanted(self.kept[n])]
-        self.kept, room = [self.kept[n] for n in wanted], np.zeros((2, len(wanted) + _FIRST_ROOM), np.int64)
-        self._bounds = np.hstack([self._bounds[:, wanted], room])
+        wanted = [n for n in (self._starts < self._ends).nonzero()[0].tolist() if is_wanted(self.kept[n])]
+        bounds = np.zeros((2, 2 * len(wanted) + _FIRST_ROOM), np.int64)
+        bounds[:, : len(wanted)] = self._starts[wanted], self._ends[wanted]
+        self.kept, (self._starts, self._ends) = [self.kept[n] for n in wanted], bounds
 
-    def meeting(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
-        """The place of each that counts among these bytes, and its stretch."""
-        starts, ends = self._bounds[:, : len(self.kept)]
-        for n in ((starts < end) & (start < ends)).nonzero()[0].tolist():
-            yield n, starts.item(n), ends.item(n)
+    def meeting(self, access: Access) -> list[int]:
+        """The places of those whose stretch meets the access's."""
+        return ((self._starts < access.end) & (self._ends > access.start)).nonzero()[0].tolist()
 
-    def forget_within(self, start: int, end: int) -> None:
+    def stretch(self, place: int) -> Interval:
+        return self._starts.item(place), self._ends.item(place)
+
+    def forget_within(self, places: list[int], write: Access) -> None:
         """Whatever races with an access that a write follows, races with that write too."""
-        for n, low, high in self.meeting(start, end):
-            if start <= low:
-                self._bounds[:, n] = (end, high) if end < high else (0, 0)
-            elif high <= end:
-                self._bounds[1, n] = start
+        for n in places:
+            start, end = self.stretch(n)
+            if write.start <= start and end <= write.end:
+                self._starts[n] = self._ends[n] = 0
+            elif write.start <= start < write.end:
+                self._starts[n] = write.end
+            elif write.start < end <= write.end:
+                self._ends[n] = write.start
 
 
 def _common(a: Runs, b: Runs) -> Runs:
@@ -135,24 +148,27 @@ class Hazards:
 
     def check(self, queue: Line, accesses: Sequence[Access]) -> list[Hazard]:
         """Takes all the accesses of one command."""
-        hazards = [hazard for later in accesses for hazard in self._hazards_of(later, queue)]
+        meetings = [
+            (later, ledger, places)
+            for later in accesses
+            for ledgers in ((self._writes, self._reads) if later.use.writes else (self._writes,))
+            if (ledger := ledgers.get(later.memory)) and (places := ledger.meeting(later))
+        ]
+        hazards = [
+            hazard
+            for later, ledger, places in meetings
+            for n in places
+            if (hazard := _hazard(ledger.kept[n], later, queue, *ledger.stretch(n)))
+        ]
+        for later, ledger, places in meetings:
+            if later.use.writes and not later.is_atomic and not later.has_gaps:
+                ledger.forget_within(places, later)
         self.commands += 1
-        for access in accesses:
-            if access.use.writes and not access.is_atomic and not access.has_gaps():
-                for ledger in filter(None, (self._writes.get(access.memory), self._reads.get(access.memory))):
-                    ledger.forget_within(access.start, access.end)
         for access in accesses:
             aftermath = Aftermath(queue, access.use, Range(access.memory, access.start, access.end), self._step)
             kept = self._writes if access.use.writes else self._reads
             kept[access.memory].add(_Kept(access, queue, self.commands, aftermath))
         return hazards
-
-    def _hazards_of(self, later: Access, queue: Line) -> Iterator[Hazard]:
-        for ledgers in (self._writes, self._reads)[: 1 + later.use.writes]:
-            if ledger := ledgers.get(later.memory):
-                for n, start, end in ledger.meeting(later.start, later.end):
-                    if found := _hazard(ledger.kept[n], later, queue, start, end):
-                        yield found
 
     def forget_finished(self, counts: dict[Line, int]) -> None:
         """For each queue, the host has seen the device's commands up to a number end, and nothing waits to run."""

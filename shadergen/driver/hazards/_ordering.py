@@ -54,7 +54,7 @@ def _has_same_stages(a: Dependency, b: Dependency) -> bool:
     return (a.target, a.first.stages, a.second.stages) == (b.target, b.first.stages, b.second.stages)
 
 
-def without(intervals: list[Interval], start: int, end: int) -> list[Interval]:
+def _without(intervals: list[Interval], start: int, end: int) -> list[Interval]:
     return [(a, b) for low, high in intervals for a, b in ((low, min(high, start)), (max(low, end), high)) if a < b]
 
 
@@ -69,6 +69,9 @@ class Aftermath:
 
     def uncovered(self, queue: Line, use: Use, start: int, end: int) -> list[Interval]:
         """Those of these bytes at which a later access would race with this one."""
+        for d in self._step.next.dependencies if self._step.next else ():
+            if self._is_enough(d, queue, use):
+                return []
         while (rest := self._uncovered(queue, use, [(start, end)])) and self._step.next:
             self._step = self._step.next
             self._apply(self._step.dependencies)
@@ -80,6 +83,13 @@ class Aftermath:
     def is_available(self, byte: int) -> bool:
         return any(start <= byte < end for start, end in self._available)
 
+    def _is_enough(self, d: Dependency, queue: Line, use: Use) -> bool:
+        """Whether it covers both accesses by itself, as most barriers do. Then no chain need be followed."""
+        if d.only or d.source != self._queue or d.target != queue:
+            return False
+        is_ordered = d.first.ordered & self._use.stage and d.second.ordered & use.stage
+        return bool(is_ordered) and d.first.covers(self._use) and d.second.covers(use)
+
     def _uncovered(self, queue: Line, use: Use, rest: list[Interval]) -> list[Interval]:
         """A read needs only to be over. A write must be available to a later write, and visible to a later read."""
         if not (is_ordered := self.is_ordered_before(queue, use)) or not self._use.writes:
@@ -89,12 +99,11 @@ class Aftermath:
         else:
             covered = [own for line, scope, own in self._visible if line == queue and scope.covers(use)]
         for start, end in covered:
-            rest = without(rest, start, end)
+            rest = _without(rest, start, end)
         return rest
 
     def _apply(self, dependencies: Sequence[Dependency]) -> None:
-        own = {**self._ordered, self._queue: self._ordered.get(self._queue, 0) | self._use.stage}
-        following = [d for d in dependencies if own.get(d.source, 0) & d.first.ordered]
+        following = [d for d in dependencies if self._leads_to(d)]
         chained = [
             (bytes, d)
             for bytes, ordered in self._available.items()
@@ -110,6 +119,11 @@ class Aftermath:
             _extend(self._available.setdefault(bytes, {}), d)
             if d.second.accesses and (visible := self._within(d, bytes)):
                 self._visible.add((d.target, d.second, visible))
+
+    def _leads_to(self, d: Dependency) -> bool:
+        """Whether the access, or something that follows it, is in the dependency's first scope."""
+        own_stage = self._use.stage if d.source == self._queue else 0
+        return bool((self._ordered.get(d.source, 0) | own_stage) & d.first.ordered)
 
     def _within(self, d: Dependency, bytes: Interval) -> Interval | None:
         if not d.only:
