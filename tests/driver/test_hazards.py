@@ -293,6 +293,8 @@ def test_across_submissions_and_queues(s, complaints, between, queue, words):
     [
         (ALL, COMPUTE, ""),
         (COMPUTE, ALL, ""),
+        (BOTTOM, TOP, ""),  # unlike a barrier's, its access scopes hold every access
+        (ALL, INDIRECT, ""),
         (TRANSFER, ALL, "different queues"),
         (ALL, TRANSFER, "COMPUTE_SHADER stage wait"),
     ],

@@ -37,7 +37,7 @@ def _barriers(d: Driver, arrays: list[list[Any]], stages: tuple[int, int] | None
         image, (first, second) = d.get(b.image), scopes(b)
         discards = b.oldLayout == vk.IMAGE_LAYOUT_UNDEFINED and b.newLayout != b.oldLayout
         if discards:  # what it throws away need not be made available
-            first = first._replace(stages=-1, accesses=-1)
+            first = first.with_all_accesses()
         yield from (
             _Barrier(first, second, span, image if discards else None) for span in image.spans(b.subresourceRange)
         )

@@ -25,7 +25,7 @@ class QueryPool:
 
     def write(self, query: int, stages: int, queue: Queue) -> None:
         self.times[query] = time.monotonic_ns()
-        self.tokens[query] = queue.signal(first_scope(stages)._replace(stages=-1, accesses=-1))
+        self.tokens[query] = queue.signal(first_scope(stages).with_all_accesses())
 
     def are_ready(self, first: int, count: int) -> bool:
         return bool(self.times[first : first + count].all())

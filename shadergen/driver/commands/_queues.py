@@ -142,14 +142,13 @@ class _SemaphoreUse(NamedTuple):
         return self.value if self.semaphore.is_timeline else 1
 
     def after_waiting(self, queue: Queue) -> None:
-        """It makes all that is available visible to the stages that waited. A binary semaphore is reset."""
-        queue.follow(self.semaphore.token(self.target), second_scope(self.stages, -1))
+        """It makes all that is available visible. A binary semaphore is reset."""
+        queue.follow(self.semaphore.token(self.target), second_scope(self.stages).with_all_accesses())
         if not self.semaphore.is_timeline:
             self.semaphore.reset()
 
     def signalling(self) -> _Signalling:
-        scope = first_scope(self.stages)._replace(stages=-1, accesses=-1)
-        return _Signalling(self.semaphore, self.target, scope)
+        return _Signalling(self.semaphore, self.target, first_scope(self.stages).with_all_accesses())
 
 
 def _enqueue(queue: Queue, waits: list[_SemaphoreUse], buffers: Iterable[Any], signals: list[_SemaphoreUse]) -> None:

@@ -49,9 +49,9 @@ class Scope(NamedTuple):
     def covers(self, use: Use) -> bool:
         return bool(self.stages & use.stage and self.accesses & use.access)
 
-    @property
-    def is_all_commands(self) -> bool:
-        return self.ordered == _ALL
+    def with_all_accesses(self) -> "Scope":
+        """As a semaphore has it: its stages limit what is ordered, but not which accesses are covered."""
+        return Scope(self.ordered, _ALL, _ALL)
 
 
 EVERYTHING = Scope(_ALL, _ALL, _ALL)
