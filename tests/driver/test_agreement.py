@@ -1,11 +1,23 @@
 """A host that disagrees with its shader, and the same host mended."""
 
 import pytest
-from bare_device import COMPUTE_POINT, COMPUTE_STAGE, IMAGE, MAPPED_MEMORY, OWN_MEMORY, SAMPLED, STORAGE, UNIFORM, Bare
+from bare_device import (
+    COMPUTE_POINT,
+    COMPUTE_STAGE,
+    IMAGE,
+    MAPPED_MEMORY,
+    OWN_MEMORY,
+    SAMPLED,
+    STORAGE,
+    UNIFORM,
+    WINDOW_MEMORY,
+    Bare,
+)
 
 OUT = "layout(binding = 0) buffer Y { uint y[]; };\n"
 PUSHING = OUT + "layout(push_constant) uniform P { uint value, at, unused; };\nvoid main() { y[at] = value; }"
 R32F, R32UI, RGBA16F, RGBA32F = 100, 98, 97, 109
+TEXELS = 5  # the type of descriptor for a storage texel buffer
 
 
 def assert_told(found, words, kind="interface"):
@@ -25,6 +37,12 @@ def assert_told(found, words, kind="interface"):
 )
 def test_the_push_range_must_hold_what_the_shader_reads(h, complaints, range, words):
     assert_told(complaints(lambda: h.bind(PUSHING, h.buffer()[0], push=range)), words)
+
+
+def test_a_push_constant_of_eight_bits_needs_only_its_own_byte(h, complaints):
+    glsl = "#extension GL_EXT_float_e4m3 : require\n" + OUT
+    glsl += "layout(push_constant) uniform P { floate4m3_t small; };\nvoid main() { y[0] = uint(float(small)); }"
+    assert not [line for line in complaints(lambda: h.bind(glsl, h.buffer()[0], push=(0, 4))) if "[interface]" in line]
 
 
 @pytest.mark.parametrize(
@@ -68,12 +86,23 @@ def test_a_binding_with_nothing_behind_it(h, complaints, fault, words):
     assert_told(complaints(h.finish), words)
 
 
-@pytest.mark.parametrize(("reaches_it", "words"), [(0, ""), (1, "writes y[0], which has 0 elements")])
-def test_a_partially_bound_binding_may_stay_empty_while_no_invocation_reaches_it(h, complaints, reaches_it, words):
+@pytest.mark.parametrize(
+    ("type", "declared", "store", "reaches_it", "words"),
+    [
+        (STORAGE, OUT, "y[0] = 1u", 0, ""),
+        (STORAGE, OUT, "y[0] = 1u", 1, "writes y[0], which has 0 elements"),
+        (TEXELS, "layout(binding = 0, r32ui) uniform uimageBuffer y;\n", "imageStore(y, 0, uvec4(1))", 0, ""),
+    ],
+)
+def test_a_partially_bound_binding_may_stay_empty_while_no_invocation_reaches_it(
+    h, complaints, type, declared, store, reaches_it, words
+):
     flags = h.new("DescriptorSetLayoutBindingFlagsCreateInfo", bindingCount=1, pBindingFlags=h.array("uint32_t", [4]))
-    layouts = h.set_layout([(0, STORAGE, 1, COMPUTE_STAGE)], pNext=flags)
-    h.pipeline(OUT + "layout(push_constant) uniform P { uint on; };\nvoid main() { if (on == 1u) y[0] = 1u; }", layouts)
-    h.CmdBindDescriptorSets(h.c, COMPUTE_POINT, h.layout, 0, 1, h.allocate(h.pool([(STORAGE, 1)]), layouts), 0, h.NULL)
+    layouts = h.set_layout([(0, type, 1, COMPUTE_STAGE)], pNext=flags)
+    h.pipeline(
+        f"{declared}layout(push_constant) uniform P {{ uint on; }};\nvoid main() {{ if (on == 1u) {store}; }}", layouts
+    )
+    h.CmdBindDescriptorSets(h.c, COMPUTE_POINT, h.layout, 0, 1, h.allocate(h.pool([(type, 1)]), layouts), 0, h.NULL)
     h.push(reaches_it)
     h.dispatch()
     assert_told(complaints(h.finish), words, "out_of_bounds")
@@ -122,6 +151,21 @@ def test_a_transition_from_the_undefined_layout_loses_the_texels(h, complaints, 
     )
     h.dispatch()
     assert_told(complaints(h.finish), words)
+
+
+@pytest.mark.parametrize(("host_writes", "words"), [(True, ""), (False, "decides an address")])
+def test_the_host_may_write_over_unwritten_bytes_that_were_copied_into_the_window(h, complaints, host_writes, words):
+    (unwritten, _), (target, mapped) = (
+        h.buffer(type=OWN_MEMORY),
+        h.buffer(type=WINDOW_MEMORY if host_writes else OWN_MEMORY),
+    )
+    h.CmdCopyBuffer(h.c, unwritten, target, 1, h.array("VkBufferCopy", [(0, 0, 64)]))
+    h.finish()
+    if host_writes:
+        mapped[:] = 1
+    h.bind(OUT + "void main() { y[y[1]] = 2u; }", target)
+    h.dispatch()
+    assert_told(complaints(h.finish), words, "undefined")
 
 
 @pytest.mark.parametrize(("written", "words"), [(12, ""), (8, "were never written")])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
-from shadergen.arguments import IMAGE_FORMATS
+from shadergen.arguments import IMAGE_FORMATS, SCALARS, scalar_dtype
 from shadergen.base.errors import listed
 from shadergen.driver._calls import vk
 from shadergen.driver._registry import REGISTRY
@@ -14,6 +14,7 @@ from shadergen.findings import NO_SITE, Finding
 from shadergen.manifest import Binding, Interface, Member
 from shadergen.spirv import Instruction, Module, slot_of
 
+_ADDRESS_BYTES = 8
 _ANY_TYPE = vk.DESCRIPTOR_TYPE_MUTABLE_EXT
 _COMBINED = vk.DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER
 _TYPES = {  # the types of descriptor that each kind of binding takes
@@ -85,8 +86,8 @@ def of_push_range(spirv: bytes, interface: Interface, layout: PipelineLayout) ->
 
 def _end(member: Member) -> int:
     last = sum((count - 1) * stride for count, stride in zip(member.shape, member.strides, strict=True))
-    bits = "".join(filter(str.isdecimal, member.type[:4]))
-    return member.offset + last + (max(map(_end, member.members)) if member.members else int(bits or 64) // 8 or 1)
+    scalar_bytes = scalar_dtype(member.type).itemsize if member.type in SCALARS else _ADDRESS_BYTES
+    return member.offset + last + max(map(_end, member.members), default=scalar_bytes)
 
 
 def of_descriptors(spirv: bytes, binding: Binding, descriptors: Sequence[Descriptor | None]) -> Iterator[Finding]:

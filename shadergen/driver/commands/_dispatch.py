@@ -209,7 +209,7 @@ class _Launch:
                 yield beyond_limit(f"{name} is {limit}; the dispatch has {base[axis] + groups[axis]}", name)
         for binding, views in bound:
             for view in views:
-                if isinstance(view, View) and not is_image(binding):
+                if isinstance(view, View) and view is not _EMPTY and not is_image(binding):
                     yield from self._beyond_buffer_limits(binding, view)
 
     def _beyond_buffer_limits(self, binding: Binding, view: View) -> Iterator[Finding]:

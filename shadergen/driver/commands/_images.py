@@ -72,7 +72,8 @@ class Image(Bound):
             yield Span(self.memory, start, self.layer_count(subresources) * level.layer_bytes)  # type: ignore[arg-type]
 
     def discard(self, span: Span) -> None:
-        if (defined := span.defined) is not None and defined.any():
+        """Not in mappable memory, where the host may write new texels unseen."""
+        if not span.memory.is_mappable and (defined := span.defined) is not None and defined.any():
             defined[:], self.has_lost_texels = 0, True
 
 

@@ -38,7 +38,9 @@ class Box(NamedTuple):
         own_data, own_defined = self.planes()
         own_data[...] = data
         if own_defined is not None:
-            own_defined[...] = 0xFF if defined is None else defined
+            # The host may write over mappable bytes unseen, so those never become undefined.
+            is_mappable = self.resource.memory and self.resource.memory.is_mappable
+            own_defined[...] = 0xFF if defined is None or is_mappable else defined
 
     def access(self, subject: Subject, use: Use) -> Access:
         axes, length = list(zip(self.shape, self.strides, strict=True)), 1
