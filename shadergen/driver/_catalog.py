@@ -10,6 +10,8 @@ from shadergen.base.files import sha256
 from shadergen.manifest import Allow, Manifest, Scalar, Variant, pack_scalar
 from shadergen.spirv import body_hash
 
+Candidates = list[tuple[Manifest, Variant]]  # the variants that have one module
+
 
 class Match(NamedTuple):
     manifest: Manifest
@@ -29,7 +31,7 @@ class Catalog:
         earlier: Mapping[str, str] = {},
     ) -> None:
         self._folder, self.allows, self._earlier = folder, allows, earlier
-        self._by_hash: dict[str, list[tuple[Manifest, Variant]]] = defaultdict(list)
+        self._by_hash: dict[str, Candidates] = defaultdict(list)
         self._paths: dict[str, str] = {}
         if manifest:
             for variant in manifest.variants:
@@ -44,17 +46,18 @@ class Catalog:
     def _by_body(self) -> dict[str, str]:
         return {body_hash((self._folder / path).read_bytes()): digest for digest, path in self._paths.items()}
 
-    def match(self, spirv: bytes, constants: Mapping[int, Scalar], width: int) -> Match | None:
+    def candidates(self, spirv: bytes) -> Candidates:
         """Some hosts, such as ggml, add float controls to a module as they load it. It still matches."""
-        found = self._by_hash.get(sha256(spirv)) or self._by_hash.get(self._by_body.get(body_hash(spirv), ""))
-        if not found:
-            return None
-        alike = [(m, v) for m, v in found if _has_constants(m, v, constants)]
-        of_width = [(m, v) for m, v in alike or found if v.wave in (0, width)]
-        return Match(*(of_width or alike or found)[0], bool(alike), [v.name for _, v in of_width if alike])
+        return self._by_hash.get(sha256(spirv)) or self._by_hash.get(self._by_body.get(body_hash(spirv), ""), [])
 
     def earlier_build(self, spirv: bytes) -> str | None:
         return self._earlier.get(body_hash(spirv))
+
+
+def best_match(candidates: Candidates, constants: Mapping[int, Scalar], width: int) -> Match:
+    alike = [(m, v) for m, v in candidates if _has_constants(m, v, constants)]
+    of_width = [(m, v) for m, v in alike or candidates if v.wave in (0, width)]
+    return Match(*(of_width or alike or candidates)[0], bool(alike), [v.name for _, v in of_width if alike])
 
 
 def _has_constants(manifest: Manifest, variant: Variant, given: Mapping[int, Scalar]) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from shadergen.arguments import scalar_dtype
 from shadergen.base.files import sha256
 from shadergen.driver._calls import Driver, command, creates, extension, ffi, ignored, items, text, vk
-from shadergen.driver._catalog import Match
+from shadergen.driver._catalog import Match, best_match
 from shadergen.driver._journal import Shader
 from shadergen.driver.commands._agreement import of_layout, of_push_range
 from shadergen.driver.commands._binding import PipelineLayout
@@ -59,11 +59,11 @@ class Pipeline:
         reflection = reflect_alone(alone := only_entry(self.spirv, self.entry))
         if self.entry == "main":  # Slang calls every entry point so, and leaves its own name to its function
             self._function = (outline := Outline(alone)).names.get(outline.entry, "main")
-        catalog = self._driver.settings.catalog
-        if match := catalog.match(self.spirv, {}, self.width):  # it knows those too that the optimiser has dropped
-            self.constants = _constants(match.manifest.interfaces[match.variant.interface], specialization)
-        self.constants |= _constants(reflection.interface, specialization)
-        match = match and catalog.match(self.spirv, self.constants, self.width)
+        candidates = self._driver.settings.catalog.candidates(self.spirv)
+        # A variant's interface also has the constants that the optimiser has dropped.
+        for own in (*{v.interface: m.interfaces[v.interface] for m, v in candidates}.values(), reflection.interface):
+            self.constants |= _constants(own, specialization)
+        match = best_match(candidates, self.constants, self.width) if candidates else None
         built = match.manifest.interfaces[match.variant.interface] if match else None
         self.match = match if built and built.entry == self.entry else None
         # The names of `variables` go by their order in the whole module.
