@@ -16,7 +16,7 @@ from shadergen.findings import Finding
 
 Slot = tuple[int, int]  # a binding, and an element of its array
 INLINE = vk.DESCRIPTOR_TYPE_INLINE_UNIFORM_BLOCK  # its count is in bytes
-_OVERALLOCATION = 0x18  # among the flags of a pool: NVIDIA's leave to do so
+_OVERALLOCATION = 0x18  # the flags of NVIDIA's that let a pool give out more sets and descriptors
 _DYNAMIC = (vk.DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, vk.DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC)
 _BUFFERS = (vk.DESCRIPTOR_TYPE_UNIFORM_BUFFER, vk.DESCRIPTOR_TYPE_STORAGE_BUFFER, *_DYNAMIC)
 _TEXELS = (vk.DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, vk.DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER)
@@ -61,10 +61,8 @@ class LayoutBinding(NamedTuple):
 
 class SetLayout:
     def __init__(self, d: Driver, info: Any) -> None:
-        given, flagged = (
-            items(info.pBindings, info.bindingCount),
-            extension(info, "DescriptorSetLayoutBindingFlagsCreateInfo"),
-        )
+        given = items(info.pBindings, info.bindingCount)
+        flagged = extension(info, "DescriptorSetLayoutBindingFlagsCreateInfo")
         flags = flagged.pBindingFlags if flagged and flagged.bindingCount else [0] * len(given)
         own = {
             b.binding: LayoutBinding(b.descriptorType, b.descriptorCount, b.stageFlags, flags[n])
@@ -131,14 +129,10 @@ class DescriptorSet:
         type, first = write.descriptorType, (write.dstBinding, write.dstArrayElement)
         if type == INLINE:
             infos = ffi.cast("char *", extension(write, "WriteDescriptorSetInlineUniformBlock").pData)
+        elif type in _BUFFERS:
+            infos = write.pBufferInfo
         else:
-            infos = (
-                write.pBufferInfo
-                if type in _BUFFERS
-                else write.pTexelBufferView
-                if type in _TEXELS
-                else write.pImageInfo
-            )
+            infos = write.pTexelBufferView if type in _TEXELS else write.pImageInfo
         self.write(d, first, write.descriptorCount, type, lambda n: infos + n)
 
 

@@ -103,10 +103,8 @@ def _format(code: int) -> Format:
 
 @creates("Image")
 def _image(d: Driver, device: Device, info: Any) -> Image:
-    name, side = (
-        f"maxImageDimension{info.imageType + 1}D",
-        max(info.extent.width, info.extent.height, info.extent.depth),
-    )
+    name = f"maxImageDimension{info.imageType + 1}D"
+    side = max(info.extent.width, info.extent.height, info.extent.depth)
     if side > d.properties.limit(name):
         raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{name} is {d.properties.limit(name)}; needs {side}")
     return Image.of(info)

@@ -71,7 +71,7 @@ def _is_provided(name: str, providers: set[str]) -> bool:
 
 @command("GetInstanceProcAddr")
 def _instance_command(d: Driver, instance: Instance | None, characters: Any) -> int:
-    """For the stub: the command's number and 1, or else 0. The loader itself makes surfaces and debug messengers."""
+    """For the stub: the command's number plus 1, or else 0. The loader itself makes surfaces and debug messengers."""
     if not (known := REGISTRY.commands.get(name := text(characters))):
         return 0
     is_ours = known.is_of_device or known.first_name in COMMANDS

@@ -8,8 +8,9 @@ from typing import Any
 
 from shadergen.driver._calls import creates, ffi
 
-_FIRST_VERSIONS = ("1.0", "1.1", "1.1", "1.1", "1.1spv1.4", "1.2", "1.3")  # of Vulkan, for each of SPIR-V
-# A module that needs a feature which the program did not enable is told of elsewhere.
+_TARGETS = ("1.1", "1.1", "1.1", "1.1", "1.1spv1.4", "1.2", "1.3")  # a Vulkan for each minor version of SPIR-V
+_MINOR_VERSION = 5  # its byte in a module
+# Each depends on a feature, and the pipeline's own check says if the program did not enable one.
 _ANY_LAYOUT = ("--allow-localsizeid", "--scalar-block-layout", "--workgroup-scalar-block-layout")
 # A stride on an array that needs none. wgpu's compiler writes it, and drivers ignore it.
 _HARMLESS = "VUID-StandaloneSpirv-None-10684"
@@ -32,13 +33,12 @@ creates("ShaderModule")(lambda d, device, info: ShaderModule.of(info))
 @lru_cache(maxsize=256)
 def why_invalid(validator: Path, spirv: bytes) -> str:
     """What spirv-val says against it, if anything."""
-    target = _FIRST_VERSIONS[min(max(spirv[5:6] or b"\0", b"\1")[0], len(_FIRST_VERSIONS) - 1)]
+    minor = spirv[_MINOR_VERSION] if len(spirv) > _MINOR_VERSION else 0
+    target = _TARGETS[min(minor, len(_TARGETS) - 1)]
     done = subprocess.run(
         [validator, *_ANY_LAYOUT, "--target-env", f"vulkan{target}", "-"], input=spirv, capture_output=True
     )
     words = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("error: ")
-    return (
-        (words[:_LONGEST_MESSAGE] or "the validator crashed on it")
-        if done.returncode and _HARMLESS not in words
-        else ""
-    )
+    if not done.returncode or _HARMLESS in words:
+        return ""
+    return words[:_LONGEST_MESSAGE] or "the validator crashed on it"

@@ -156,11 +156,8 @@ def _robustness(device: Device, info: Any) -> Robust:
     uniform, images = storage, 1 if device.enabled.isdisjoint(("robustImageAccess", "robustImageAccess2")) else 2
     for struct in (info, info.stage):
         if own := extension(struct, "PipelineRobustnessCreateInfo"):
-            storage, uniform, images = (
-                own.storageBuffers or storage,
-                own.uniformBuffers or uniform,
-                own.images or images,
-            )
+            storage, uniform = own.storageBuffers or storage, own.uniformBuffers or uniform
+            images = own.images or images
     return Robust(storage > 1, storage > 2, images > 1, None if uniform == storage else (uniform > 1, uniform > 2))
 
 

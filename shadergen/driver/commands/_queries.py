@@ -49,9 +49,8 @@ class QueryPool:
                 put(n * stride + size, bool(moment))
 
 
-creates("QueryPool")(
-    lambda d, device, info: QueryPool(info.queryCount)
-)  # vkCmdBeginQuery is what fails for other kinds
+# A pool of another kind can be made too; vkCmdBeginQuery then fails by name.
+creates("QueryPool")(lambda d, device, info: QueryPool(info.queryCount))
 
 
 @command("GetPhysicalDeviceCalibrateableTimeDomainsKHR")

@@ -18,11 +18,8 @@ from shadergen.driver.hosting._forwarding import tables
 from shadergen.driver.hosting._processes import adopt_orphans, command_line, descendants
 from shadergen.driver.hosting._server import Server
 
-STOPPING_SIGNALS = (
-    signal.SIGINT,
-    signal.SIGTERM,
-    getattr(signal, "SIGHUP", signal.SIGTERM),
-)  # Windows imports this too
+# Windows, which has no SIGHUP, imports this file too.
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM))
 _SECONDS_TO_END = 3  # after SIGTERM; CI soon kills a job that lingers, and the report with it
 _SECONDS_TO_LINGER = 5  # before we say what we are waiting for
 
