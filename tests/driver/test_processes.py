@@ -154,6 +154,16 @@ def test_a_dispatch_whose_process_has_died_is_given_up(hosted, run):
     assert "host.py ended before the work that it had submitted" in problem
 
 
+def test_slow_tidying_after_a_process_has_ended_is_no_unfinished_work(hosted):
+    slowed = (
+        "import runpy, time; from shadergen.driver.hosting import _server; _server._SECONDS_TO_FINISH = 0.5; "
+        "_server.SharedMemory.free = lambda *_: time.sleep(0.8); runpy.run_module('shadergen', run_name='__main__')"
+    )
+    host = hosted(START + "add()\nh.FreeMemory(h.device, h.memory(MAPPED_MEMORY), h.NULL)\nos._exit(0)")
+    done = subprocess.run([sys.executable, "-c", slowed, "run", "--as", "nvidia", "--", *host], capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
 def test_a_terminal_shows_progress(project, hosted):
     ours, theirs = pty.openpty()
     running, shown = (

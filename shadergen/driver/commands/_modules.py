@@ -10,7 +10,7 @@ from shadergen.driver._calls import creates, ffi
 
 _TARGETS = ("1.1", "1.1", "1.1", "1.1", "1.1spv1.4", "1.2", "1.3")  # a Vulkan for each minor version of SPIR-V
 _MINOR_VERSION = 5  # its byte in a module
-# Each depends on a feature, and the pipeline's own check says if the program did not enable one.
+# Each needs a feature of the device. Whether the program enabled it is for the validation layer to say.
 _ANY_LAYOUT = ("--allow-localsizeid", "--scalar-block-layout", "--workgroup-scalar-block-layout")
 # A stride on an array that needs none. wgpu's compiler writes it, and drivers ignore it.
 _HARMLESS = "VUID-StandaloneSpirv-None-10684"

@@ -75,6 +75,7 @@ class Server:
         self._connection, self._journal, self._lifeline = connection, journal, lifeline
         process, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         self._writer, self._memory = _Writer(journal, process), SharedMemory()
+        self._is_tidying = False  # after its process, which may have freed gigabytes as it ended
         self._caller = cache(partial(caller, Driver(settings, self._writer, self._memory)))
 
     def serve(self) -> NoReturn:
@@ -89,6 +90,7 @@ class Server:
                     self._fork()
                 else:
                     self._connection.send(bytes([reply]))
+        self._is_tidying = True
         self._run_messages()  # those for which the process did not wait
         self._end()
 
@@ -145,8 +147,11 @@ class Server:
                 _publish(path, self._writer.activity)
             if self._lifeline not in events:
                 time.sleep(_SECONDS_TO_FINISH)
-                self._writer.note(Problem(f"{self._writer.process} ended before the work that it had submitted"))
-                self._end()
+                if not self._is_tidying:
+                    self._writer.note(Problem(f"{self._writer.process} ended before the work that it had submitted"))
+                    self._end()
+                watched.unregister(self._connection)
+                watched.poll()
         os._exit(1)
 
 
