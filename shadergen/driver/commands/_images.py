@@ -72,7 +72,8 @@ class Image(Bound):
             yield Span(self.memory, start, self.layer_count(subresources) * level.layer_bytes)  # type: ignore[arg-type]
 
     def discard(self, span: Span) -> None:
-        if (defined := span.defined) is not None and defined.any():
+        """Not in mappable memory, where the host may write new texels unseen."""
+        if not span.memory.is_mappable and (defined := span.defined) is not None and defined.any():
             defined[:], self.has_lost_texels = 0, True
 
 
@@ -102,10 +103,8 @@ def _format(code: int) -> Format:
 
 @creates("Image")
 def _image(d: Driver, device: Device, info: Any) -> Image:
-    name, side = (
-        f"maxImageDimension{info.imageType + 1}D",
-        max(info.extent.width, info.extent.height, info.extent.depth),
-    )
+    name = f"maxImageDimension{info.imageType + 1}D"
+    side = max(info.extent.width, info.extent.height, info.extent.depth)
     if side > d.properties.limit(name):
         raise Refusal(vk.ERROR_OUT_OF_DEVICE_MEMORY, f"{name} is {d.properties.limit(name)}; needs {side}")
     return Image.of(info)

@@ -25,7 +25,7 @@ class QueryPool:
 
     def write(self, query: int, stages: int, queue: Queue) -> None:
         self.times[query] = time.monotonic_ns()
-        self.tokens[query] = queue.signal(first_scope(stages)._replace(stages=-1, accesses=-1))
+        self.tokens[query] = queue.signal(first_scope(stages).with_all_accesses())
 
     def are_ready(self, first: int, count: int) -> bool:
         return bool(self.times[first : first + count].all())
@@ -49,9 +49,8 @@ class QueryPool:
                 put(n * stride + size, bool(moment))
 
 
-creates("QueryPool")(
-    lambda d, device, info: QueryPool(info.queryCount)
-)  # vkCmdBeginQuery is what fails for other kinds
+# A pool of another kind can be made too; vkCmdBeginQuery then fails by name.
+creates("QueryPool")(lambda d, device, info: QueryPool(info.queryCount))
 
 
 @command("GetPhysicalDeviceCalibrateableTimeDomainsKHR")
