@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from projects import shader
 
 from shadergen.verify.comparing._pattern import pattern_of
 
@@ -56,6 +57,15 @@ def test_it_is_told_once_at_the_last_store_and_never_excused(project):
     assert "in 2 variants (k_block8, k_block16), at width 32 and on the device" in out
     project.write({"shadergen.toml": '[[allow]]\nkind = "wrong_result"\nreason = "no"'})
     assert "kind" in project.run("verify", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("args", "words"), [("{}", "dst is never written"), ('{"dst": ones * 0}', "dst[0] is 0, expected 1")]
+)
+def test_an_output_that_the_shader_never_uses_has_no_store(project, args, words):
+    project.kernel(glsl=shader(""), cases=f'ones = np.ones(1, "u4")\nyield Case("a", 1, {args}, {{"dst": ones}})')
+    out, err = project.run("verify", "--emulate", status=1)
+    assert (words in out, err) == (True, "")
 
 
 def test_a_nan_names_the_operations_that_made_it(project):

@@ -50,6 +50,8 @@ def _answer(question: Question, stand_in: bytes | None) -> Answer:
     def at(offset: int) -> Watched:
         return emulated.watched(about.output, offset, about.groups)
 
+    if any(slot.name == about.output for slot in plan.unbound):
+        return Answer(bool(stand_in), None, "", [])
     first, special = at(about.first.offset), about.non_finite
     origins = (first if special == about.first else at(special.offset)).non_finite_origins() if special else []
     return Answer(bool(stand_in), first.store, first.writer, origins)
