@@ -83,6 +83,20 @@ def test_draws_with_no_reference_must_agree_between_variants(project):
     assert statuses == [("checked", None), ("checked", None), ("failed", "disagreement")]
 
 
+def test_a_shift_by_a_negative_constant_is_no_size_to_aim_at(project):
+    kernel(project, "SHIFT >= 0 && n >> SHIFT == 0", toml="constants.SHIFT = [-1]")
+    project.edit("templates/k.comp.j2", "void", "layout(constant_id = 0) const int SHIFT = 0;\nvoid")
+    assert "3 cases run" in project.run("verify", "--emulate", "--draws", "3").out
+
+
+def test_another_build_runs_the_same_draws(project):
+    kernel(project, cases=CASES.replace('{"dst": x << twice}', 'outputs={"dst": (x.shape, x.dtype)}'))
+    project.run("build", "--out", "before")
+    project.edit("templates/k.comp.j2", "false", "n % 1000 == 0 && n < 5000")
+    (found,) = project.json("verify", "--emulate", "--against", "before", status=1)["variants"]
+    assert found["runs"][0]["why"] == "changed"
+
+
 def test_rejected_draws_do_not_count_and_choices_may_be_anything(project):
     cases = CASES.replace(
         'mode=["once", "twice"]', "mode=[np.uint32, (1, 2)], scale=(0.0, 1.0), step=range(32, 999, 32)"
@@ -118,6 +132,7 @@ def test_a_name_that_is_no_case_says_why(project, name, words):
     ("old", "new", "words"),
     [
         ("(1, 4)", "(4, 1)", "k.py:4: error: ValueError: the range of batches goes from its least value"),
+        ("(1, 4)", "(0, 2**64 - 1)", "k.py:4: error: ValueError: the range of batches has too many values"),
         ("(1, 4)", "(1, 2, 4)", "batches takes a range, such as (1, 200), or a list of choices"),
         ("batches, n, mode):", "batches, n):", "a search must take variant, rng, batches, n, mode"),
         ("    return Case", "    yield Case", "copy() must return a Case or None, not generator"),

@@ -41,7 +41,7 @@ def cover(
 def _counting(task: Task, evidence: Evidence, debug: DebugBuild) -> Task:
     emulator = dataclasses.replace(task.emulator, steps=task.emulator.steps * LONGER, checks=False)
     return task._replace(
-        stand_in=debug.unoptimized, emulator=emulator, draws=evidence.draws, keep_all=False, arrays=False
+        stand_in=debug.unoptimized, emulator=emulator, draws=evidence.draws(), keep_all=False, arrays=False
     )
 
 

@@ -53,7 +53,7 @@ def run_unoptimized(
 
 def _rerun(task: Task, evidence: Evidence) -> Task | None:
     findings = evidence.not_allowed()
-    task = task._replace(widths_are_given=True, keep_all=False, arrays=False, draws=evidence.draws)
+    task = task._replace(widths_are_given=True, keep_all=False, arrays=False, draws=evidence.draws())
     if widths := tuple(dict.fromkeys(f.widths[0] for f in findings if f.kind == "undefined")):
         return task._replace(widths=widths)
     ran = [run.width for run in evidence.runs.values() if run.mode == "emulated" and run.cases]

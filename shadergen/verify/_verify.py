@@ -176,9 +176,9 @@ class _Verifier:
         tasks: list[Task] = []
         for variant in variants:
             seen = Evidence.of(build.manifest, variant)
-            arrays = bool(self._options.save_arrays) and evidence is self.evidence
-            wanted = {"keep_all": arrays or seen.name in keep_all, "arrays": arrays, "draws": self._draws(variant)}
-            tasks += [task._replace(**wanted) for task in self._tasks(build, variant, seen)]  # type: ignore[arg-type]
+            arrays, draws = bool(self._options.save_arrays) and evidence is self.evidence, self._draws(build, variant)
+            for task in self._tasks(build, variant, seen):
+                tasks.append(task._replace(keep_all=arrays or seen.name in keep_all, arrays=arrays, draws=draws))
             evidence[seen.name] = seen
 
         def collect(task: Task, entries: list[Entry]) -> None:
@@ -193,8 +193,10 @@ class _Verifier:
                 self._cache.note_written(used.bytes_cached)
         return {task.source.variant.name: task for task in tasks if not task.device}
 
-    def _draws(self, variant: Variant) -> int:
-        """The draws of fewer variants go on where those of more leave off, so a replay has them all."""
+    def _draws(self, build: Build, variant: Variant) -> int | tuple[str, ...]:
+        """A replay names one variant, which then gets more draws. Those begin with the same ones."""
+        if build is self._old:  # its own would be aimed at other sizes, and so could not be compared
+            return self.evidence[variant.name].draws(on_device_too=True)
         given = self._options.draws
         return default_draws(self._counts[variant.kernel] or 1) if given is None else given
 

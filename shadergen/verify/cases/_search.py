@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -67,6 +68,8 @@ def _parameter(name: str, given: Any) -> Parameter:
         raise TypeError(f"{name} takes a range, such as (1, 200), or a list of choices, and not {given!r:.40}")
     if not values:
         raise ValueError(f"{name} has no values")
+    if isinstance(values, range) and values[sys.maxsize :]:
+        raise ValueError(f"the range of {name} has too many values; it must have fewer than 2**63")
     return Parameter(name, values)
 
 

@@ -39,6 +39,7 @@ class Tried(NamedTuple):
     case: str
     width: int
     is_faulty: bool
+    is_drawn: bool  # by a search
     arrays: Path | None
 
 
@@ -89,8 +90,7 @@ class Evidence:
     samples: list[Sample] = field(default_factory=list)
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)
-    tried: list[Tried] = field(default_factory=list)
-    draws: tuple[str, ...] = ()  # the names of those that the emulator ran; the shrunk ones come first
+    tried: list[Tried] = field(default_factory=list)  # the shrunk draws come first
     explanations: dict[tuple[str, Mismatch], Finding] = field(default_factory=dict)  # of wrong results, by case
     probed: Counter[tuple[int, int]] = field(default_factory=Counter)  # ways through the unoptimised module
     passing_sibling: str = ""  # the variant with this vendor's constants, if that passes on the device
@@ -110,6 +110,11 @@ class Evidence:
 
     def not_allowed(self) -> list[Finding]:
         return [finding for finding in self.findings if not self.allows_of(finding)]
+
+    def draws(self, *, on_device_too: bool = False) -> tuple[str, ...]:
+        """The names of those that the emulator ran."""
+        wanted = (tried for tried in self.tried if tried.is_drawn and (on_device_too or tried.width != ON_DEVICE))
+        return tuple(dict.fromkeys(tried.case for tried in wanted))
 
     def add_log(self, task: Task, entries: Iterable[Entry]) -> None:
         known, widths = {(f.module_key, *f.widths) for f in self.findings}, dict[int, None]()
@@ -139,16 +144,14 @@ class Evidence:
         (_, case, width), verdict = outcome.started, outcome.verdict
         if not verdict.declined:
             is_faulty = bool(verdict.problem) or any(not self.allows_of(finding) for finding in verdict.findings)
-            self.tried.append(Tried(case, width, is_faulty, outcome.arrays))
-            self.draws += (case,) * (outcome.is_drawn and width != ON_DEVICE and case not in self.draws)
+            self.tried.append(Tried(case, width, is_faulty, outcome.is_drawn, outcome.arrays))
         for site, label, count in verdict.visits:
             self.probed[site, label] += count
 
     def _add_shrunk(self, outcome: Outcome) -> None:
         """The first example of a fault is the one that is told."""
         _, case, width = outcome.started
-        self.tried.insert(0, Tried(case, width, True, outcome.arrays))
-        self.draws = tuple(dict.fromkeys([case] * (width != ON_DEVICE) + [*self.draws]))
+        self.tried.insert(0, Tried(case, width, is_faulty=True, is_drawn=True, arrays=outcome.arrays))
         for finding in outcome.verdict.findings:
             rest = [f for f in self.findings if (f.module_key, f.widths) != (finding.module_key, [width])]
             at = next((n for n, f in enumerate(self.findings) if f.module_key == finding.module_key), len(rest))

@@ -56,7 +56,7 @@ def _operands(module: Module, numbers: dict[int, int]) -> Iterator[tuple[int, bo
         is_arithmetic = op.startswith((*_DIVIDING, *_SHIFTING, *_COMPUTING, "OpBitwiseAnd"))
         for n in (numbers[id] for i in instructions if is_arithmetic for id in i.args if id in numbers):
             if op in _SHIFTING:
-                yield 1 << min(n, 31), False
+                yield (1 << n if 0 <= n < 32 else 0), False
             elif op == "OpBitwiseAnd":
                 yield (n + 1 if n < 2**31 else 2**32 - n), False  # a mask of the low bits, or of all but those
             else:
