@@ -88,6 +88,43 @@ def test_entries_that_are_gone_are_mentioned_and_dropped_but_a_partial_run_keeps
     assert [entry["kernel"] for entry in tomli.loads((project / "known.toml").read_text())["finding"]] == ["other"]
 
 
+def test_a_known_finding_hides_no_disagreement_in_the_cases_that_lack_it(project, verify):
+    project.kernel(glsl=SHADER, cases=(faulty := CASES.replace("expected=", "outputs=")), suffix="comp")
+    project.edit("templates/k.comp", "450\n", "450\n#extension GL_KHR_shader_subgroup_basic : require\n")
+    project.edit("templates/k.comp", "* amount;", "* amount + gl_SubgroupSize / 64u;")
+    verify("--widths", "16,32,64")
+    project.edit("templates/k.py", faulty, faulty + "\n    " + faulty.replace('"a"', '"b"').replace("(4,", "(8,"))
+    assert "case 'b': the emulator at width 64 is the odd one out" in verify("--widths", "16,32,64", status=1)
+
+
+def test_a_known_finding_hides_no_fault_of_a_folded_grid(project, verify):
+    cases = CASES.replace('"a", 4', '"a", 16').replace("(4,", "(16,")
+    glsl = SHADER.replace("gl_LocalInvocationIndex", "gl_GlobalInvocationID.x").replace("i % 4u", "i")
+    project.kernel('constants.PAST = [100]\ndispatch.fold = "x"', glsl, cases, suffix="comp")
+    assert "when the grid is folded" in verify(status=1)
+
+
+def test_a_known_finding_hides_no_undefined_value_that_the_optimiser_drops(project, verify):
+    project.edit(
+        "templates/k.comp", "* amount;\n", "* amount;\n    uint forgotten;\n    if (i == 3u) values[i] = forgotten;\n"
+    )
+    assert "[undefined]" in verify(status=1)
+
+
+def test_a_case_that_runs_out_of_budget_after_a_known_finding_is_unfinished(project, verify):
+    project.kernel("", SHADER, CASES.replace('"a", 4', '"a", 4_000_000'), suffix="comp")
+    project.edit("templates/k.comp", "    i = i % 4u;\n", "    if (gl_WorkGroupID.x > 0u) return;\n")
+    assert "0 passed, 0 failed, 1 unfinished" in verify("--max-steps", "200", "--strict", status=1)
+
+
+def test_a_kernel_whose_cases_stop_at_an_error_keeps_its_entries(project, verify):
+    text = (project / "known.toml").read_text()
+    project.edit("templates/k.py", "np.ones", "np.once")
+    assert "did not occur" not in verify(status=1)
+    verify("--update-baseline", status=1)
+    assert (project / "known.toml").read_text() == text
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -12,62 +12,62 @@ from shadergen.base.files import write_atomically
 from shadergen.base.workers import Pool
 from shadergen.emulator import Step
 from shadergen.findings import Finding, Place
-from shadergen.generate import DebugBuild, debug_builds
+from shadergen.generate import DebugBuild
 from shadergen.manifest import read_module
 from shadergen.verify._unoptimized import LONGER
 from shadergen.verify.cases import Build
 from shadergen.verify.comparing import Mismatch
 from shadergen.verify.executing import ON_DEVICE, Answer, Question, Task, answer
-from shadergen.verify.results import Evidence, Traceable, placed, traced
+from shadergen.verify.results import Evidence, Traceable, Tried, placed, traced
 
 _WIDEST_CODE = 72
 
 
+def run_to_inspect(evidence: Mapping[str, Evidence]) -> tuple[str, Tried] | None:
+    """The first that went wrong, or else the first of all, with its variant's name."""
+    runs = ((name, run) for name, seen in evidence.items() for run in seen.tried)
+    return min(runs, key=lambda pair: (not pair[1].is_faulty, pair[1].width == ON_DEVICE), default=None)
+
+
 class Explainer:
-    """`emulations` has the emulator's task for each variant that has one."""
+    """`emulations` and `debug` have the task and the debug build of each variant that was emulated."""
 
-    def __init__(self, build: Build, emulations: Mapping[str, Task], pool: Pool, timeout: float) -> None:
-        self._build, self._emulations, self._pool, self._timeout = build, emulations, pool, timeout * LONGER
+    def __init__(
+        self, build: Build, emulations: Mapping[str, Task], debug: Mapping[str, DebugBuild], pool: Pool, timeout: float
+    ) -> None:
+        self._build, self._emulations, self._debug = build, emulations, debug
+        self._pool, self._timeout = pool, timeout * LONGER
 
-    def _debug_builds(self, names: Sequence[str]) -> dict[str, DebugBuild]:
-        build, variants = self._build, [self._emulations[name].source.variant for name in names]
-        return debug_builds(build.project, build.options, variants, self._pool, as_shipped=names) if names else {}
-
-    def _question(self, name: str, width: int, case: str, debug: DebugBuild, about: Mismatch | str) -> Question:
+    def _question(self, name: str, width: int, case: str, about: Mismatch | str) -> Question:
         task = self._emulations[name]
         options = dataclasses.replace(task.emulator, width=width, steps=task.emulator.steps * LONGER)
-        return Question(task.source, case, options, debug.unoptimized, about)
+        return Question(task.source, case, options, self._debug[name].unoptimized, about)
 
-    def _module(self, question: Question, found: Answer, debug: DebugBuild) -> Traceable:
-        shipped = read_module(self._build.folder, question.source.variant)
+    def _module(self, question: Question, found: Answer) -> Traceable:
+        variant = question.source.variant
+        shipped, debug = read_module(self._build.folder, variant), self._debug[variant.name]
         return Traceable((found.is_unoptimized and question.unoptimized) or shipped, debug)
 
     def explain_wrong_results(self, evidence: Mapping[str, Evidence]) -> None:
         """The emulator tells where an element is stored even if only the device gets it wrong."""
-        names = [name for name, seen in evidence.items() if name in self._emulations and seen.wrong_results()]
-        debug, asked = self._debug_builds(names), dict[tuple[str, str, Mismatch], Question]()
-        for name in names:
-            emulated = [width for width, run in evidence[name].runs.items() if width != ON_DEVICE and run.cases]
-            for width, case, mismatch in sorted(evidence[name].wrong_results(), reverse=True, key=lambda w: w[0]):
+        asked: dict[tuple[str, str, Mismatch], Question] = {}
+        for name, seen in evidence.items():
+            emulated = [width for width, run in seen.runs.items() if width != ON_DEVICE and run.cases]
+            for width, case, mismatch in sorted(seen.wrong_results(), reverse=True, key=lambda w: w[0]):
                 if emulated and (name, case, mismatch) not in asked:
-                    asked[name, case, mismatch] = self._question(
-                        name, width or emulated[0], case, debug[name], mismatch
-                    )
+                    asked[name, case, mismatch] = self._question(name, width or emulated[0], case, mismatch)
         for question, found in self._pool.map(answer, asked.values(), self._timeout):
             if isinstance(found, Answer) and found.store is not None and isinstance(question.about, Mismatch):
                 name, root = question.source.variant.name, self._build.project.root
                 finding = _explanation(found, found.store, question.about)
-                module = self._module(question, found, debug[name])
+                module = self._module(question, found)
                 evidence[name].explanations[question.case, question.about] = traced(finding, module, root)
 
     def inspect(self, evidence: Mapping[str, Evidence], element: str | None, arrays: Path | None) -> list[str]:
-        """Saves the arrays, and gives the trace, of the first run that went wrong, or else of the first of all."""
-        if not element and not arrays:
+        """Saves the arrays, and gives the trace, of `run_to_inspect`."""
+        if not (element or arrays) or not (chosen := run_to_inspect(evidence)):
             return []
-        runs = [(name, run) for name, seen in evidence.items() for run in seen.tried]
-        if not runs:
-            return []
-        name, first = min(runs, key=lambda pair: (not pair[1].is_faulty, pair[1].width == ON_DEVICE))
+        name, first = chosen
         if arrays and first.arrays:
             write_atomically(arrays, first.arrays.read_bytes())
         if not element:
@@ -77,15 +77,14 @@ class Explainer:
         return self._trace(name, first.width or widths[0], first.case, element)
 
     def _trace(self, name: str, width: int, case: str, element: str) -> list[str]:
-        debug = self._debug_builds([name])[name]
-        question = self._question(name, width, case, debug, element)
+        question = self._question(name, width, case, element)
         ((_, found),) = self._pool.map(answer, [question], self._timeout)
         if not isinstance(found, Answer):
             raise ArgumentError(f"there is no trace: {found if isinstance(found, str) else f'the emulator {found}'}")
         where = f"{name}, case {case!r}, at width {width}"
         if found.store is None:
             return [f"{where}: no invocation wrote {element}"]
-        module = self._module(question, found, debug)
+        module = self._module(question, found)
         places = {s.site: placed(Place("", s.site), module, self._build.project.root) for s in found.steps}
         return [f"{where}: {element} was last written by {found.writer}", *_trace_lines(found.steps, places)]
 

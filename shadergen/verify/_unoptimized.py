@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from shadergen.base.workers import Pool
 from shadergen.findings import UNWRITTEN_LOCAL, Finding
-from shadergen.generate import DebugBuild, debug_builds
+from shadergen.generate import DebugBuild
 from shadergen.manifest import read_module
 from shadergen.verify.cases import Build
 from shadergen.verify.executing import Entry, Task, execute
@@ -19,11 +19,9 @@ _PROBED_CASES, _PROBE_STEPS = 4, 100_000
 LONGER = 5  # how many times the steps and the time of the shipped module the unoptimised one may take
 
 
-def trace_findings(build: Build, evidence: Mapping[str, Evidence], pool: Pool) -> None:
+def trace_findings(build: Build, evidence: Mapping[str, Evidence], debug: Mapping[str, DebugBuild]) -> None:
     names = {name for name, seen in evidence.items() if any(not f.line for f in seen.not_allowed())}
-    variants = [variant for variant in build.manifest.variants if variant.name in names]
-    debug = debug_builds(build.project, build.options, variants, pool, as_shipped=names) if names else {}
-    for variant in variants:
+    for variant in (variant for variant in build.manifest.variants if variant.name in names):
         seen, spirv = evidence[variant.name], read_module(build.folder, variant)
         seen.findings = [
             finding if finding.line else traced(finding, Traceable(spirv, debug.get(variant.name)), build.project.root)
@@ -38,8 +36,11 @@ def run_unoptimized(
     debug: Mapping[str, DebugBuild],
     pool: Pool,
     timeout: float,
+    *,
+    has_baseline: bool,
 ) -> None:
-    wanted = {name: rerun for name, task in emulations.items() if (rerun := _rerun(task, evidence[name]))}
+    """A variant that already has an error is spared the search for more, unless a baseline may know that error."""
+    wanted = {name: rerun for name, task in emulations.items() if (rerun := _rerun(task, evidence[name], has_baseline))}
 
     def collect(task: Task, entries: list[Entry]) -> None:
         name = task.source.variant.name
@@ -51,13 +52,13 @@ def run_unoptimized(
     execute(ready, pool, timeout, collect)
 
 
-def _rerun(task: Task, evidence: Evidence) -> Task | None:
+def _rerun(task: Task, evidence: Evidence, has_baseline: bool) -> Task | None:
     findings = evidence.not_allowed()
     task = task._replace(widths_are_given=True, keep_all=False, arrays=False, draws=evidence.draws())
     if widths := tuple(dict.fromkeys(f.widths[0] for f in findings if f.kind == "undefined")):
         return task._replace(widths=widths)
     ran = [run.width for run in evidence.runs.values() if run.mode == "emulated" and run.cases]
-    if not ran or any(finding.severity == "error" for finding in findings):
+    if not ran or (not has_baseline and any(finding.severity == "error" for finding in findings)):
         return None
     quick = dataclasses.replace(task.emulator, steps=min(task.emulator.steps, _PROBE_STEPS))
     width = max((width for width in ran if width in task.widths), default=ran[0])

@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 import traceback
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from shadergen import manifest as manifests
@@ -13,12 +13,12 @@ from shadergen.base.errors import ShadergenError, shown
 from shadergen.base.files import shared_folder
 from shadergen.base.workers import Pool
 from shadergen.emulator import Deviation, EmulatorOptions
-from shadergen.generate import Cache, debug_builds
+from shadergen.generate import Cache, DebugBuild, debug_builds
 from shadergen.manifest import Variant
 from shadergen.spec import matches
 from shadergen.targets import foreign_constants, request_of, unmet_requirements, uses_subgroups
 from shadergen.verify._covering import cover
-from shadergen.verify._explaining import Explainer
+from shadergen.verify._explaining import Explainer, run_to_inspect
 from shadergen.verify._options import VerifyOptions
 from shadergen.verify._unoptimized import run_unoptimized, trace_findings
 from shadergen.verify.cases import Build
@@ -73,7 +73,7 @@ def verify_variants(
         except KeyboardInterrupt:
             pool.__exit__()
             with contextlib.suppress(KeyboardInterrupt), Pool(pool.size) as fresh:  # a second one leaves the lines out
-                trace_findings(build, verifier.evidence, fresh)
+                verifier.trace_what_was_found(fresh)
             raise Interrupted(verifier.result([*problems, "it was interrupted, so this is only a part"])) from None
         except (ShadergenError, OSError) as error:
             return verifier.result([*problems, str(error)])
@@ -109,11 +109,12 @@ class _Verifier:
         changed = [name for name in variants if name in before and not runs_alike(variants[name], before[name])]
         emulations = self._execute(build, variants.values(), self.evidence, keep_all=set(changed))
         pool, timeout, counts_all = self._pool, self._options.timeout, self._options.coverage == "counts"
-        wanted = [v for name, v in variants.items() if self.evidence[name].counts_for_coverage(has_all=counts_all)]
-        debug = debug_builds(build.project, build.options, wanted, pool, as_shipped=()) if wanted else {}
-        run_unoptimized(build, self.evidence, emulations, debug, pool, timeout)
-        trace_findings(build, self.evidence, pool)
-        (explainer := Explainer(build, emulations, pool, timeout)).explain_wrong_results(self.evidence)
+        # Coverage leaves out what the emulator cannot run, as nothing is known of it.
+        covered = [n for n, seen in self.evidence.items() if seen.was_emulated or (counts_all and seen.has_no_cases)]
+        debug = self._debug_builds(covered, pool)
+        run_unoptimized(build, self.evidence, emulations, debug, pool, timeout, has_baseline=bool(self._baseline))
+        self._trace_and_excuse(debug)  # before runs are compared, as variants that fail are left out of that
+        (explainer := Explainer(build, emulations, debug, pool, timeout)).explain_wrong_results(self.evidence)
         self._add("disagreement", between_runs(self._sound_samples()))
         self._try_siblings()
         requests = {name: (v.kernel, request_of(build.manifest.kernels[v.kernel], v)) for name, v in variants.items()}
@@ -125,16 +126,30 @@ class _Verifier:
             self._coverage = coverage.files(build.project.root, with_counts=counts_all)
         self._trace = explainer.inspect(self.evidence, self._options.trace, self._options.save_arrays)
 
+    def trace_what_was_found(self, pool: Pool) -> None:
+        """For when `gather` was interrupted."""
+        self._trace_and_excuse(self._debug_builds([n for n, seen in self.evidence.items() if seen.not_allowed()], pool))
+
+    def _debug_builds(self, names: Sequence[str], pool: Pool) -> dict[str, DebugBuild]:
+        """Those that have something to explain are also compiled as they ship."""
+        explained = {name for name in names if self.evidence[name].not_allowed() or self.evidence[name].wrong_results()}
+        if self._options.trace and (inspected := run_to_inspect(self.evidence)):
+            explained.add(inspected[0])
+        build, variants = self._build, [self._variants[name] for name in names]
+        return debug_builds(build.project, build.options, variants, pool, as_shipped=explained) if names else {}
+
+    def _trace_and_excuse(self, debug: Mapping[str, DebugBuild]) -> None:
+        """A baseline knows a finding by its source, so it is told only of those that have been traced."""
+        trace_findings(self._build, self.evidence, debug)
+        if self._baseline:
+            self._baseline.excuse(self.evidence.values())
+
     def result(self, problems: Sequence[str]) -> Verification:
         options, manifest, globs = self._options, self._build.manifest, self._build.options.globs
         device, driver = (self._target.name, self._target.driver) if self._target else ("emulator", "")
         evidence = [seen for seen in self.evidence.values() if seen.runs]
         tried = set() if problems else self._tried_kernels()
-        gone = (
-            self._baseline.apply(evidence, lambda entry: entry.kernel in tried or None in tried)
-            if self._baseline
-            else []
-        )
+        gone = self._baseline.finish(lambda entry: entry.kernel in tried or None in tried) if self._baseline else []
         results = [variant_result(seen, fail_on_warnings=options.fail_on_warnings) for seen in evidence]
         present = {variant.name for variant in manifest.variants}
         unused = (
@@ -166,6 +181,7 @@ class _Verifier:
         if options.case or options.widths or options.draws is not None or options.emulate is False:
             return set()
         untried = {variant.kernel for variant in manifest.variants if variant.name not in self._variants}
+        untried |= {seen.kernel for seen in self.evidence.values() if seen.was_cut_short}
         whole = {kernel for kernel in manifest.kernels if kernel not in untried and matches(globs, kernel, kernel)}
         return {*whole} if untried or globs else {None}
 
@@ -247,10 +263,11 @@ class _Verifier:
             self.evidence[odd.variant].runs[odd.width].failures.append(failure)
 
     def _sound_samples(self) -> Iterator[Sample]:
-        """Those of the runs in which nothing is known to be wrong."""
+        """Those of the runs in which nothing is known to be wrong. An error that a baseline knows spoils its cases."""
         for seen in self.evidence.values():
             if seen.samples and variant_result(seen).status != "failed":
-                yield from (sample for sample in seen.samples if not seen.runs[sample.width].failures)
+                sound = (sample for sample in seen.samples if sample.case not in seen.cases_with_errors)
+                yield from (sample for sample in sound if not seen.runs[sample.width].failures)
 
     def _try_siblings(self) -> None:
         """Where a variant with another vendor's constants fails on the device, sees whether this vendor's passes."""

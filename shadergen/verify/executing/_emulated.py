@@ -53,12 +53,15 @@ class Emulated:
         if plan.saved_as and any(finding.reached == "stored" for finding in report.findings):
             verdict.outputs = {}  # the host's unwritten padding is in them, and no two runs need agree on that
         has_errors = any(f.severity == "error" and not plan.allows(f.kind, f.names) for f in report.findings)
-        if not report.finished and not has_errors:
+        if not report.finished and all(finding.kind != "endless" for finding in report.findings):
+            verdict.declined = f"as too large; {plan.case.name!r}: the emulator's budget ran out after a fault"
+            verdict.is_over_budget = True
+        elif not report.finished and not has_errors:
             verdict.declined = f"as they never end; {plan.case.name!r}: the emulator stopped at an allowed fault"
-        if report.finished and not has_errors and not verdict.problem:
-            if self._is_shipped and not self._options.deviations:
+        if report.finished and not verdict.problem:
+            if self._is_shipped and not has_errors and not self._options.deviations:
                 verdict.findings += self._deviations(report, results)
-            if fold:
+            if fold:  # even after an error, which a baseline may know
                 self._add_folded(verdict, plan.groups(fold), results)
         return verdict
 

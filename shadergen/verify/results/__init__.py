@@ -2,7 +2,7 @@
 
 from shadergen.verify.results._baseline import Baseline
 from shadergen.verify.results._coverage import Coverage, Line
-from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence
+from shadergen.verify.results._evidence import Evidence, Failure, RunEvidence, Tried
 from shadergen.verify.results._gathering import (
     SharedFinding,
     count_known,
@@ -45,6 +45,7 @@ __all__ = [
     "RunEvidence",
     "SharedFinding",
     "Traceable",
+    "Tried",
     "VariantResult",
     "Verification",
     "Why",

@@ -48,14 +48,9 @@ class Entry(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
     def __str__(self) -> str:
         place = next(iter(self.places), Anchor())
-        where = (
-            f"{place.file} at `{place.source}`"
-            if place.file
-            else f"module {place.module}"
-            if place.module
-            else self.kernel
-        )
-        return f"{self.kind} in {where}"
+        if place.file:
+            return f"{self.kind} in {place.file} at `{place.source}`"
+        return f"{self.kind} in module {place.module}" if place.module else f"{self.kind} in {self.kernel}"
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -81,31 +76,32 @@ class Baseline:
 
     def __init__(self, path: Path, command: Command, *, updates: bool) -> None:
         self._path, self._command, self._updates = path, command, updates
-        self._entries = [] if updates and not path.exists() else _read(path)
+        entries = [] if updates and not path.exists() else _read(path)
+        self._occurred, self._unused = list[Entry](), defaultdict[object, list[Entry]](list)  # by identity
+        for entry in sorted(entries, key=lambda entry: not any(place.after for place in entry.places)):
+            self._unused[entry.identity].append(entry)
 
-    def apply(self, evidence: Iterable[Evidence], was_tried: Callable[[Entry], bool]) -> list[str]:
-        """Moves the findings that it knows to `Evidence.known`. Gives its entries that were tried, and did not occur.
-
-        When it updates the file, every finding is known, and those entries are dropped.
-        """
-        occurrences, unused, kept = self._occurrences(evidence), defaultdict[object, list[Entry]](list), []
-        for entry in sorted(self._entries, key=lambda entry: not any(place.after for place in entry.places)):
-            unused[entry.identity].append(entry)
-        for seen, findings in sorted(occurrences, key=lambda occurrence: occurrence[0].severity):
-            if match := next((entry for entry in unused[seen.identity] if entry.covers(seen)), None):
-                unused[seen.identity].remove(match)
+    def excuse(self, evidence: Iterable[Evidence]) -> None:
+        """Moves the findings that it knows to `Evidence.known`. When it updates the file, it knows them all."""
+        for seen, findings in sorted(self._occurrences(evidence), key=lambda occurrence: occurrence[0].severity):
+            if match := next((entry for entry in self._unused[seen.identity] if entry.covers(seen)), None):
+                self._unused[seen.identity].remove(match)
             if match or self._updates:
                 old = match or seen
                 severity = min(seen.severity, old.severity)
-                kept.append(replace(_as_stored(seen), message=old.message, found_by=old.found_by, severity=severity))
+                kept = replace(_as_stored(seen), message=old.message, found_by=old.found_by, severity=severity)
+                self._occurred.append(kept)
                 for owner, finding in findings:
                     owner.known.append(finding)
                     owner.findings = [other for other in owner.findings if other is not finding]
-        rest = [entry for entries in unused.values() for entry in entries]
+
+    def finish(self, was_tried: Callable[[Entry], bool]) -> list[str]:
+        """Gives the entries that were tried, and did not occur. When it updates the file, it drops them instead."""
+        rest = [entry for entries in self._unused.values() for entry in entries]
         gone = [entry for entry in rest if entry.found_by == self._command and was_tried(entry)]
         if not self._updates:
             return list(map(str, gone))
-        self._write([*kept, *(entry for entry in rest if entry not in gone)])
+        self._write([*self._occurred, *(entry for entry in rest if entry not in gone)])
         return []
 
     def _occurrences(self, evidence: Iterable[Evidence]) -> list[tuple[Entry, list[tuple[Evidence, Finding]]]]:
@@ -133,12 +129,12 @@ def _table(entry: Entry) -> str:
     fields = msgspec.to_builtins(entry)
     places = [", ".join(tomli_w.dumps(place).split("\n")[:-1]) for place in fields.pop("places", ())]
     names = ", ".join(tomli_w.dumps({"n": name})[4:-1] for name in fields.pop("names", ()))
-    rest = [f"names = [{names}]\n"] * bool(names) + [
-        "places = [\n",
-        *(f"    {{ {p} }},\n" for p in places),
-        "]\n",
-    ] * bool(places)
-    return tomli_w.dumps(fields) + "".join(rest)
+    text = tomli_w.dumps(fields)
+    if names:
+        text += f"names = [{names}]\n"
+    if places:
+        text += "places = [\n" + "".join(f"    {{ {place} }},\n" for place in places) + "]\n"
+    return text
 
 
 def _read(path: Path) -> list[Entry]:

@@ -90,6 +90,7 @@ class Evidence:
     samples: list[Sample] = field(default_factory=list)
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)
+    cases_with_errors: set[str] = field(default_factory=set)  # that no `allow` matches, at any width
     tried: list[Tried] = field(default_factory=list)  # the shrunk draws come first
     explanations: dict[tuple[str, Mismatch], Finding] = field(default_factory=dict)  # of wrong results, by case
     probed: Counter[tuple[int, int]] = field(default_factory=Counter)  # ways through the unoptimised module
@@ -142,8 +143,11 @@ class Evidence:
 
     def _note_tried(self, outcome: Outcome) -> None:
         (_, case, width), verdict = outcome.started, outcome.verdict
-        if not verdict.declined:
-            is_faulty = bool(verdict.problem) or any(not self.allows_of(finding) for finding in verdict.findings)
+        severities = {finding.severity for finding in verdict.findings if not self.allows_of(finding)}
+        if "error" in severities:
+            self.cases_with_errors.add(case)
+        if severities or not verdict.declined:
+            is_faulty = bool(verdict.problem or severities)
             self.tried.append(Tried(case, width, is_faulty, outcome.is_drawn, outcome.arrays))
         for site, label, count in verdict.visits:
             self.probed[site, label] += count
@@ -159,10 +163,23 @@ class Evidence:
         if outcome.verdict.problem:
             self.run_at(width).failures.insert(0, _failure(outcome))
 
-    def counts_for_coverage(self, *, has_all: bool) -> bool:
-        """What the emulator cannot run is unknown. With `has_all`, a variant with no cases counts too."""
-        has_none = all(run.stopped and run.stopped.kind == "no_cases" for run in self.runs.values())
-        return any(tried.width != ON_DEVICE for tried in self.tried) or (has_all and has_none)
+    @property
+    def was_emulated(self) -> bool:
+        return any(tried.width != ON_DEVICE for tried in self.tried)
+
+    @property
+    def has_no_cases(self) -> bool:
+        return all(run.stopped and run.stopped.kind == "no_cases" for run in self.runs.values())
+
+    @property
+    def was_cut_short(self) -> bool:
+        """By an error in a case, a crash, a timeout, an endless loop or the emulator's budget."""
+        return any(finding.kind == "endless" for finding in self.not_allowed()) or any(
+            run.is_over_budget
+            or (run.stopped and run.stopped.kind in ("timeout", "interrupted"))
+            or any(failure.why == "error" for failure in run.failures)
+            for run in self.runs.values()
+        )
 
     def wrong_results(self) -> list[tuple[int, str, Mismatch]]:
         """The first of each run, with its width and its case."""

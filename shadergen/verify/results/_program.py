@@ -91,7 +91,9 @@ class ProgramReport:
         for name in never_ran:
             stopped = Stopped("no_cases", "the program never ran it")
             pipelines.of(name, name, ()).runs[0] = RunEvidence("emulated", stopped=stopped)
-        gone = baseline.apply(pipelines.values(), lambda entry: not problems) if baseline else []
+        if baseline:
+            baseline.excuse(pipelines.values())
+        gone = baseline.finish(lambda entry: not problems) if baseline else []
         variants = [variant_result(evidence, fail_on_warnings=fail_on_warnings) for evidence in pipelines.values()]
         coverage = self._coverage(records)
         return ProgramRun(
