@@ -48,9 +48,8 @@ class Project:
         self._glslc = glslc_path(os.fspath(glslc), self._root) if glslc else None
         self._builtin, self._jobs, self._cache, self._device = builtin, jobs, not no_cache, _text(device)
         given = {"source": source, "out": out, "toolchain": toolchain, "glslc": self._glslc}
-        self._flags = ["--builtin"] * builtin + [
-            w for flag, path in given.items() if path for w in (f"--{flag}", os.fspath(path))
-        ]
+        self._flags = ["--builtin"] * builtin
+        self._flags += [word for flag, path in given.items() if path for word in (f"--{flag}", os.fspath(path))]
 
     def build(
         self,
@@ -228,62 +227,11 @@ class Project:
     ) -> "Verification":
         import dataclasses
 
-        from shadergen.verify import Interrupted, verify_variants
+        from shadergen.verify import verify_variants
 
-        try:
-            with self._progress("verifying") as report:
-                outcome = verify_variants(
-                    built, variants, dataclasses.replace(options, progress=report), pool, problems
-                )
-        except Interrupted as interrupted:
-            self._add_replays(interrupted.outcome, options)
-            raise
-        self._add_replays(outcome, options)
-        return outcome
-
-    def _add_replays(self, outcome: "Verification", options: "VerifyOptions") -> None:
-        from msgspec.structs import replace
-
-        for variant in outcome.variants:
-            for run in (run for run in variant.runs if run.why):
-                is_compared = run.why in ("disagreement", "changed")
-                name, alone = (
-                    variant.kernel if is_compared else variant.name,
-                    run.mode == "emulated" and not is_compared,
-                )
-                run.replay = self._replay(options, name, run.case, [run.width] if alone else [])
-            variant.findings = [
-                replace(finding, replay=self._replay(options, variant.name, finding.case, finding.widths))
-                for finding in variant.findings
-            ]
-
-    def _replay(self, options: "VerifyOptions", name: str, case: str | None, emulated_widths: Sequence[int]) -> str:
-        """The command that gives a failure again, in the folder `root`. With widths, it needs only the emulator."""
-        import shlex
-
-        defaults = type(options)()
-        words = [
-            "shadergen",
-            "verify",
-            name,
-            "--seed",
-            str(options.seed),
-            *[f"--case={case}"] * bool(case),
-            *self._flags,
-        ]
-        words += ["--timeout", f"{options.timeout:g}"] * (options.timeout != defaults.timeout)
-        words += ["--fail-on-warnings"] * options.fail_on_warnings
-        words += ["--draws", str(options.draws)] * (options.draws != defaults.draws and not case)
-        words += ["--against", str(options.against)] if options.against else []
-        words += ["--max-steps", str(options.max_steps)] * (options.max_steps != defaults.max_steps)
-        if emulated_widths:
-            words += ["--emulate", "--widths", ",".join(map(str, emulated_widths))]
-            words += ["--inexact"] * options.inexact
-        else:
-            words += {True: ["--emulate"], False: ["--no-emulate"], None: []}[options.emulate]
-            words += ["--widths", ",".join(map(str, options.widths))] * bool(options.widths)
-            words += ["--device", options.device] if options.device else []
-        return shlex.join(words)
+        with self._progress("verifying") as report:
+            options = dataclasses.replace(options, progress=report, project_flags=self._flags)
+            return verify_variants(built, variants, options, pool, problems)
 
     @contextlib.contextmanager
     def _progress(self, doing: str) -> Iterator[Progress]:

@@ -27,5 +27,6 @@ class VerifyOptions:
     trace: str | None = None  # an element
     save_arrays: Path | None = None
     coverage: Literal["lines", "counts"] | None = None  # which lines nothing reaches, or how often each is reached
+    project_flags: Sequence[str] = ()  # those that a replay needs to find the same project
     progress: Callable[[int, int], None] = lambda done, total: None
     files_read: dict[str, dict[str, str | None]] = field(default_factory=dict)  # gains, by kernel, what cases read

@@ -20,6 +20,7 @@ from shadergen.targets import foreign_constants, request_of, unmet_requirements,
 from shadergen.verify._covering import cover
 from shadergen.verify._explaining import Explainer, run_to_inspect
 from shadergen.verify._options import VerifyOptions
+from shadergen.verify._replays import add_replays
 from shadergen.verify._unoptimized import run_unoptimized, trace_findings
 from shadergen.verify.cases import Build
 from shadergen.verify.comparing import (
@@ -52,7 +53,7 @@ from shadergen.verify.results import (
 from shadergen.verify.searching import default_draws
 
 DEFAULT_WIDTH, USUAL_WIDTHS = 32, (8, 16, 32, 64, 128)
-_ONLY_UNDER_RUN = ("limit", "interface", "invalid")
+_ONLY_UNDER_RUN = ("limit", "interface", "invalid")  # kinds of finding
 
 
 class Interrupted(KeyboardInterrupt):
@@ -151,12 +152,10 @@ class _Verifier:
         tried = set() if problems else self._tried_kernels()
         gone = self._baseline.finish(lambda entry: entry.kernel in tried or None in tried) if self._baseline else []
         results = [variant_result(seen, fail_on_warnings=options.fail_on_warnings) for seen in evidence]
+        for result in results:
+            add_replays(result, options)
         present = {variant.name for variant in manifest.variants}
-        unused = (
-            []
-            if options.case or problems
-            else [a for a in unused_allows(manifest, evidence) if a.kind not in _ONLY_UNDER_RUN]
-        )
+        unused = [] if options.case or problems else unused_allows(manifest, evidence)
         return Verification(
             device,
             options.seed,
@@ -165,7 +164,7 @@ class _Verifier:
             gained=[name for name in self._variants if self._old and name not in self._before],
             lost=[v.name for v in self._before.values() if v.name not in present and matches(globs, v.kernel, v.name)],
             problems=list(problems) or [NOTHING_RAN] * ran_nothing(results),
-            unused_allows=unused,
+            unused_allows=[allow for allow in unused if allow.kind not in _ONLY_UNDER_RUN],
             strict=options.strict,
             known=count_known(evidence),
             gone_from_baseline=gone,
