@@ -53,6 +53,13 @@ def test_a_fault_at_some_sizes_is_found_and_shrunk(project, fault, smallest):
     assert (replayed["findings"][0]["message"], replayed["runs"][0]["cases"]) == (found["message"], 1)
 
 
+def test_two_sizes_that_are_both_whole_blocks_are_among_the_first_draws(project):
+    kernel(project, "n % 128 == 0 && batches % 128 == 0", CASES.replace("(1, 4)", "(1, 3000)"))
+    project.edit("templates/k.comp.j2", "= 64", "= 128")
+    (found,) = findings(project, "--emulate", "--draws", "20")
+    assert found["case"] == "copy(batches=128, n=128, mode='once')"
+
+
 def test_a_right_kernel_passes_its_draws_and_they_are_cached(project):
     kernel(project)
     assert [run["cases"] for run in project.json("verify")["variants"][0]["runs"]] == [100, 100]

@@ -16,6 +16,7 @@ _FEW = 16  # a range of no more values is treated like a list of choices
 _SMALL = (1, 2, 2, 3, 3, 3, 4, 5, 5, 7, 8, 9, 13, 17, 31)
 _MULTIPLES = (1, 1, 2, 2, 2, 3, 3, 4, 5)
 _PRODUCTS = (*[1 << 16] * 7, 1 << 20)  # the limits on the product of a point's sizes, of which one is drawn
+_ALIGNED_PRODUCT = 1 << 18
 
 
 def simplest(parameter: Parameter) -> int:
@@ -48,6 +49,23 @@ class Aim:
             yield self._with(
                 {} if focus is None else {focus: next(self._targets[focus])}, self._random.choice(_PRODUCTS)
             )
+
+    def aligned(self) -> Iterator[Point]:
+        """Sizes that are all whole blocks, as a fast path needs. There are none unless two ranges hold a block."""
+        multiples = {size: self._first_multiples(size) for size in reversed(self._sizes.blocks)}
+        shared = [size for size in multiples if len(multiples[size]) > 1 and size * size <= _ALIGNED_PRODUCT]
+        for largest in itertools.cycle(shared[:2]):
+            point = [simplest(p) if n in self._wide else self._small(n) for n, p in enumerate(self._parameters)]
+            for n in self._random.sample(list(self._wide), len(self._wide)):  # each takes the largest that still fits
+                positions = (multiples[size][n] for size in multiples if size <= largest and n in multiples[size])
+                changed = ([*point[:n], position, *point[n + 1 :]] for position in positions)
+                point = next((other for other in changed if self._product(other) <= _ALIGNED_PRODUCT), point)
+            yield tuple(point)
+
+    def _first_multiples(self, size: int) -> dict[int, int]:
+        """Their positions, by the ranges that hold one."""
+        firsts = {n: max(-(-values.start // size), 1) * size for n, values in self._wide.items()}
+        return {n: self._wide[n].index(first) for n, first in firsts.items() if first in self._wide[n]}
 
     def near(self, point: Point) -> Point:
         """With one parameter changed."""

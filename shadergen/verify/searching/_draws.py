@@ -1,7 +1,8 @@
 """The draws that a variant's searches try.
 
 Of every four, one is the same in all of a kernel's variants, so that those can be held to agree. Two are aimed at the
-variant's own sizes. The fourth is a neighbour of a draw that reached a new branch in the emulator.
+variant's own sizes, and now and then one of those has whole blocks in several ranges at once. The fourth is a neighbour
+of a draw that reached a new branch in the emulator.
 """
 
 import dataclasses
@@ -15,6 +16,7 @@ from shadergen.verify.searching._aiming import Aim
 from shadergen.verify.searching._sizes import COMMON, Sizes, sizes_of
 
 _MOST_DRAWS, _LEAST_DRAWS, _DRAWS_PER_KERNEL = 100, 20, 800  # by default
+_ALIGNED_EVERY = 4  # groups of four draws
 _TRIES_PER_DRAW = 30  # a search may reject most values, and a small one runs out of new ones
 
 
@@ -78,8 +80,10 @@ def _points(source: CaseSource, search: Search, sizes: Sizes, discoveries: _Disc
     shared, own = Aim(parameters, COMMON, seeded(variant.kernel)), Aim(parameters, sizes, seeded(variant.name)).points()
     exploring = Aim(parameters, sizes, random := seeded(variant.name, "near"))
     fresh = exploring.points()
-    for point in itertools.chain(shared.ends(), shared.points()):
-        yield from (point, next(own), next(own))
+    aligned = Aim(parameters, sizes, seeded(variant.name, "aligned")).aligned()
+    for number, point in enumerate(itertools.chain(shared.ends(), shared.points()), 1):
+        first, second = next(own), next(own)
+        yield from (point, first, second if number % _ALIGNED_EVERY else next(aligned, second))
         if found := discoveries.points[1:]:  # the first has reached nothing special, and the latest the rarest
             yield exploring.near(random.choices(found, range(1, len(found) + 1))[0])
         else:
