@@ -21,7 +21,8 @@ def write_arrays(path: Path, plan: Plan, outputs: Mapping[str, bytes]) -> None:
             arrays[f"{slot.name}.expected"] = np.asarray(slot.expect.array)
         if slot.name in outputs:
             arrays[f"{slot.name}.actual"] = np.frombuffer(outputs[slot.name], slot.initial.dtype).reshape(slot.shape)
-    np.savez(path, allow_pickle=False, **{name: _plain(a) for name, a in arrays.items() if not a.dtype.hasobject})
+    plain: dict[str, Any] = {name: _plain(array) for name, array in arrays.items() if not array.dtype.hasobject}
+    np.savez(path, **plain)
 
 
 def _plain(array: NDArray[Any]) -> NDArray[Any]:
