@@ -38,6 +38,8 @@ class _Variants(pytest.Collector):
         self.args = parser.parse_intermixed_args(shlex.split(self.config.option.shadergen_args))
         self.project, self.options = CommandProject(self.args), VerifyOptions(**_verify.flags_of(self.args))
         try:
+            if self.args.against:
+                self.project.refuse_own_folder(self.args.against)
             self.built, variants = self.project.built()
         except ShadergenError as error:
             raise self.CollectError(str(error)) from None
