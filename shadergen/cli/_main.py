@@ -20,7 +20,7 @@ COMMANDS = {
     "verify": "run every variant's cases, on a device or emulated",
     "run": "run any Vulkan program on an emulated GPU, and check its shaders",
     "cases": "write a first cases file for a kernel, from its interface",
-    "report": "merge results into one HTML page or JUnit file",
+    "report": "merge results into one HTML page, JUnit file or SARIF file",
     "bench": "time variants on a device",
     "tune": "find the fastest variants on a device, for the loader to use",
     "analyze": "show a driver's registers, spills and assembly, with or without its GPU",

@@ -1,4 +1,4 @@
-"""Results as HTML, JUnit XML and SARIF. Other packages may use the names below."""
+"""Results as HTML, JUnit XML, SARIF and LCOV. Other packages may use the names below."""
 
 from shadergen.reports._files import ReportFiles, read_result, reporting
 

@@ -229,13 +229,15 @@ class _Verifier:
     def _tasks(self, build: Build, variant: Variant, evidence: Evidence) -> Iterator[Task]:
         """Where there is nothing to run, the reason goes into `evidence`."""
         options, source = self._options, build.source(variant, self._options)
-        unmet = unmet_requirements(build.manifest, variant, self._target) if self._target else ["--emulate"]
-        stopped = None
-        if (reason := unrunnable(build.manifest, variant)) and not source.saved:
+        reason, stopped = unrunnable(build.manifest, variant), None
+        unmet = unmet_requirements(build.manifest, variant, self._target) if self._target else []
+        if reason and not unmet:  # the emulator may still replay its saved dispatches
+            unmet = [reason]
+        if reason and not source.saved:
             stopped = Stopped("unsupported", reason)
         elif not source.path.is_file() and not source.saved:
             stopped = Stopped("no_cases", f"there is no {shown(source.path)}")
-        elif (unmet := unmet or [reason] * bool(reason)) and options.emulate is False:  # type: ignore[list-item]
+        elif unmet and options.emulate is False:
             stopped = Stopped("unsupported", "; ".join(unmet))
         if stopped:
             evidence.runs[ON_DEVICE] = RunEvidence("emulated" if options.emulate else "native", stopped=stopped)
@@ -244,7 +246,7 @@ class _Verifier:
             deviations = frozenset({Deviation.DIVISION, Deviation.FMA} if options.inexact else ())
             emulator, widths = EmulatorOptions(0, options.max_steps, deviations), self._widths(build, variant)
             yield Task(source, self._scratch, None, emulator, widths, bool(options.widths), self._cache)
-        if not unmet:
+        if self._target and not unmet:
             yield Task(source, self._scratch, self._device)
 
     def _widths(self, build: Build, variant: Variant) -> tuple[int, ...]:

@@ -116,10 +116,8 @@ def plan_case(specialized: Specialization, case: Case, spirv: bytes) -> Plan:
         bindings.setdefault((slot.binding.set, slot.binding.binding), []).append(_resource(slot))
     samplers = (binding for binding in interface.bindings if binding.used and binding.kind == "sampler")
     bindings |= {(binding.set, binding.binding): [Sampler()] * (binding.count or 1) for binding in samplers}
-    addressed, offsets = (
-        dict(enumerate(map(_resource, slots[len(call.bound) :]), 1)),
-        [a.offset for a in call.addressed],
-    )
+    addressed = dict(enumerate(map(_resource, slots[len(call.bound) :]), 1))
+    offsets = [address.offset for address in call.addressed]
     for number, offset in enumerate(offsets, 1):
         call.push[offset : offset + 8] = (number * ADDRESS_STEP).to_bytes(8, "little")
     groups = groups_of(variant, case, ANY_COUNT)  # a malformed grid is the case's fault, and not a limit of an executor

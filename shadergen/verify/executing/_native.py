@@ -65,10 +65,8 @@ class Native:
         if plan.needs_emulator:
             raise CannotRun(plan.needs_emulator)
         specialized = Specialization(plan.manifest, plan.variant, dict(plan.dispatch.constants))
-        (kernel, groups), pairs = (
-            self._kernel(specialized, plan.case),
-            list(zip(plan.slots, plan.resources, strict=True)),
-        )
+        kernel, groups = self._kernel(specialized, plan.case)
+        pairs = list(zip(plan.slots, plan.resources, strict=True))
         ranges = [self._range(slot, plan) for slot in plan.slots]
         guards = {r.storage: _guard(n, s.role != "input" or _may_write(s)) for n, (s, r) in enumerate(pairs)}
         held: dict[Storage, Any] = {}

@@ -166,10 +166,8 @@ class ProgramReport:
         )
 
     def _saved(self, finding: Finding, found: "Found", record: "ProgramRecord") -> Finding:
-        key, (module, variant) = (
-            (finding.source_key, finding.line or finding.pipeline),
-            (found.shader.module, found.shader.variant),
-        )
+        key = finding.source_key, finding.line or finding.pipeline
+        module, variant = found.shader.module, found.shader.variant
         dispatch = record.saved.get(found.saved or "")
         if not self._saves or not module or key in self._already_saved or (variant and not dispatch):
             return finding
