@@ -53,6 +53,13 @@ def test_a_fault_at_some_sizes_is_found_and_shrunk(project, fault, smallest):
     assert (replayed["findings"][0]["message"], replayed["runs"][0]["cases"]) == (found["message"], 1)
 
 
+def test_two_sizes_that_are_both_whole_blocks_are_among_the_first_draws(project):
+    kernel(project, "n % 128 == 0 && batches % 128 == 0", CASES.replace("(1, 4)", "(1, 3000)"))
+    project.edit("templates/k.comp.j2", "= 64", "= 128")
+    (found,) = findings(project, "--emulate", "--draws", "20")
+    assert found["case"] == "copy(batches=128, n=128, mode='once')"
+
+
 def test_a_right_kernel_passes_its_draws_and_they_are_cached(project):
     kernel(project)
     assert [run["cases"] for run in project.json("verify")["variants"][0]["runs"]] == [100, 100]
@@ -81,6 +88,20 @@ def test_draws_with_no_reference_must_agree_between_variants(project):
     kernel(project, "{{ unroll }} == 4 && n % 64 == 0", cases, 'tunable = ["unroll"]\naxes.unroll = [1, 2, 4]')
     statuses = [(v["status"], v["runs"][0]["why"]) for v in project.json("verify", "--emulate", status=1)["variants"]]
     assert statuses == [("checked", None), ("checked", None), ("failed", "disagreement")]
+
+
+def test_a_shift_by_a_negative_constant_is_no_size_to_aim_at(project):
+    kernel(project, "SHIFT >= 0 && n >> SHIFT == 0", toml="constants.SHIFT = [-1]")
+    project.edit("templates/k.comp.j2", "void", "layout(constant_id = 0) const int SHIFT = 0;\nvoid")
+    assert "3 cases run" in project.run("verify", "--emulate", "--draws", "3").out
+
+
+def test_another_build_runs_the_same_draws(project):
+    kernel(project, cases=CASES.replace('{"dst": x << twice}', 'outputs={"dst": (x.shape, x.dtype)}'))
+    project.run("build", "--out", "before")
+    project.edit("templates/k.comp.j2", "false", "n % 1000 == 0 && n < 5000")
+    (found,) = project.json("verify", "--emulate", "--against", "before", status=1)["variants"]
+    assert found["runs"][0]["why"] == "changed"
 
 
 def test_rejected_draws_do_not_count_and_choices_may_be_anything(project):
@@ -118,6 +139,7 @@ def test_a_name_that_is_no_case_says_why(project, name, words):
     ("old", "new", "words"),
     [
         ("(1, 4)", "(4, 1)", "k.py:4: error: ValueError: the range of batches goes from its least value"),
+        ("(1, 4)", "(0, 2**64 - 1)", "k.py:4: error: ValueError: the range of batches has too many values"),
         ("(1, 4)", "(1, 2, 4)", "batches takes a range, such as (1, 200), or a list of choices"),
         ("batches, n, mode):", "batches, n):", "a search must take variant, rng, batches, n, mode"),
         ("    return Case", "    yield Case", "copy() must return a Case or None, not generator"),

@@ -39,6 +39,7 @@ class Tried(NamedTuple):
     case: str
     width: int
     is_faulty: bool
+    is_drawn: bool  # by a search
     arrays: Path | None
 
 
@@ -89,8 +90,8 @@ class Evidence:
     samples: list[Sample] = field(default_factory=list)
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)
-    tried: list[Tried] = field(default_factory=list)
-    draws: tuple[str, ...] = ()  # the names of those that the emulator ran; the shrunk ones come first
+    cases_with_errors: set[str] = field(default_factory=set)  # that no `allow` matches, at any width
+    tried: list[Tried] = field(default_factory=list)  # the shrunk draws come first
     explanations: dict[tuple[str, Mismatch], Finding] = field(default_factory=dict)  # of wrong results, by case
     probed: Counter[tuple[int, int]] = field(default_factory=Counter)  # ways through the unoptimised module
     passing_sibling: str = ""  # the variant with this vendor's constants, if that passes on the device
@@ -110,6 +111,11 @@ class Evidence:
 
     def not_allowed(self) -> list[Finding]:
         return [finding for finding in self.findings if not self.allows_of(finding)]
+
+    def draws(self, *, on_device_too: bool = False) -> tuple[str, ...]:
+        """The names of those that the emulator ran."""
+        wanted = (tried for tried in self.tried if tried.is_drawn and (on_device_too or tried.width != ON_DEVICE))
+        return tuple(dict.fromkeys(tried.case for tried in wanted))
 
     def add_log(self, task: Task, entries: Iterable[Entry]) -> None:
         known, widths = {(f.module_key, *f.widths) for f in self.findings}, dict[int, None]()
@@ -137,18 +143,19 @@ class Evidence:
 
     def _note_tried(self, outcome: Outcome) -> None:
         (_, case, width), verdict = outcome.started, outcome.verdict
-        if not verdict.declined:
-            is_faulty = bool(verdict.problem) or any(not self.allows_of(finding) for finding in verdict.findings)
-            self.tried.append(Tried(case, width, is_faulty, outcome.arrays))
-            self.draws += (case,) * (outcome.is_drawn and width != ON_DEVICE and case not in self.draws)
+        severities = {finding.severity for finding in verdict.findings if not self.allows_of(finding)}
+        if "error" in severities:
+            self.cases_with_errors.add(case)
+        if severities or not verdict.declined:
+            is_faulty = bool(verdict.problem or severities)
+            self.tried.append(Tried(case, width, is_faulty, outcome.is_drawn, outcome.arrays))
         for site, label, count in verdict.visits:
             self.probed[site, label] += count
 
     def _add_shrunk(self, outcome: Outcome) -> None:
         """The first example of a fault is the one that is told."""
         _, case, width = outcome.started
-        self.tried.insert(0, Tried(case, width, True, outcome.arrays))
-        self.draws = tuple(dict.fromkeys([case] * (width != ON_DEVICE) + [*self.draws]))
+        self.tried.insert(0, Tried(case, width, is_faulty=True, is_drawn=True, arrays=outcome.arrays))
         for finding in outcome.verdict.findings:
             rest = [f for f in self.findings if (f.module_key, f.widths) != (finding.module_key, [width])]
             at = next((n for n, f in enumerate(self.findings) if f.module_key == finding.module_key), len(rest))
@@ -156,10 +163,23 @@ class Evidence:
         if outcome.verdict.problem:
             self.run_at(width).failures.insert(0, _failure(outcome))
 
-    def counts_for_coverage(self, *, has_all: bool) -> bool:
-        """What the emulator cannot run is unknown. With `has_all`, a variant with no cases counts too."""
-        has_none = all(run.stopped and run.stopped.kind == "no_cases" for run in self.runs.values())
-        return any(tried.width != ON_DEVICE for tried in self.tried) or (has_all and has_none)
+    @property
+    def was_emulated(self) -> bool:
+        return any(tried.width != ON_DEVICE for tried in self.tried)
+
+    @property
+    def has_no_cases(self) -> bool:
+        return all(run.stopped and run.stopped.kind == "no_cases" for run in self.runs.values())
+
+    @property
+    def was_cut_short(self) -> bool:
+        """By an error in a case, a crash, a timeout, an endless loop or the emulator's budget."""
+        return any(finding.kind == "endless" for finding in self.not_allowed()) or any(
+            run.is_over_budget
+            or (run.stopped and run.stopped.kind in ("timeout", "interrupted"))
+            or any(failure.why == "error" for failure in run.failures)
+            for run in self.runs.values()
+        )
 
     def wrong_results(self) -> list[tuple[int, str, Mismatch]]:
         """The first of each run, with its width and its case."""
