@@ -27,8 +27,8 @@ def sizes_of(manifest: Manifest, variant: Variant, spirv: bytes) -> Sizes:
     module, width = Module(spirv), variant.local_size[0]
     numbers = _integers(module, manifest, variant)
     subgroups = [variant.wave] if variant.wave else [32, 64] * uses_subgroups(manifest.needs[variant.needs])
-    arrays = [numbers.get(type.length, 0) for type in module.types_made_by("OpTypeArray")]
-    vectors = {type.element.count for type in module.types_made_by("OpTypeRuntimeArray")} - {0}
+    arrays = [numbers.get(array.length, 0) for array in module.types_made_by("OpTypeArray")]
+    vectors = {array.element.count for array in module.types_made_by("OpTypeRuntimeArray")} - {0}
     settings = [n for n in (*variant.axes.values(), *variant.constants.values()) if type(n) is int]
     computed = Counter(_operands(module, numbers))
     blocks = {*variant.local_size, math.prod(variant.local_size), *variant.tile, *subgroups, *arrays}
