@@ -63,6 +63,16 @@ def test_unwritten_memory_is_followed_from_call_to_call_and_padding_is_only_a_wa
     assert ("harmless if it is padding" in caplog.text, c.numpy()[:3].tolist()) == (True, [3, 3, 3])
 
 
+def test_counters_that_were_only_partly_cleared_are_no_padding(project):
+    project.kernel(glsl=shader("atomicAdd(dst[gl_WorkGroupID.x], 1u);"))
+    project.run("build")
+    with load("build", "emulated:nvidia") as lib:
+        (counters := lib.device.empty(4, "u4"))[:2].fill(0)
+        lib.kernel("k")(2, dst=counters)
+        with pytest.raises(ShadergenError, match=r"undefined value reaches dst\[2\]"):
+            lib.kernel("k")(4, dst=counters)
+
+
 def test_copying_query_results_defines_only_the_bytes_that_it_writes():
     pool, data, defined = QueryPool(2), np.zeros(8, "u4"), np.zeros(8, "u4")
     pool.times[0] = 7

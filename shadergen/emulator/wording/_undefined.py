@@ -39,6 +39,7 @@ _UNWRITTEN = {
     "image": _TEXEL,
     "push": _PUSH,
 }
+_ACCUMULATES = re.compile(r"OpAtomic(I|F|[SU]M)")  # adds, subtracts, or takes a minimum or a maximum
 _CAUSES = {
     UNWRITTEN_LOCAL: _LOCAL,
     LANE_OUTSIDE: "a read from a lane outside the subgroup",
@@ -69,9 +70,14 @@ def _source(names: Names, origin: Origin) -> tuple[str, str]:
 
 
 def _may_be_padding(names: Names, origin: Origin) -> bool:
-    """Hosts pad their tensors, and compute on the padding too. A buffer that is all unwritten is no padding."""
+    """Hosts pad their tensors, and compute on the padding too.
+
+    A buffer that is all unwritten is no padding. Nor is a counter or a sum that an atomic builds on.
+    """
     resource = names.bound(origin.name).resource if origin.cause == UNWRITTEN_MEMORY else None
-    return bool(resource and resource.may_stay_unwritten and not names.bindings.flags(origin.name) & IS_BLANK)
+    if not resource or not resource.may_stay_unwritten or names.bindings.flags(origin.name) & IS_BLANK:
+        return False
+    return not _ACCUMULATES.match(names.program.module.body[origin.site].op)
 
 
 def _finding(
