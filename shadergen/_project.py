@@ -94,6 +94,7 @@ class Project:
     ) -> "Verification":
         """Build, then run the cases. A variant that fails raises nothing: see `passes()` and `variants`."""
         from shadergen.base.workers import Pool
+        from shadergen.targets import shard_of
         from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
         with self._reporting(*map(self._path, (html, junit, sarif, coverage))) as results:
@@ -129,7 +130,7 @@ class Project:
                 coverage="counts" if coverage else None if case else "lines",
             )
             built, variants = self._built(globs, options.against)
-            variants = variants[shard[0] - 1 :: shard[1]]
+            variants = shard_of(built.manifest, variants, *shard)
             unclaimed = [] if case else unclaimed_dispatches(built, {variant.kernel for variant in variants})
             with Pool(self._jobs) as pool:
                 results.append(outcome := self._verify(built, variants, options, pool, unclaimed))

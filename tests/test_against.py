@@ -80,7 +80,7 @@ def test_a_measures_own_threshold_wins_over_the_general_one(project):
 @pytest.mark.parametrize(
     ("before", "after", "pairs"),
     [
-        ((8, 16), (32, 8, 16), {("k_words32", "k_words8")}),  # the loader prefers a new one
+        ((8, 16), (32, 8, 16), {("k_words32", "k_words8")}),  # the runtime prefers a new one
         ((8, 16), (16, 8), {("k_words16", "k_words8")}),
         ((8, 16), (16,), {("k_words16", "k_words8")}),  # it falls back
         ((8, 16), (32, 64), {("k_words32", "k_words8"), ("k_words64", "k_words16")}),

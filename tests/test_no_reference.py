@@ -1,5 +1,8 @@
 """Verifying a project whose host sets the constants, with cases that only name their outputs."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -113,6 +116,25 @@ def test_against_never_passes_without_comparing(project):
     project.edit("templates/k.comp.j2", "* factor", "+ factor")
     project.edit("templates/k.py", '"src"', '"renamed"')
     assert "before could not run the cases" in project.run("verify", "--against", "before", status=1).out
+
+
+def test_against_fails_a_kernel_of_which_nothing_is_compared_and_nothing_has_a_reference(project):
+    kernel(project, toml="axes.n = [1]")
+    project.run("build", "--out", "before")
+    kernel(project, "+ 2.0", name="new")
+    project.run("verify", "--emulate", "--against", "before")
+    kernel(project, "+ 1.0", "axes.n = [2]")
+    assert "no output of k could be compared" in project.run("verify", "--emulate", "--against", "before", status=1).err
+
+
+def test_rivals_must_agree_in_shards_in_pytest_and_in_tuning_too(project):
+    kernel(project, "+ {{ n }}", 'tunable = ["n"]\naxes.n = [0, 1]')
+    assert "disagrees with" in project.run("verify", "--emulate", "--shard", "1/2", status=1).out
+    assert variants(project, "--emulate", "--shard", "2/2") == {}
+    command = [sys.executable, "-m", "pytest", "--shadergen-args=--emulate"]
+    assert "disagrees with" in subprocess.run(command, capture_output=True, text=True).stdout
+    tuned = project.json("tune", status=1)
+    assert tuned["choices"] == [] and "disagrees with" in tuned["rejected"]["k_n0"]
 
 
 def test_a_first_cases_file_suits_buffers_updated_in_place_and_addresses(project):

@@ -159,3 +159,12 @@ def test_cases_writes_a_search_over_a_kernels_counts(project):
     project.run("cases", "k")
     assert "@search(n=(1, 256))" in (project / "templates/k.py").read_text()
     assert "101 cases run" in project.run("verify", "--emulate").out
+
+
+def test_a_search_that_gives_no_case_in_any_variant_fails_the_command(project):
+    unreturned = CASES + CASES.replace("def copy", "def forgetful").replace("return Case", "Case")
+    kernel(project, cases=unreturned, toml="axes.n = [1, 2]")
+    assert "the search forgetful returned None" in project.run("verify", "--emulate", "--draws", "2", status=1).err
+    project.edit("templates/k.py", "    Case(", '    if variant.axes["n"] == 2: return Case(')
+    for globs in ([], ["k_n1"]):
+        project.run("verify", *globs, "--emulate", "--draws", "2")

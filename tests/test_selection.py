@@ -1,4 +1,4 @@
-"""Which variant fits a target and which one the loader picks, from profiles and by property."""
+"""Which variant fits a target and which one the runtime picks, from profiles and by property."""
 
 import copy
 import json

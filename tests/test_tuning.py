@@ -41,7 +41,7 @@ def picks(device):
         return [lib.kernel("k", shape_class=name).variant.axes["suits"] for name in ("tall", "wide")]
 
 
-def test_the_loader_takes_the_fastest_correct_variant_until_its_module_changes(work, device):
+def test_the_runtime_takes_the_fastest_correct_variant_until_its_module_changes(work, device):
     work.run("build")
     assert picks(device) == ["slow", "slow"]
     assert list(work.json("tune", status=1)["rejected"]) == ["k_wrong"]

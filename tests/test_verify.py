@@ -128,7 +128,8 @@ def test_what_cannot_run_is_counted_and_strict_fails_on_it(project):
 def test_a_case_too_large_to_emulate_is_counted(project):
     large = 'x = np.ones(640_000, "f4")\nyield Case("large", x.size, {"src": x}, {"dst": x})'
     kernel(project, "dst[i] = src[i];", cases=COPY + large)
-    out = project.run("verify", "--emulate", "--max-steps", "200").out
+    out, err = project.run("verify", "--emulate", "--max-steps", "200", status=1)
+    assert "a case of k ran nowhere" in err
     assert "1 of 2 cases skipped as too large" in out
     assert "1 case run, 1 skipped" in out
     assert "0 passed, 0 failed, 1 unfinished" in project.run("verify", "--max-steps", "200").out
@@ -198,6 +199,16 @@ def test_the_pytest_plugin_gives_a_test_for_each_variant(project):
     assert "1 failed, 1 passed, 1 skipped" in out
     assert "shadergen::k_n1 FAILED" in out
     assert "replay: shadergen verify k_n1" in out
+    for flags, message in (("--emulate --case typo", "nothing ran"), ("--junit x.xml", "--junit is only for")):
+        ran = subprocess.run([*command, f"--shadergen-args={flags}"], capture_output=True, text=True)
+        assert ran.returncode and message in ran.stdout
+
+
+def test_an_undefined_value_that_the_optimiser_drops_is_found_in_a_late_case(project):
+    cases = 'for n in range(6): yield Case(f"c{n}", 64, {"src": np.full(64, n, "f4")}, {"dst": np.full(64, n, "f4")})'
+    kernel(project, "float forgotten; dst[i] = src[i]; if (src[i] == 5.0) dst[i] = forgotten;", cases=cases)
+    (finding,) = project.json("verify", "--emulate", status=1)["variants"][0]["findings"]
+    assert (finding["kind"], finding["case"], "forgotten" in finding["names"]) == ("undefined", "c5", True)
 
 
 def test_exit_codes_tell_usage_from_our_bugs(scale):

@@ -1,4 +1,4 @@
-"""For list-variants: which variants a device runs, and which of them the loader selects."""
+"""For list-variants: which variants a device runs, and which of them the runtime selects."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,7 +61,7 @@ def fits(
 
 
 def _fallbacks(running: Sequence[Variant]) -> Iterator[Variant]:
-    """Those that the loader takes if the host's constants make each earlier one too large."""
+    """Those that the runtime takes if the host's constants make each earlier one too large."""
     for earlier, variant in itertools.pairwise(running):
         if not left_to_host(earlier):
             return

@@ -22,7 +22,7 @@ COMMANDS = {
     "cases": "write a first cases file for a kernel, from its interface",
     "report": "merge results into one HTML page, JUnit file or SARIF file",
     "bench": "time variants on a device",
-    "tune": "find the fastest variants on a device, for the loader to use",
+    "tune": "find the fastest variants on a device, for the runtime to use",
     "analyze": "show a driver's registers, spills and assembly, with or without its GPU",
     "init": "start a project with one kernel",
     "import": "turn glslc, glslangValidator or slangc commands into a project",

@@ -36,6 +36,11 @@ def print_objections(outcome: Verification) -> None:
     for problem in outcome.problems:
         print("error: " + problem.replace("\n", "\n  "), file=sys.stderr)
     objecting = [v for v in outcome.variants if v.status != "failed" and v.objection(strict=outcome.strict)]
+    if not outcome.strict:
+        if objecting and not outcome.problems:
+            hint = "make it smaller, or raise --max-steps or --timeout"
+            print(f"error: a case of {listed((v.name for v in objecting), 5)} ran nowhere\n  {hint}", file=sys.stderr)
+        return
     for what, variants in (
         ("not every case passed in", [v for v in objecting if not v.not_compared]),
         ("no output could be compared with the other build in", [v for v in objecting if v.not_compared]),

@@ -10,6 +10,9 @@ from typing import Any
 
 import pytest
 
+_NOTHING_RAN = "shadergen", "nothing ran"  # a property of a test
+_NOT_FOR_PYTEST = ("html", "junit", "sarif", "coverage", "trace")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("shadergen")
@@ -23,12 +26,25 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
         items += session.genitems(_Variants.from_parent(session, name="shadergen", nodeid="shadergen"))
 
 
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """As with `shadergen verify`, to have verified nothing is a failure."""
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.exitstatus != pytest.ExitCode.OK or not terminal:
+        return
+    reports = (report for kind in ("passed", "skipped", "xfailed") for report in terminal.stats.get(kind, ()))
+    own = [report for report in reports if report.nodeid.startswith("shadergen::")]
+    if own and all(_NOTHING_RAN in map(tuple, report.user_properties) for report in own):
+        terminal.write_line("\nshadergen: nothing ran, so nothing was verified", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 class _Variants(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
         from shadergen.base.errors import ShadergenError
         from shadergen.base.workers import Pool
         from shadergen.cli import _verify
         from shadergen.cli._common import CommandProject
+        from shadergen.targets import shard_of
         from shadergen.verify import VerifyOptions, unclaimed_dispatches
 
         parser = argparse.ArgumentParser("--shadergen-args", allow_abbrev=False)
@@ -36,6 +52,8 @@ class _Variants(pytest.Collector):
         parser.set_defaults(usage_error=parser.error)
         _verify.configure(parser)
         self.args = parser.parse_intermixed_args(shlex.split(self.config.option.shadergen_args))
+        if given := [flag for flag in _NOT_FOR_PYTEST if getattr(self.args, flag)]:
+            raise self.CollectError(f"--{given[0]} is only for the command `shadergen verify`")
         self.project, self.options = CommandProject(self.args), VerifyOptions(**_verify.flags_of(self.args))
         try:
             if self.args.against:
@@ -47,23 +65,37 @@ class _Variants(pytest.Collector):
             raise self.CollectError("\n".join(unclaimed))
         self.pool = Pool(self.args.jobs)
         self.config.add_cleanup(self.pool.__exit__)
-        share, shares = self.args.shard
-        for variant in variants[share - 1 :: shares]:
+        self._outcomes: dict[str, Any] = {}
+        for variant in shard_of(self.built.manifest, variants, *self.args.shard):
             yield _VariantTest.from_parent(self, name=variant.name, variant=variant)
+
+    def outcome_of(self, name: str) -> Any:
+        """The selected variants of one request are verified together, as they must agree."""
+        from shadergen.targets import requests
+
+        if name not in self._outcomes:
+            selected = (item.variant for item in self.session.items if isinstance(item, _VariantTest))
+            groups = requests(self.built.manifest, selected).values()
+            rivals = next(group for group in groups if any(variant.name == name for variant in group))
+            outcome = self.project.verified(self.built, rivals, self.options, self.pool)
+            self._outcomes |= {variant.name: outcome for variant in rivals}
+        return self._outcomes[name]
 
 
 class _VariantTest(pytest.Item):
     def __init__(self, *, variant: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._variant = variant
+        self.variant = variant
 
     def runtest(self) -> None:
         from shadergen.verify import NOTHING_RAN
 
         owner = self.parent
         assert isinstance(owner, _Variants)
-        outcome = owner.project.verified(owner.built, [self._variant], owner.options, owner.pool)
-        (result,), problems = outcome.variants, [problem for problem in outcome.problems if problem != NOTHING_RAN]
+        outcome = owner.outcome_of(self.name)
+        (result,) = [result for result in outcome.variants if result.name == self.name]
+        problems = [problem for problem in outcome.problems if problem != NOTHING_RAN]
+        self.user_properties += [_NOTHING_RAN] * (NOTHING_RAN in outcome.problems)
         if objections := [*filter(None, [result.objection(strict=outcome.strict)]), *problems]:
             replays = [f"replay: {run.replay}" for run in result.runs if run.replay]
             pytest.fail("\n".join([*objections, *map(str, result.findings), *replays]), pytrace=False)

@@ -114,7 +114,7 @@ def check_constants_exist(planned: Sequence[Planned], variants: Sequence[Variant
 
 
 def check_same_arguments(kernel: Kernel, variants: Sequence[Variant], manifest: Manifest) -> None:
-    """A caller cannot know which variant the loader will pick, so one call must suit them all."""
+    """A caller cannot know which variant the runtime will pick, so one call must suit them all."""
     for group in requests(manifest, variants).values():
         samples = {variant.interface: variant for variant in group}
         names = {key: _argument_names(manifest.interfaces[key]) for key in samples}
@@ -123,7 +123,7 @@ def check_same_arguments(kernel: Kernel, variants: Sequence[Variant], manifest: 
                 accepted = {name for aliases in others for name in aliases}
                 if lacking := [aliases[0] for aliases in arguments if accepted.isdisjoint(aliases)]:
                     raise BuildError(
-                        f"the loader chooses between {samples[key].name} and {samples[other].name}, "
+                        f"the runtime chooses between {samples[key].name} and {samples[other].name}, "
                         f"but only the first takes {listed(lacking)}",
                         path=kernel.file.path,
                         hint="declare the same buffers and push constants in both, even if one leaves some unused",

@@ -62,7 +62,7 @@ class Allow(Struct, frozen=True, omit_defaults=True):
 
 
 class Rules(Struct, frozen=True):
-    """How a loader chooses among one kernel's variants."""
+    """How the runtime chooses among one kernel's variants."""
 
     values: dict[str, list[Any]] = {}
     order: list[str] = []

@@ -37,7 +37,7 @@ def _objections(result: Verification | Analysis | Benchmark) -> Iterator[str]:
         yield from (f"refused: {refusal}" for refusal in result.refusals)
     for variant in result.variants:
         if variant.status != "failed" and (objection := variant.objection(strict=result.strict)):
-            yield f"--strict was given: {variant.name}: {objection}"
+            yield "--strict was given: " * result.strict + f"{variant.name}: {objection}"
 
 
 def html_page(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark]) -> bytes:

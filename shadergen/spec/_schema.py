@@ -39,7 +39,7 @@ _MEANINGS = {
     "sets": "Named tables of keys, which an entry of [[variants]] takes in with `use`.",
     "source": "The folder of the kernel files.",
     "template": "The shader's path, as a Jinja string.",
-    "tunable": "The axes and constants that the loader may choose, most important first.",
+    "tunable": "The axes and constants that the runtime may choose, most important first.",
     "variants": "Variants that are listed outright.",
     "where": "Expressions. A variant exists only if all hold.",
     "widths": "The subgroup sizes that a variant with no `wave` is meant for.",

@@ -21,6 +21,7 @@ from shadergen.targets._select import (
     requests,
     require_coverage,
     select,
+    shard_of,
     values_of,
 )
 from shadergen.targets._target import STAGE_NAMES, Limits, Subgroups, Target, describe, is_core
@@ -68,6 +69,7 @@ __all__ = [
     "requests",
     "require_coverage",
     "select",
+    "shard_of",
     "tuned_names",
     "unmet_by",
     "unmet_requirements",

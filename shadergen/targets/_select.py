@@ -27,7 +27,7 @@ def values_of(variant: _Point) -> dict[str, Any]:
 
 
 def caller_names(rules: Rules) -> list[str]:
-    """The names whose value the loader may not choose."""
+    """The names whose value the runtime may not choose."""
     return [name for name in rules.values if name not in rules.order and name not in rules.vendor_constants]
 
 
@@ -49,11 +49,19 @@ def request_of(rules: Rules, variant: _Point) -> str:
 
 
 def requests(manifest: Manifest, variants: Iterable[Variant]) -> dict[tuple[str, str], list[Variant]]:
-    """For each kernel and each choice that a caller must make, the variants that the loader picks from."""
+    """For each kernel and each choice that a caller must make, the variants that the runtime picks from."""
     groups = defaultdict(list)
     for variant in variants:
         groups[variant.kernel, request_of(manifest.kernels[variant.kernel], variant)].append(variant)
     return groups
+
+
+def shard_of(manifest: Manifest, variants: Sequence[Variant], number: int, count: int) -> list[Variant]:
+    """One of `count` shares, numbered from 1. The variants of a request stay together, as they must agree."""
+    shares = [set[str]() for _ in range(min(count, len(variants)))]
+    for rivals in sorted(requests(manifest, variants).values(), key=len, reverse=True):
+        min(shares, key=len).update(variant.name for variant in rivals)
+    return [variant for variant in variants if number <= len(shares) and variant.name in shares[number - 1]]
 
 
 def ranked(

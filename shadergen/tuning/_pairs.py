@@ -24,7 +24,7 @@ class EarlierBuild(NamedTuple):
 class Pair(NamedTuple):
     new: Variant
     old: Variant
-    # If only the loader pairs them: whether it does, for each shape class with preferences, and for None.
+    # If only the runtime pairs them: whether it does, for each shape class with preferences, and for None.
     classes: Mapping[str | None, bool] | None = None
 
     @property
@@ -45,7 +45,7 @@ class Pairing(NamedTuple):
 def paired(manifest: Manifest, variants: Sequence[Variant], build: EarlierBuild, target: Target) -> Pairing:
     """Pairs for `variants`, which are some or all of the manifest's.
 
-    A name holds the values of its axes, so a change of tile often renames a variant, or adds one that the loader
+    A name holds the values of its axes, so a change of tile often renames a variant, or adds one that the runtime
     prefers. Pairing by name alone would miss both.
     """
     earlier = build.manifest
@@ -90,7 +90,7 @@ def _replaced(
 
 
 def _selected_pairs(manifest: Manifest, earlier: Manifest, target: Target) -> Iterator[Pair]:
-    """What the loader picks now and picked before, untuned: only one of the two folders may hold tuning results."""
+    """What the runtime picks now and picked before, untuned: only one of the two folders may hold tuning results."""
     groups_before = requests(earlier, earlier.variants)
     for (kernel, request), group in requests(manifest, manifest.variants).items():
         if not (before := groups_before.get((kernel, request))):

@@ -1,12 +1,14 @@
-"""Finds the fastest correct variant for each request and shape class, and records it for the loader."""
+"""Finds the fastest correct variant for each request and shape class, and records it for the runtime."""
 
 import contextlib
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 
+from shadergen.base.errors import ShadergenError
 from shadergen.base.files import file_lock, file_sha256, write_atomically
 from shadergen.manifest import Variant
 from shadergen.targets import (
@@ -21,7 +23,7 @@ from shadergen.targets import (
 )
 from shadergen.tuning._bench import Bench
 from shadergen.tuning._results import Timing
-from shadergen.verify import verify_variants
+from shadergen.verify import NOTHING_RAN, VariantResult, verify_variants
 
 
 class Trial(msgspec.Struct):
@@ -35,7 +37,7 @@ class Trial(msgspec.Struct):
 
 class Choice(msgspec.Struct):
     winner: Winner
-    default: str  # what the loader would pick untuned
+    default: str  # what the runtime would pick untuned
     default_slowdown: float | None
 
 
@@ -74,9 +76,9 @@ def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int
         rivals = requests(bench.manifest, bench.manifest.variants)
         groups = {key: _candidates(bench, rivals[key]) for key in requests(bench.manifest, variants)}
         for (kernel, request), candidates in groups.items():
-            timings = {}
+            timings, verified = {}, cache(partial(_verified, bench, candidates))
             for variant in candidates:
-                trial = _trial(bench, variant, journal, tuning)
+                trial = _trial(bench, variant, verified, journal, tuning)
                 if trial.rejected:
                     tuning.rejected[variant.name] = trial.rejected
                     tuning.failed += trial.failed
@@ -94,20 +96,30 @@ def tune(bench: Bench, variants: Sequence[Variant], progress: Callable[[int, int
 
 
 def _candidates(bench: Bench, group: Sequence[Variant]) -> list[Variant]:
-    """Those that the loader could pick: it never trades the vendor's constants for speed."""
+    """Those that the runtime could pick: it never trades the vendor's constants for speed."""
     rules = bench.manifest.kernels[group[0].kernel]
     foreign = {v.name: len(foreign_constants(rules, v, bench.target.vendor)) for v in group if not bench.why_not(v)}
     fewest = min(foreign.values(), default=0)
     return [variant for variant in group if foreign.get(variant.name) == fewest]
 
 
-def _trial(bench: Bench, variant: Variant, journal: _Journal, tuning: Tuning) -> Trial:
+def _verified(bench: Bench, candidates: Sequence[Variant]) -> dict[str, VariantResult]:
+    """All at once, as those whose cases have no reference must agree."""
+    outcome = verify_variants(bench.build, candidates, bench.options, bench.pool)
+    if problems := [problem for problem in outcome.problems if problem != NOTHING_RAN]:
+        raise ShadergenError(problems[0])
+    return {result.name: result for result in outcome.variants}
+
+
+def _trial(
+    bench: Bench, variant: Variant, verified: Callable[[], dict[str, VariantResult]], journal: _Journal, tuning: Tuning
+) -> Trial:
     cases = file_sha256(bench.build.source(variant, bench.options).path)
     key = repr((bench.target.name, bench.target.driver, variant.name, fingerprint(variant), cases, bench.options.seed))
     if key in journal.trials and all(file_sha256(path) == digest for path, digest in journal.trials[key].files.items()):
         tuning.resumed += 1
         return journal.trials[key]
-    (result,) = verify_variants(bench.build, [variant], bench.options, bench.pool).variants
+    result = verified()[variant.name]
     trial = Trial(rejected=f"{result.status}: {result.reason}", failed=result.status == "failed")
     if result.status in ("passed", "checked"):
         timings = bench.time(variant)

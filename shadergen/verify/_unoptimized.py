@@ -1,7 +1,8 @@
 """Traces findings to their source, which takes a debug build of the variant, and also runs that build unoptimised.
 
 The optimiser drops variables, and may fold an undefined value away. So the unoptimised module runs in full to show
-where an undefined value that was found was born, and otherwise on the first few small cases, to find one.
+where an undefined value that was found was born, and otherwise on the first few small cases, to find one. If those
+leave lines unreached, the search goes on as `_covering` runs the rest.
 """
 
 import dataclasses
@@ -45,7 +46,8 @@ def run_unoptimized(
     def collect(task: Task, entries: list[Entry]) -> None:
         name = task.source.variant.name
         (rerun := Evidence(name, "")).add_log(task, entries)
-        _add_findings(evidence[name], rerun, task, debug[name], build)
+        evidence[name].was_probed = bool(task.max_cases)
+        add_undefined(evidence[name], rerun, task, debug[name], build)
         evidence[name].probed += rerun.probed
 
     ready = [t._replace(stand_in=spirv) for n, t in wanted.items() if n in debug and (spirv := debug[n].unoptimized)]
@@ -65,13 +67,13 @@ def _rerun(task: Task, evidence: Evidence, has_baseline: bool) -> Task | None:
     return task._replace(widths=(width,), emulator=quick, max_cases=_PROBED_CASES)
 
 
-def _add_findings(evidence: Evidence, rerun: Evidence, task: Task, debug: DebugBuild, build: Build) -> None:
+def add_undefined(evidence: Evidence, rerun: Evidence, task: Task, debug: DebugBuild, build: Build) -> None:
     """The unoptimised module's undefined values replace the shipped one's, which they tell more exactly."""
 
     def counts(finding: Finding) -> bool:
         """Unoptimised code branches where optimised code selects, and what a selection discards is no fault."""
         is_certain = finding.reached == "stored" or finding.cause == UNWRITTEN_LOCAL
-        return finding.kind == "undefined" and (is_certain or not task.max_cases)
+        return finding.kind == "undefined" and (is_certain or not evidence.was_probed)
 
     assert task.stand_in
     module = Traceable(task.stand_in, debug)

@@ -21,6 +21,7 @@ from shadergen.verify._covering import cover
 from shadergen.verify._explaining import Explainer, run_to_inspect
 from shadergen.verify._options import VerifyOptions
 from shadergen.verify._replays import add_replays
+from shadergen.verify._unchecked import empty_searches, uncompared_kernels
 from shadergen.verify._unoptimized import run_unoptimized, trace_findings
 from shadergen.verify.cases import Build
 from shadergen.verify.comparing import (
@@ -41,6 +42,7 @@ from shadergen.verify.results import (
     Failure,
     FileCoverage,
     RunEvidence,
+    VariantResult,
     Verification,
     Why,
     count_known,
@@ -90,8 +92,8 @@ class _Verifier:
     ) -> None:
         self._build, self._options, self._pool, self._scratch = build, options, pool, scratch
         self._variants = {variant.name: variant for variant in variants}
-        chosen = (v for v in build.manifest.variants if matches(build.options.globs, v.kernel, v.name))
-        self._counts = Counter(variant.kernel for variant in chosen)  # of all shards
+        self._all_shards = [v for v in build.manifest.variants if matches(build.options.globs, v.kernel, v.name)]
+        self._counts = Counter(variant.kernel for variant in self._all_shards)
         self._baseline = options.baseline and Baseline(options.baseline, "verify", updates=options.update_baseline)
         self._old: Build | None = None
         if (against := options.against) is not None:
@@ -114,6 +116,9 @@ class _Verifier:
         covered = [n for n, seen in self.evidence.items() if seen.was_emulated or (counts_all and seen.has_no_cases)]
         debug = self._debug_builds(covered, pool)
         run_unoptimized(build, self.evidence, emulations, debug, pool, timeout, has_baseline=bool(self._baseline))
+        if self._options.coverage:
+            coverage = cover(build, self.evidence, emulations, debug, pool, timeout, counts_all=counts_all)
+            self._coverage = coverage.files(build.project.root, with_counts=counts_all)
         self._trace_and_excuse(debug)  # before runs are compared, as variants that fail are left out of that
         (explainer := Explainer(build, emulations, debug, pool, timeout)).explain_wrong_results(self.evidence)
         self._add("disagreement", between_runs(self._sound_samples()))
@@ -122,9 +127,6 @@ class _Verifier:
         self._add("disagreement", between_variants(self._sound_samples(), requests.__getitem__))
         if self._old:
             self._compare_builds(self._old, changed)
-        if self._options.coverage:
-            coverage = cover(self.evidence, emulations, debug, pool, timeout, counts_all=counts_all)
-            self._coverage = coverage.files(build.project.root, with_counts=counts_all)
         self._trace = explainer.inspect(self.evidence, self._options.trace, self._options.save_arrays)
 
     def trace_what_was_found(self, pool: Pool) -> None:
@@ -163,7 +165,7 @@ class _Verifier:
             driver,
             gained=[name for name in self._variants if self._old and name not in self._before],
             lost=[v.name for v in self._before.values() if v.name not in present and matches(globs, v.kernel, v.name)],
-            problems=list(problems) or [NOTHING_RAN] * ran_nothing(results),
+            problems=list(problems or self._unchecked(results)),
             unused_allows=[allow for allow in unused if allow.kind not in _ONLY_UNDER_RUN],
             strict=options.strict,
             known=count_known(evidence),
@@ -173,6 +175,17 @@ class _Verifier:
             sources=sources_of(results, self._coverage, self._build.project.root),
             trace=self._trace,
         )
+
+    def _unchecked(self, results: list[VariantResult]) -> Iterator[str]:
+        yield from empty_searches(self._build, self.evidence)
+        yield from uncompared_kernels(results, self._old.manifest.kernels if self._old else ())
+        if ran_nothing(results) and not self._cases_are_in_other_shards():
+            yield NOTHING_RAN
+
+    def _cases_are_in_other_shards(self) -> bool:
+        others = {variant.kernel for variant in self._all_shards if variant.name not in self._variants}
+        has_none = not self._options.case and all(seen.has_no_cases for seen in self.evidence.values())
+        return has_none and any(self._build.cases_path(kernel).is_file() for kernel in others)
 
     def _tried_kernels(self) -> set[str | None]:
         """Those that had every chance to show a finding. None stands for all, and for kernels that are gone."""

@@ -1,4 +1,4 @@
-"""Emitted C and Rust give the Python loader's answers."""
+"""Emitted C and Rust give the runtime's answers."""
 
 import itertools
 import json
@@ -75,7 +75,7 @@ def build_probe(language, folder, run_folder, *, with_modules=True):
     return folder / "c_probe"
 
 
-def loaders_answer(library, question):
+def runtimes_answer(library, question):
     constants = {constant.id: value for constant, value in question.constants}
     try:
         kernel = library.kernel(question.name, shape_class=question.shape_class, constants=constants, **question.axes)
@@ -95,7 +95,7 @@ def loaders_answer(library, question):
 def compare(probe, folder, profile, questions, scratch):
     """Gives the answers, on which both agree. The profile None stands for lavapipe, under Khronos's validation."""
     with load(folder, f"emulated:{profile}" if profile else "cpu") as library:
-        expected = [loaders_answer(library, question) for question in questions]
+        expected = [runtimes_answer(library, question) for question in questions]
         known = list(all_requests(library.manifest))
     lines = []
     for q in questions:

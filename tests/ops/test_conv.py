@@ -185,7 +185,7 @@ def test_precision_f16_sums_in_f32(lib):
 
 @pytest.mark.parametrize("kernel", ["conv2d", "conv_transpose2d"])
 @pytest.mark.parametrize(("side", "wave"), [(16, 32), (8, 8), (None, 32)])
-def test_the_loader_takes_the_matrix_shape_that_the_device_reports(lib, kernel, side, wave):
+def test_the_runtime_takes_the_matrix_shape_that_the_device_reports(lib, kernel, side, wave):
     manifest, target = lib.manifest, target_of(lib.device)
     variants = [variant for variant in manifest.variants if variant.kernel == kernel]
     used = {matrix for variant in variants for matrix in manifest.needs[variant.needs].matrices}

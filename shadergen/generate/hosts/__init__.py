@@ -1,6 +1,6 @@
 """The C and Rust that a build emits.
 
-The loader's rules are worked out here into tables (`_tables`). What reads them is plain source in `c/` and `rust/`.
+The runtime's rules are worked out here into tables (`_tables`). What reads them is plain source in `c/` and `rust/`.
 """
 
 from shadergen.generate.hosts._c import c_string, c_variables

@@ -1,4 +1,4 @@
-"""The loader's ranking, worked out for every request, vendor, shape class and tuned device."""
+"""The runtime's ranking, worked out for every request, vendor, shape class and tuned device."""
 
 import itertools
 from collections.abc import Iterator, Sequence

@@ -53,6 +53,9 @@ class Build:
         only, own = only_variant(self.manifest, variant), tuple(p for p in saved if variant_of(p) == variant.name)
         return CaseSource(only, self.folder, path, options.seed, options.case, constants, own)
 
+    def cases_path(self, kernel: str) -> Path:
+        return cases_file(self.kernel_files[kernel])
+
     def device(self, options: _Choices) -> DeviceChoice:
         return DeviceChoice(options.device, self.options.toolchain, any(v.robust for v in self.manifest.variants))
 

@@ -114,7 +114,7 @@ def between_runs(samples: Iterable[Sample]) -> Iterator[Disagreement]:
 
 
 def between_variants(samples: Iterable[Sample], request: Callable[[str], Hashable]) -> Iterator[Disagreement]:
-    """`request` is the same for the variants among which the loader may choose."""
+    """`request` is the same for the variants among which the runtime may choose."""
     one_each = [group[0] for group in _grouped(_widest_first(samples), lambda sample: sample.variant)]
     blamed = set[str]()
     # A search's draw may have run on only two variants. Their tie says nothing if a larger group has outvoted one.

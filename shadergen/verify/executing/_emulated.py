@@ -86,6 +86,7 @@ class Emulated:
         when = "when the grid is folded into {}x{}x{} workgroups".format(*groups)
         with contextlib.suppress(OverBudget):  # the surplus workgroups took it just past the budget
             report, results = self._emulate(self._options, groups)
+            verdict.visits += [] if self._is_shipped else _visits([report])
             known = {finding.module_key for finding in verdict.findings}
             verdict.findings += [
                 msgspec.structs.replace(finding, message=f"{finding.message}, {when}")

@@ -41,7 +41,13 @@ class Stopped(NamedTuple):
     place: str | None = None  # the file and line of an error in the user's code
 
 
-Entry = Started | Outcome | Stopped
+class AllRejected(NamedTuple):
+    """A search gave no case for this variant."""
+
+    search: str
+
+
+Entry = Started | Outcome | Stopped | AllRejected
 
 
 def read_log(path: Path) -> list[Entry]:

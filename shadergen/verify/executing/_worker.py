@@ -26,7 +26,7 @@ from shadergen.verify.comparing import Verdict, sample_of
 from shadergen.verify.executing._arrays import write_arrays
 from shadergen.verify.executing._emulated import Emulated
 from shadergen.verify.executing._folding import Folding
-from shadergen.verify.executing._log import Entry, Outcome, Started, Stopped
+from shadergen.verify.executing._log import AllRejected, Entry, Outcome, Started, Stopped
 from shadergen.verify.executing._native import Native
 from shadergen.verify.executing._task import Task
 from shadergen.verify.searching import Draw, draws_of, shrunk
@@ -88,7 +88,7 @@ class _Runner:
         self._spirv_digest = sha256(self._spirv)
         self._native = Native(task.device.open(), self._shipped) if task.device else None
         self._source = source.as_used_by(task.stand_in)
-        draws = draws_of(source, self._shipped, task.draws)
+        draws = draws_of(source, self._shipped, task.draws, lambda search: self.tell(AllRejected(search)))
         cases = enumerate(itertools.chain[Case | Path | Draw](source.replays(), source.cases("cases"), draws))
         for number, case in itertools.islice(cases, task.max_cases):
             announce("")  # each case has the whole time limit

@@ -22,6 +22,7 @@ class Coverage:
     def __init__(self) -> None:
         self._lines: Counter[Line] = Counter()
         self._branches: Counter[tuple[Line, int, int]] = Counter()  # with which branch of the line, and which arm
+        self._whole: set[Line] = set()  # those of which a variant reached all the code
         self._sources: dict[str, dict[_Own, Line]] = {}  # by variant
 
     def add(self, name: str, debug: DebugBuild, counts: Counts) -> None:
@@ -38,6 +39,8 @@ class Coverage:
         sources, own_counts = self._sources[name], dict[Line, int]()
         for own, line in sources.items():
             own_counts[line] = max(own_counts.get(line, 0), *(counts.get((site, 0), 0) for site in blocks[own]))
+            if all(counts.get((site, 0)) for site in blocks[own]):
+                self._whole.add(line)
         self._lines.update(own_counts)
         for own, branch, arm, way in arms:
             if own in sources:
@@ -45,6 +48,9 @@ class Coverage:
 
     def unreached_in(self, name: str) -> set[Line]:
         return {line for line in self._sources.get(name, {}).values() if not self._lines[line]}
+
+    def not_wholly_reached_in(self, name: str) -> set[Line]:
+        return set(self._sources.get(name, {}).values()) - self._whole
 
     def files(self, root: Path, *, with_counts: bool) -> list[FileCoverage]:
         """Without counts, a line that was reached has 1, and there are no branches."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from shadergen.findings import Finding, matching_allows
 from shadergen.manifest import Allow, Interface, Manifest, Variant
 from shadergen.verify.comparing import Mismatch, Sample
-from shadergen.verify.executing import ON_DEVICE, Entry, Outcome, Started, Stopped, Task
+from shadergen.verify.executing import ON_DEVICE, AllRejected, Entry, Outcome, Started, Stopped, Task
 from shadergen.verify.results._types import Mode, Why
 
 
@@ -91,8 +91,10 @@ class Evidence:
     cases_drawn: set[int] = field(default_factory=set)  # by their numbers
     cases_run: set[int] = field(default_factory=set)
     cases_with_errors: set[str] = field(default_factory=set)  # that no `allow` matches, at any width
+    empty_searches: set[str] = field(default_factory=set)  # that rejected every draw
     tried: list[Tried] = field(default_factory=list)  # the shrunk draws come first
     explanations: dict[tuple[str, Mismatch], Finding] = field(default_factory=dict)  # of wrong results, by case
+    was_probed: bool = False  # its unoptimised module was searched for undefined values
     probed: Counter[tuple[int, int]] = field(default_factory=Counter)  # ways through the unoptimised module
     passing_sibling: str = ""  # the variant with this vendor's constants, if that passes on the device
     changes: list[str] = field(default_factory=list)  # from the build that --against names
@@ -122,6 +124,8 @@ class Evidence:
         for entry in entries:
             if isinstance(entry, Started):
                 self.cases_drawn.add(entry.number)
+            elif isinstance(entry, AllRejected):
+                self.empty_searches.add(entry.search)
             elif isinstance(entry, Outcome) and entry.is_shrunk:
                 self._add_shrunk(entry)
             elif isinstance(entry, Outcome):

@@ -61,7 +61,8 @@ class VariantResult(Struct):
 
     def objection(self, *, strict: bool) -> str | None:
         """Why this variant fails the command, if it does."""
-        if self.status == "failed" or (strict and self.status not in ("passed", "checked")):
+        left_a_case = self.status == "unfinished" and self.cases_not_run
+        if self.status == "failed" or left_a_case or (strict and self.status not in ("passed", "checked")):
             return f"{self.status.replace('_', ' ')}: {self.reason}"
         if strict and self.cases_not_run:
             return f"{self.cases_not_run} of its cases ran nowhere"

@@ -7,7 +7,7 @@ of a draw that reached a new branch in the emulator.
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import NamedTuple
 
@@ -47,8 +47,13 @@ def default_draws(variants: int) -> int:
     return max(min(_DRAWS_PER_KERNEL // variants, _MOST_DRAWS), _LEAST_DRAWS)
 
 
-def draws_of(source: CaseSource, spirv: bytes, draws: int | tuple[str, ...]) -> Iterator[Draw]:
-    """`draws` says how many each search tries, or else gives their names."""
+def draws_of(
+    source: CaseSource,
+    spirv: bytes,
+    draws: int | tuple[str, ...],
+    gave_none: Callable[[str], None] = lambda search: None,
+) -> Iterator[Draw]:
+    """`draws` is how many each search tries, or else their names. `gave_none` learns of each that rejects all."""
     searches = source.searches()
     if source.only and any(search.point_named(source.only) is not None for search in searches):
         draws = (source.only,)
@@ -59,7 +64,11 @@ def draws_of(source: CaseSource, spirv: bytes, draws: int | tuple[str, ...]) -> 
     elif searches and draws:
         sizes = sizes_of(source.manifest, source.variant, spirv)
         for search in searches:
-            yield from itertools.islice(_drawn(source, search, sizes, draws * _TRIES_PER_DRAW), draws)
+            draw = None
+            for draw in itertools.islice(_drawn(source, search, sizes, draws * _TRIES_PER_DRAW), draws):
+                yield draw
+            if not draw and not source.only:
+                gave_none(search.name)
 
 
 def _drawn(source: CaseSource, search: Search, sizes: Sizes, tries: int) -> Iterator[Draw]:
