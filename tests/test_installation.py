@@ -51,7 +51,8 @@ def test_the_wheel_works_outside_the_checkout(project, tmp_path, run_folder, bun
     data = {"shadergen/py.typed", "shadergen/cmake/ShadergenConfig.cmake"}
     assert data | {path.relative_to(ROOT).as_posix() for path in STUB.ready()} <= set(zipfile.ZipFile(wheel).namelist())
     assert "-py3-none-linux_" in wheel.name
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    ubuntus = toolchain.Packages("python", ("python==3.12.3",)).install()  # that of 24.04, whose scoping has a bug
+    subprocess.run([ubuntus / "bin/python3", "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     interpreter = tmp_path / "env/bin/python"
     subprocess.run(
         [sys.executable, "-m", "pip", "--python", interpreter, "install", "-q", "--no-compile", f"{wheel}[slang]"],

@@ -3,6 +3,7 @@
 import shlex
 
 import pytest
+from projects import shader
 
 SHADER = """#version 450
 layout(local_size_x = 64) in;
@@ -159,6 +160,13 @@ def test_cases_writes_a_search_over_a_kernels_counts(project):
     project.run("cases", "k")
     assert "@search(n=(1, 256))" in (project / "templates/k.py").read_text()
     assert "101 cases run" in project.run("verify", "--emulate").out
+
+
+def test_a_first_search_has_several_workgroups_if_the_shader_has_a_global_index(project):
+    body = "if (gl_GlobalInvocationID.x < n) dst[gl_LocalInvocationID.x] = gl_GlobalInvocationID.x;"
+    project.kernel(glsl=shader(body, "layout(push_constant) uniform P { uint n; };", local_size="256"))
+    project.run("cases", "k")
+    assert [(f["kind"], f["case"]) for f in findings(project, "--emulate")] == [("race", "first(n=257)")]
 
 
 def test_a_search_that_gives_no_case_in_any_variant_fails_the_command(project):

@@ -125,6 +125,12 @@ def test_what_cannot_run_is_counted_and_strict_fails_on_it(project):
     assert "nothing ran" in project.run("verify", "bare", status=1).err
 
 
+def test_strict_asks_nothing_of_a_graphics_shader(project):
+    kernel(project, "dst[i] = src[i];")
+    project.kernel('template = "picture.frag"', "#version 450\nvoid main() {}", name="picture", suffix="frag")
+    assert "1 skipped" in project.run("verify", "--emulate", "--strict").out
+
+
 def test_a_case_too_large_to_emulate_is_counted(project):
     large = 'x = np.ones(640_000, "f4")\nyield Case("large", x.size, {"src": x}, {"dst": x})'
     kernel(project, "dst[i] = src[i];", cases=COPY + large)

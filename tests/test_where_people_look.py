@@ -34,9 +34,9 @@ def test_sarif_puts_each_finding_on_its_line_from_the_repositorys_root(project):
             ).out
         }
     )
-    project.run("report", "result.json", "result.json", "--sarif", "b.sarif")
+    project.run("report", "result.json", "result.json", "--sarif", "again/a.sarif")
     sarif = json.loads((project / "a.sarif").read_text())
-    assert sarif == json.loads((project / "b.sarif").read_text()) and sarif["version"] == "2.1.0"
+    assert sarif == json.loads((project / "again/a.sarif").read_text()) and sarif["version"] == "2.1.0"
     (run,) = sarif["runs"]
     assert [(r["ruleId"], r["level"]) for r in run["results"]] == [("race", "error"), ("race", "warning")]
     places = [r["locations"][0]["physicalLocation"] for r in run["results"]]
@@ -55,6 +55,13 @@ def test_sarif_of_a_command_that_failed_says_so(project):
         not invocation["executionSuccessful"]
         and "nonsense" in invocation["toolExecutionNotifications"][0]["message"]["text"]
     )
+
+
+def test_sarif_of_verify_and_of_run_can_be_uploaded_together(project):
+    project.run("verify", "--sarif", "verify.sarif", status=1)
+    project.run("run", "--as", "nvidia", "--sarif", "run.sarif", "--", "true", status=1)
+    runs = [json.loads((project / f"{command}.sarif").read_text())["runs"][0] for command in ("verify", "run")]
+    assert [run["automationDetails"]["id"] for run in runs] == ["shadergen-verify/", "shadergen-run/"]
 
 
 def test_build_json_gives_each_error_with_its_file_and_line(project):

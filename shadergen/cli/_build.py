@@ -22,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--profile", action="append", default=[], metavar="P", help="keep only what P can run; repeatable")
     add("--require-profile", action="append", default=[], metavar="P", help="fail if P lacks a kernel; repeatable")
     add(
-        "--emit", action="append", default=[], type=_emitted, metavar="WHAT", help="also write c, rust, or your FILE.j2"
+        "--emit",
+        action="append",
+        default=[],
+        type=_emitted,
+        metavar="WHAT",
+        help="also write c, rust, or your FILE.j2; repeatable",
     )
     add("--prefix", default="", metavar="NAME", help="for emitted symbols (default shadergen)")
     add("--keep-going", action="store_true", help="write the variants that compile, even if others do not")

@@ -30,7 +30,9 @@ def run(args: argparse.Namespace) -> int:
         raise SelectionError(
             f"no variant of {args.kernel} can be run: {next(iter(reasons.values()), 'none was built')}"
         )
-    text = first_cases_file(manifest, [v for v in manifest.variants if reasons.get(v.name, "absent") is None])
+    text = first_cases_file(
+        manifest, project.layout.out, [v for v in manifest.variants if reasons.get(v.name, "absent") is None]
+    )
     path = cases_file(files[args.kernel])
     write_new({path: text.encode()}, hint="move it aside first")
     if args.json:

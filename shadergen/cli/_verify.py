@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--widths", type=_widths, default=[], metavar="4,8,...", help="emulate variants with no wave at these")
     add("--inexact", action="store_true", help="emulate the inexact division and fma that Vulkan allows")
     add("--max-steps", type=at_least(1), default=VerifyOptions.max_steps, metavar="N", help="the emulator's budget")
-    add("--strict", action="store_true", help="fail on anything that did not pass")
+    add("--strict", action="store_true", help="fail if a compute shader or a case is left out")
     add("--fail-on-warnings", action="store_true", help="a warning fails its variant")
     add("--against", type=Path, metavar="DIR", help="also run the build in DIR, and fail where outputs differ")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="run the Ith of N shares")

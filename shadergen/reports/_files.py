@@ -1,7 +1,8 @@
 """Reads results, and writes them as reports."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,7 +69,8 @@ def write_reports(results: Sequence[Result], files: ReportFiles) -> None:
     """One that cannot be written does not keep the others from it."""
     verifications = [result for result in results if isinstance(result, Verification)]
     measured = [result for result in results if not isinstance(result, Verification)]
+    sarif: Callable[..., bytes] = partial(sarif_json, category=files.sarif.stem if files.sarif else "")
     with contextlib.ExitStack() as stack:
-        for path, make in zip(files, (html_page, junit_xml, sarif_json, lcov), strict=True):
+        for path, make in zip(files, (html_page, junit_xml, sarif, lcov), strict=True):
             if path:
                 stack.callback(lambda path, make: write_atomically(path, make(verifications, measured)), path, make)

@@ -61,8 +61,11 @@ def _notifications(verification: Verification) -> Iterator[str]:
             yield f"{variant.name}: {objection}"
 
 
-def sarif_json(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark]) -> bytes:
-    """One run holds them all, so that a finding of several shards or devices shows once."""
+def sarif_json(verifications: Sequence[Verification], measured: Sequence[Analysis | Benchmark], category: str) -> bytes:
+    """One run holds them all, so that a finding of several shards or devices shows once.
+
+    GitHub refuses two files of one category in an upload.
+    """
     folders = {verification.folder: list[Any]() for verification in verifications}
     for verification in verifications:
         folders[verification.folder] += verification.variants
@@ -75,6 +78,7 @@ def sarif_json(verifications: Sequence[Verification], measured: Sequence[Analysi
     notes = [{"level": "error", "message": _text(text)} for text in dict.fromkeys(problems)]
     rules = [{"id": kind, "shortDescription": {"text": meaning}} for kind, meaning in KINDS.items()]
     run = {
+        "automationDetails": {"id": f"shadergen-{category}/"},
         "tool": {"driver": {"name": "shadergen", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": not problems, "toolExecutionNotifications": notes}],
         "results": [

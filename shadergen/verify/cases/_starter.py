@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
 
 from shadergen.arguments import IMAGE_AXES, IMAGE_FORMATS, is_image, uses_addresses
-from shadergen.manifest import Binding, Manifest, Member, Variant
+from shadergen.manifest import Binding, Manifest, Member, Variant, read_module
+from shadergen.spirv import Outline
 from shadergen.targets import uses_subgroups
 
 _NUMPY = {
@@ -28,7 +30,7 @@ Once the sizes are right, give an output as `(shape, dtype)`: every element must
 
 from shadergen.verify import Case, search
 
-N = 1024  # elements in each buffer
+N = {elements}  # elements in each buffer
 
 
 def cases(variant, rng):
@@ -41,11 +43,14 @@ def first(variant, rng, {names}):
 '''
 
 
-def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
+def first_cases_file(manifest: Manifest, folder: Path, variants: Sequence[Variant]) -> str:
     """Variants that take different arguments get a branch each."""
-    forms, ranges = dict[str, list[Variant]](), _ranges(manifest, variants)
+    forms, ranges, size, elements = dict[str, list[Variant]](), _ranges(manifest, variants), "groups=(1, 1, 1)", 1024
+    if len(ranges) == 1 and _SPARE not in ranges and all(_is_indexed_globally(folder, v) for v in variants):
+        (count,), largest = ranges, max(_LARGEST_COUNTS[0], *(2 * variant.tile[0] for variant in variants))
+        ranges, size, elements = {count: (1, largest)}, f"grid={count}", 4 * largest
     for variant in variants:
-        forms.setdefault("\n".join(_case(manifest, variant, ranges)), []).append(variant)
+        forms.setdefault("\n".join(_case(manifest, variant, ranges, size)), []).append(variant)
     if len(forms) == 1:
         body = _indented(next(iter(forms)), 1)
     else:
@@ -60,6 +65,7 @@ def first_cases_file(manifest: Manifest, variants: Sequence[Variant]) -> str:
     return (
         _HEAD.format(
             imports="import ml_dtypes\n" * ("ml_dtypes." in body),
+            elements=elements,
             least=", ".join(f"{name}={ends[0]}" for name, ends in ranges.items()),
             ranges=", ".join(f"{name}={ends}" for name, ends in ranges.items()),
             names=", ".join(ranges),
@@ -88,6 +94,11 @@ def _ranges(manifest: Manifest, variants: Sequence[Variant]) -> dict[str, tuple[
     return dict.fromkeys(map(str.lower, integers), (1, largest))
 
 
+def _is_indexed_globally(folder: Path, variant: Variant) -> bool:
+    """Then its one count is taken for the grid. Other shaders may be meant for a single workgroup, and race in two."""
+    return "GlobalInvocationId" in Outline(read_module(folder, variant)).builtins
+
+
 def _conditions(groups: Sequence[Sequence[Variant]]) -> list[str]:
     """What tells each group apart: one axis or macro if there is such, so that the file also serves later variants."""
     for table in ("axes", "defines"):
@@ -102,13 +113,13 @@ def _indented(text: str, depth: int) -> str:
     return "".join(f"{'    ' * depth}{line}\n" for line in text.split("\n"))
 
 
-def _case(manifest: Manifest, variant: Variant, varied: Container[str]) -> Iterator[str]:
+def _case(manifest: Manifest, variant: Variant, varied: Container[str], size: str) -> Iterator[str]:
     interface, has_addresses = manifest.interfaces[variant.interface], uses_addresses(manifest.needs[variant.needs])
     members = [member for member in interface.push_constants if member.used]
     addresses = [member for member in members if has_addresses and member.type == "u64" and not member.shape]
     used = [binding for binding in interface.bindings if binding.used and binding.kind != "sampler"]
     written = [b for b in used if b.access != "read"]
-    yield from ("return Case(", '    "first",', "    groups=(1, 1, 1),", "    args={")
+    yield from ("return Case(", '    "first",', f"    {size},", "    args={")
     yield from (f"        {b.name!r}: {_inputs(b)}," for b in used if b not in written)
     for m in (member for member in members if member not in addresses):
         is_varied = m.name.lower() in varied and m.type[0] in "iu" and _SPARE not in varied

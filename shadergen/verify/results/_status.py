@@ -42,6 +42,7 @@ def variant_result(evidence: Evidence, *, fail_on_warnings: bool = False) -> Var
         cases_not_run=len(evidence.cases_drawn - evidence.cases_run),
         changes=evidence.changes,
         not_compared=evidence.not_compared,
+        is_compute=evidence.interface.stage == "comp",
     )
 
 

@@ -58,9 +58,11 @@ class VariantResult(Struct):
     cases_not_run: int = 0  # that neither the device nor the emulator could take
     changes: list[str] = []  # from the build that --against names
     not_compared: bool = False  # with that build
+    is_compute: bool = True  # no other stage can run, so even --strict asks nothing of it
 
     def objection(self, *, strict: bool) -> str | None:
         """Why this variant fails the command, if it does."""
+        strict &= self.is_compute
         left_a_case = self.status == "unfinished" and self.cases_not_run
         if self.status == "failed" or left_a_case or (strict and self.status not in ("passed", "checked")):
             return f"{self.status.replace('_', ' ')}: {self.reason}"
