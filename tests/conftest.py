@@ -24,6 +24,13 @@ def run_cache(run_folder):
     os.environ.setdefault("SHADERGEN_CACHE", str(run_folder / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def one_worker(request, monkeypatch):
+    """Tests already run side by side, and starting a worker is most of a small one's time. `-j` still gives more."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("shadergen.base.workers.cpu_count", lambda: 1)
+
+
 @pytest.fixture(scope="session")
 def device():
     with Device() as device:

@@ -216,7 +216,7 @@ def test_watching_sees_what_cases_import_and_a_shader_that_appears_elsewhere(pro
 
 def test_a_stopped_tuning_run_is_not_resumed_after_its_cases_helper_changes(project):
     cases = 'import time, helper\ntime.sleep(helper.WAIT * variant.axes["n"])\nyield Case("a", 1, {}, {"dst": np.array([1])})'
-    project.kernel('tunable = ["n"]\n[axes]\nn = [0, 1]', cases=cases)
+    project.kernel("[axes]\nn = [0, 1]", cases=cases)
     project.write({"templates/helper.py": "WAIT = 50"})
     process = project.spawn("tune")
     wait_for((project / "build/.shadergen/tune.json").exists)

@@ -7,13 +7,14 @@ from functools import partial, reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from shadergen.base.workers import cpu_count
 from shadergen.emulator._bindings import Bindings
 from shadergen.emulator._errors import OverBudget
 from shadergen.emulator._interface import CHECKS, FOOTPRINTS, MAY_SHARE, READ, SETTINGS, WRITE
 from shadergen.emulator._machine import Machine
 from shadergen.emulator._options import EmulatorOptions, Footprint, Report, Visits
 from shadergen.emulator._resources import Dispatch, Resource
-from shadergen.emulator._running import Run, batch_size, core_count
+from shadergen.emulator._running import Run, batch_size
 from shadergen.emulator.translate import Noting, Program, Settings, listing, translated
 from shadergen.emulator.wording import Names, actual_deviations, findings_of, printed_lines
 
@@ -53,7 +54,7 @@ def emulate(dispatch: Dispatch, options: EmulatorOptions) -> Report:
     bindings = Bindings(program, dispatch, options.robust)
     # Only the race checker can tell whether the workgroups were independent.
     may_share = options.checks and groups > 2 and not (program.needs_order or program.reverses)
-    threads = (options.threads or core_count()) if may_share else 1
+    threads = (options.threads or cpu_count()) if may_share else 1
     batch = batch_size(program, groups) if may_share else 1
     flags = CHECKS * options.checks | FOOTPRINTS * options.footprints | MAY_SHARE * (threads > 1 or batch > 1)
 

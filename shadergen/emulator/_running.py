@@ -6,7 +6,6 @@ them one by one, it is undone. Any fault in a batch counts as such, since it wou
 """
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,10 +24,6 @@ _WORTH_SHARING = 10_000_000  # the least work for each thread
 _SLICES_PER_THREAD = 16
 _BATCH_LANES, _LEAST_BATCHES = 256, 4
 _MOST_BATCHED_REGISTERS = 4096  # a batch multiplies their memory
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def batch_size(program: Program, groups: int) -> int:

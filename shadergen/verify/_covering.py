@@ -44,7 +44,7 @@ def cover(
         run(chosen)
         least *= 2
     tried = {line for name in emulations.keys() - waiting for line in coverage.not_wholly_reached_in(name)}
-    probed = [name for name in waiting if evidence[name].was_probed]
+    probed = [name for name in waiting if evidence[name].was_probed and not evidence[name].was_cut_short]
     run(_most_promising(probed, lambda name: coverage.not_wholly_reached_in(name) - tried, 0))
     return coverage
 
