@@ -45,6 +45,7 @@ def changes(comparison, measure):
 
 
 @needs_radv
+@pytest.mark.slow
 def test_a_tile_that_halves_occupancy_fails_past_its_threshold(project):
     commit(project, tiles(2048), tiles(4096))
     amd = "--gpu", "gfx1100"
@@ -69,6 +70,7 @@ def test_registers_and_a_first_spill_are_seen(project):
     assert spills[0] == 0 < spills[1] and registers[0] < registers[1] == 256
 
 
+@pytest.mark.slow
 def test_a_measures_own_threshold_wins_over_the_general_one(project):
     commit(project, "derived.words = '100'", "derived.words = '110'")
     assert "no --threshold was given" in project.run("analyze", "--against", "before").out
@@ -101,6 +103,7 @@ def test_names_leave_out_what_other_kernels_lost(project):
     assert compare(project)["lost"] == ["other"]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_compared_does_not_pass(project):
     commit(project, tiles(8), tiles(2**20, 8).replace('["words"]', "[]"))
     assert compare(project, "--threshold", "occupancy=10", status=1)["problems"] == [
@@ -130,6 +133,7 @@ def test_wrong_flags_build_nothing(project, command, flags, status, message):
     assert not (project / "build").exists()
 
 
+@pytest.mark.slow
 def test_bench_fails_only_the_variant_that_got_slower(project):
     """The work differs ten-thousandfold, so the result does not depend on the machine's load."""
     axis = 'axes.kind = ["slower", "same", "faster"]\nderived.rounds = '
@@ -156,6 +160,7 @@ def test_a_time_must_pass_its_threshold_by_more_than_it_varies(after, is_past, i
     assert (change.limit_passed({"time": 10}) == 10, change.is_noise) == (is_past, is_noise)
 
 
+@pytest.mark.slow
 def test_a_new_preference_is_compared_on_the_shapes_of_its_class(project):
     cases = "for c in ('small', 'large'):\n    " + LOOP_CASES.replace('"long", 32', "c, 32, shape_class=c")
     toml = 'tunable = ["rounds"]\naxes.rounds = [1, 2]\n'
@@ -173,12 +178,14 @@ def test_a_new_preference_is_compared_on_the_shapes_of_its_class(project):
         (LOOP_CASES.replace('"long"', "variant.name"), "no shape in common"),
     ],
 )
+@pytest.mark.slow
 def test_bench_says_why_it_could_not_compare(project, cases, gap):
     commit(project, "axes.rounds = [1]", "axes.rounds = [2]\naxes.extra = [1]", LOOP, cases)
     (compared,) = compare(project, "--threshold", "50", command="bench", status=1)["variants"]
     assert gap in compared["gap"]
 
 
+@pytest.mark.slow
 def test_reports_say_what_the_exit_status_says(project):
     commit(project, "axes.n = [1, 2]\nderived.words = '8'", "axes.n = [1, 2]\nderived.words = '8 * n'")
     flags = "--against", "before", "--threshold", "10", "--junit", "own.xml"

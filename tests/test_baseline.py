@@ -59,6 +59,7 @@ def test_it_never_covers_another_fault_in_the_same_shader(project, verify, fault
     assert "; 1 error, 1 known;" in verify(status=1)
 
 
+@pytest.mark.slow
 def test_of_two_lines_that_read_alike_it_knows_only_the_one_that_was_at_fault(project, verify):
     def write(first, second):
         twins = f"    i = {first};\n    sum += values[i] / 2u;\n    i = {second};\n    sum += values[i] / 2u;\n    i = gl_LocalInvocationIndex;\n"
@@ -78,6 +79,7 @@ def test_it_never_excuses_a_wrong_result(project, verify):
     assert "wrong_result" not in (project / "known.toml").read_text()
 
 
+@pytest.mark.slow
 def test_entries_that_are_gone_are_mentioned_and_dropped_but_a_partial_run_keeps_the_others(project, verify):
     project.kernel(glsl=SHADER, cases=CASES, name="other", suffix="comp")
     verify("--update-baseline")
@@ -141,6 +143,7 @@ def test_a_file_that_cannot_be_read_is_named_and_never_replaced(project, text, w
     assert not text or (project / "known.toml").read_text() == text
 
 
+@pytest.mark.slow
 def test_with_no_project_a_stripped_modules_entry_survives_another_gpu_and_added_float_controls(project):
     def run(glsl, profile, *flags, patch=b"", status=0):
         project.write({"k.comp": glsl})

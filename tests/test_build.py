@@ -56,6 +56,7 @@ def test_modules_are_what_glslc_gives(project, settings, flags):
     assert project.modules()["k_size2"] == glslc(*flags.split(), "-Dsize=2", "templates/k.comp")
 
 
+@pytest.mark.slow
 def test_bundled_modules_are_what_glslc_gives(bundled_build, tmp_path):
     built = {v.name: v for v in manifest.read(bundled_build() / "manifest.json").variants}
     for variant in plan(builtin_layout())[::23]:
@@ -214,6 +215,7 @@ def test_optional_variants_are_skipped_when_the_compiler_lacks_an_extension(proj
 
 
 @pytest.mark.parametrize("executable", [tool("glslc"), "/usr/bin/glslc"], ids=["pinned", "system"])
+@pytest.mark.slow
 def test_a_glslc_of_the_users_own_is_used(pair, executable):
     if not os.path.exists(executable):
         pytest.skip("the system has no glslc")
@@ -254,6 +256,7 @@ def test_show_prints_each_view(scale):
     assert "matches 4 variants" in scale.run("show", "scale", status=1).err
 
 
+@pytest.mark.slow
 def test_watching_rebuilds_and_verifies_after_each_save_even_a_failed_one(scale):
     scale.write({"elsewhere/factor.glsl": "#define TIMES *\n"})
     scale.edit("templates/scale.comp.j2", "// dst", '#include "../elsewhere/factor.glsl"\n// dst')

@@ -54,6 +54,7 @@ def test_a_failed_build_keeps_the_last_one_and_fails_again(built):
         assert built.tree() == before
 
 
+@pytest.mark.slow
 def test_a_compile_that_hangs_is_stopped_and_named(built, monkeypatch):
     monkeypatch.setattr(_compile, "COMPILE_SECONDS", 3)
     hang_one_variant(built)
@@ -168,6 +169,7 @@ def test_a_build_killed_at_200_random_moments_is_old_or_new(built):
     assert ran.returncode == 0, ran.stderr
 
 
+@pytest.mark.slow
 def test_a_build_killed_while_compiling_leaves_the_next_one_right(built):
     rng = random.Random(0)
     for round in range(4):

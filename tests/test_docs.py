@@ -18,7 +18,8 @@ from projects import ROOT, python
 
 from shadergen.findings import KINDS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_PAGES = ("ci", "findings", "slang", "writing-a-kernel")
 
 
 def blocks(page):
@@ -44,7 +45,11 @@ def check_console(text):
     return command
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: str(p.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * (page.stem in SLOW_PAGES)) for page in PAGES if blocks(page)],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_a_pages_examples_run(project, page, run_folder, bundled_build, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     if "ops.library" in page.read_text():

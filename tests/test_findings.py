@@ -173,6 +173,7 @@ def test_printf_prints_when_emulating(project):
     assert "invocation (3, 0, 0) of workgroup (0, 0, 0): 3 of 3.000000, 0.500000, 100%" in project.run("verify").out
 
 
+@pytest.mark.slow
 def test_a_second_run_emulates_nothing_until_the_module_or_the_case_changes(project):
     def cached(*flags, status=0):
         return [run["cases_cached"] for run in variants(project, "--emulate", *flags, status=status)["k"]["runs"]]

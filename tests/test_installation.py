@@ -17,6 +17,7 @@ from shadergen import manifest, ops, runtime, toolchain, verify
 from shadergen.base.native import STUB
 
 
+@pytest.mark.slow
 def test_two_installs_at_once_both_succeed(project, tmp_path):
     # Only our cache moves: rattler keeps its downloads, so this needs no second fetch.
     rattler = os.environ.get("RATTLER_CACHE_DIR") or str(toolchain.user_cache().parent / "rattler/cache")

@@ -1,5 +1,7 @@
 """The macro library, through `verify` on the device and at every emulated width."""
 
+import pytest
+
 
 def test_reductions_work_at_any_width_and_span(project):
     project.kernel(
@@ -54,6 +56,7 @@ def test_division_by_a_constant_and_conversions(project):
     assert "6 passed" in project.run("verify", "--strict").out
 
 
+@pytest.mark.slow
 def test_scans_work_at_any_width_and_can_be_called_twice(project):
     project.kernel(
         """

@@ -90,6 +90,7 @@ def test_a_disagreement_names_the_odd_one_out(project):
     )
 
 
+@pytest.mark.slow
 def test_against_says_what_changed_and_runs_only_that_twice(project):
     kernel(project, "+ {{ n }}", "[axes]\nn = [0, 1, 2, 3]")
     project.run("build", "--out", "before")
@@ -127,6 +128,7 @@ def test_against_fails_a_kernel_of_which_nothing_is_compared_and_nothing_has_a_r
     assert "no output of k could be compared" in project.run("verify", "--emulate", "--against", "before", status=1).err
 
 
+@pytest.mark.slow
 def test_rivals_must_agree_in_shards_in_pytest_and_in_tuning_too(project):
     kernel(project, "+ {{ n }}", 'tunable = ["n"]\naxes.n = [0, 1]')
     assert "disagrees with" in project.run("verify", "--emulate", "--shard", "1/2", status=1).out

@@ -38,6 +38,7 @@ def junit_failures(project):
     return [failure.get("message") for failure in ElementTree.parse(project / "out.xml").iter("failure")]
 
 
+@pytest.mark.slow
 def test_a_timeout_keeps_the_findings_of_earlier_and_later_cases_and_is_counted_apart(project):
     kernel(project, "time.sleep(99)", [1, 2, 3], "faulty")
     kernel(project, "time.sleep(99)", [0, 2], "sound")
@@ -122,6 +123,7 @@ def test_an_allow_hides_nothing_else_and_one_that_matches_nothing_is_mentioned(p
     assert "[[allow]]" not in project.run("verify", "--emulate", "--case", "c", status=1).out
 
 
+@pytest.mark.slow
 def test_against_with_strict_needs_something_to_compare(project):
     def status_with(toml, value):
         project.kernel(toml, shader(f"dst[0] = {value}u;"), 'yield Case("c", 1, outputs={"dst": (1, "u4")})')

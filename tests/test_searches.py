@@ -61,6 +61,7 @@ def test_two_sizes_that_are_both_whole_blocks_are_among_the_first_draws(project)
     assert found["case"] == "copy(batches=128, n=128, mode='once')"
 
 
+@pytest.mark.slow
 def test_a_right_kernel_passes_its_draws_and_they_are_cached(project):
     kernel(project)
     assert [run["cases"] for run in project.json("verify")["variants"][0]["runs"]] == [100, 100]

@@ -73,6 +73,7 @@ def test_a_stopped_run_resumes(work):
     assert resumed["resumed"] + resumed["timed"] == 4
 
 
+@pytest.mark.slow
 def test_bench_reports_rates_on_the_named_shapes_else_on_the_cases(work):
     result = work.json("bench", "k_tall", "--html", "page.html")
     assert [timing["shape"] for timing in result["timings"]] == ["tall", "wide"]
@@ -97,6 +98,7 @@ def test_the_variant_for_amd_wave32_divides_in_f64_and_its_sibling_does_not(proj
 
 @needs_radv
 @pytest.mark.parametrize("gpu", ["gfx1100", "navi21", "vega10"])
+@pytest.mark.slow
 def test_every_bundled_variant_that_fits_compiles_for_amd(project, bundled_build, gpu):
     found = project.json("analyze", "--gpu", gpu, "--builtin", "--out", bundled_build(), "-j1")["variants"]
     compiled = [variant for variant in found if variant["status"] == "compiled"]

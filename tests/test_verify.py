@@ -92,6 +92,7 @@ def test_emulating_needs_no_vulkan(scale):
     assert "4 passed (4 emulated)" in scale.spawn("verify", "--emulate", env=env).communicate()[0]
 
 
+@pytest.mark.slow
 def test_another_vendors_constant_is_advisory_only_if_its_sibling_and_its_emulation_pass(project):
     toml = "[constants.EXACT]\nid = 0\ndefault = false\nvendors = { amd = true }"
     # Lavapipe flushes denormals, as Vulkan lets it.

@@ -148,6 +148,7 @@ add()
     assert "the driver crashed or was killed" in report["problems"][0]
 
 
+@pytest.mark.slow
 def test_a_dispatch_whose_process_has_died_is_given_up(hosted, run):
     hosted(START + "import signal\nadd()\nsignal.alarm(1)\n" + SLOW)
     (problem,) = run(["sh", "-c", '"$0" host.py; true', sys.executable], status=1)["problems"]
@@ -164,6 +165,7 @@ def test_slow_tidying_after_a_process_has_ended_is_no_unfinished_work(hosted):
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress(project, hosted):
     ours, theirs = pty.openpty()
     running, shown = (
@@ -181,6 +183,7 @@ def test_a_terminal_shows_progress(project, hosted):
     assert b", 1 dispatch; now in module_" in shown
 
 
+@pytest.mark.slow
 def test_another_driver_cannot_be_reached(project, hosted, run):
     from shadergen import toolchain
 

@@ -79,6 +79,7 @@ def test_an_entry_point_is_chosen_by_name_and_a_dispatch_starts_from_its_base(pr
     run_beside_lavapipe(run, command)
 
 
+@pytest.mark.slow
 def test_our_runtime_is_clean_on_it_under_the_validation_layer(project, run):
     tests = [sys.executable, "-m", "pytest", "-qs", ROOT / "tests/test_resources.py", "-k", "not validation"]
     script = (
@@ -128,6 +129,7 @@ def test_a_finding_is_reported_even_if_it_can_be_neither_traced_nor_saved(projec
     assert "could not be traced" in untraced and "add.toml" in untraced and "could not be saved" in unsaved
 
 
+@pytest.mark.slow
 def test_in_a_project_findings_have_names_and_lines_and_can_be_allowed_saved_and_replayed(project, run):
     project.kernel(glsl=OVER_READ, name="add", suffix="comp")
     project.kernel(name="unused")
@@ -155,6 +157,7 @@ def test_a_module_to_which_the_host_adds_float_controls_still_matches(project, r
     assert [(v["name"], v["status"]) for v in run(command)["variants"]] == [("add", "checked")]
 
 
+@pytest.mark.slow
 def test_a_pipeline_or_a_dispatch_beyond_the_profile_is_a_finding(project, run):
     shared = ADD.replace("void main() {", "shared uint big[20000];\nvoid main() { big[amount] = 0u; barrier();")
     (finding,) = run(
@@ -211,6 +214,7 @@ def test_it_needs_no_c_compiler(project, run):
     not (shutil.which("cmake") and Path("/usr/include/vulkan/vulkan.h").exists()),
     reason="needs CMake and the Vulkan headers",
 )
+@pytest.mark.slow
 def test_the_c_example_runs_whatever_python_its_environment_names(project, run):
     shutil.copytree(ROOT / "examples/c_host", project.path, dirs_exist_ok=True)
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

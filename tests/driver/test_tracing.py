@@ -107,6 +107,7 @@ def test_with_no_project_a_saved_dispatch_keeps_its_module_and_replays(project, 
     assert "reads d[20], which has 16 elements" in project.run("verify", *replay.split(), "--emulate", status=1).out
 
 
+@pytest.mark.slow
 def test_several_profiles_and_widths_give_one_report(project, hosted, run):
     project.write(
         {

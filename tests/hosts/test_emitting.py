@@ -119,6 +119,7 @@ def test_the_depfile_is_understood(project, runner):
 
 
 @needs("cmake", "cc")
+@pytest.mark.slow
 def test_two_libraries_in_one_program_keep_their_own_shaders(project):
     for name in "ab":
         push = "layout(push_constant) uniform P { uint n; vec4 v; };"
@@ -193,6 +194,7 @@ def test_emitted_selection_follows_the_tuning_file(hosted):
 
 @needs("cmake")
 @needs_vulkan
+@pytest.mark.slow
 def test_two_libraries_enable_their_features_on_one_device(project):
     for name, type in (("a", "double"), ("b", "float16_t")):
         declarations = f"#extension GL_EXT_shader_explicit_arithmetic_types : require\nlayout(push_constant) uniform P {{ float {name}; }};"

@@ -39,6 +39,7 @@ def check(program, profiles=CHOSEN):
 
 
 @needs("cmake")
+@pytest.mark.slow
 def test_the_c_example_divides_in_double_on_amd_alone(project):
     copy_examples(project)
     cmake(source="c_host")

@@ -329,12 +329,8 @@ def with_constants(manifest, rng):
 @pytest.mark.parametrize(
     "profile",
     [
-        *("amd-rdna", "minimum", "file", None),
-        *(
-            pytest.param(name, marks=pytest.mark.slow)
-            for name in builtin_names()
-            if name not in ("amd-rdna", "minimum")
-        ),
+        *("minimum", "file", None),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in builtin_names() if name != "minimum"),
     ],
 )
 def test_every_rule_with_the_hosts_constants(language, profile, awkward, probes, tmp_path):

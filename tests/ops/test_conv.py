@@ -161,6 +161,7 @@ def test_only_large_layers_of_patches_repay_unfolding(patch, rows, batch, pays):
     assert plan.gains_by_unfolding(H100_CORES, matrices=False) == pays
 
 
+@pytest.mark.slow
 def test_a_build_without_the_helper_kernels_still_convolves(project, device):
     project.run("build", "--builtin", "--out", "only", "conv2d_f32_in_f32_tiled64x32_skew1")
     x, w = random((1, 96, 5, 6), (40, 96, 3, 3))

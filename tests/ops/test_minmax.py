@@ -122,6 +122,7 @@ def test_local_size_and_row_tile_are_constants_0_and_3(lib):
     assert ids[3] == "ROW_TILE"
 
 
+@pytest.mark.slow
 def test_both_passes_fold_a_large_grid(lib):
     rows = (MAX_GROUPS + 1) * lib.kernel("row_minmax", dtype="f16").variant.tile[0]
     few = draw(1009, 3, np.float16)

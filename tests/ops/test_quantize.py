@@ -134,6 +134,7 @@ def test_only_amd_divides_in_double(bundled_build, vendor, wave, has_fp64, in_do
     assert ("shaderFloat64" in built.needs[chosen.needs].features) == in_double
 
 
+@pytest.mark.slow
 def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
     source = tmp_path / "templates"
     source.mkdir()
@@ -153,6 +154,7 @@ def test_the_cases_catch_an_uncorrected_reciprocal(tmp_path):
         assert "codes[" in result["reason"]
 
 
+@pytest.mark.slow
 def test_only_division_in_double_survives_inexact_arithmetic(tmp_path):
     arguments = ("quantize_f32_block64_wave[36]*_fp64_*", "--builtin", "--out", tmp_path, "--emulate")
     assert {result["status"] for result in verified(*arguments).values()} == {"passed"}
