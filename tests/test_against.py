@@ -94,6 +94,7 @@ def test_a_variant_is_compared_with_the_one_that_it_replaces(project, before, af
     assert changes(compare(project, "--threshold", "shared=0", status=int(bool(pairs))), "shared").keys() == pairs
 
 
+@pytest.mark.slow
 def test_names_leave_out_what_other_kernels_lost(project):
     project.kernel(name="other")
     commit(project, tiles(8), tiles(8))

@@ -44,6 +44,7 @@ def test_the_file_reviews_well_and_stays_as_it_is(project, verify):
     assert (project / "known.toml").read_text() == text and "format = 1\n" in text
 
 
+@pytest.mark.slow
 def test_an_entry_survives_moved_lines_other_constants_and_other_edits(project, verify):
     project.edit(
         "templates/k.comp", KNOWN, "    // A comment.\n\n    sum *= 2u;\n        sum += values[i+PAST];  // known\n"
@@ -54,6 +55,7 @@ def test_an_entry_survives_moved_lines_other_constants_and_other_edits(project, 
 
 
 @pytest.mark.parametrize("fault", ["    sum += values[i + 9u];\n", KNOWN, "    values[i + PAST] = 1u;\n"])
+@pytest.mark.slow
 def test_it_never_covers_another_fault_in_the_same_shader(project, verify, fault):
     project.edit("templates/k.comp", "    i = i % 4u;\n", "    i = i % 4u;\n" + fault)
     assert "; 1 error, 1 known;" in verify(status=1)
@@ -90,6 +92,7 @@ def test_entries_that_are_gone_are_mentioned_and_dropped_but_a_partial_run_keeps
     assert [entry["kernel"] for entry in tomli.loads((project / "known.toml").read_text())["finding"]] == ["other"]
 
 
+@pytest.mark.slow
 def test_a_known_finding_hides_no_disagreement_in_the_cases_that_lack_it(project, verify):
     project.kernel(glsl=SHADER, cases=(faulty := CASES.replace("expected=", "outputs=")), suffix="comp")
     project.edit("templates/k.comp", "450\n", "450\n#extension GL_KHR_shader_subgroup_basic : require\n")
@@ -99,6 +102,7 @@ def test_a_known_finding_hides_no_disagreement_in_the_cases_that_lack_it(project
     assert "case 'b': the emulator at width 64 is the odd one out" in verify("--widths", "16,32,64", status=1)
 
 
+@pytest.mark.slow
 def test_a_known_finding_hides_no_fault_of_a_folded_grid(project, verify):
     cases = CASES.replace('"a", 4', '"a", 16').replace("(4,", "(16,")
     glsl = SHADER.replace("gl_LocalInvocationIndex", "gl_GlobalInvocationID.x").replace("i % 4u", "i")
@@ -119,6 +123,7 @@ def test_a_case_that_runs_out_of_budget_after_a_known_finding_is_unfinished(proj
     assert "0 passed, 0 failed, 1 unfinished" in verify("--max-steps", "200", "--strict", status=1)
 
 
+@pytest.mark.slow
 def test_a_kernel_whose_cases_stop_at_an_error_keeps_its_entries(project, verify):
     text = (project / "known.toml").read_text()
     project.edit("templates/k.py", "np.ones", "np.once")

@@ -185,6 +185,7 @@ def test_a_build_killed_while_compiling_leaves_the_next_one_right(built):
     assert built.modules() == built.modules("fresh")
 
 
+@pytest.mark.slow
 def test_builds_at_once_share_a_cache_and_a_folder(built):
     built.edit("templates/k.comp.j2", "{{ n }}u", "{{ n + 10 }}u")
     processes = [built.spawn("build", "--out", out) for out in ("build", "build", "second")]

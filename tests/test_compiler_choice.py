@@ -21,6 +21,7 @@ def is_by_own_glslc(project):
     return project.modules()["k"] == glslc("-O", "--target-env=vulkan1.1", "-DVALUE=2u", "templates/k.comp")
 
 
+@pytest.mark.slow
 def test_later_commands_keep_the_glslc_until_pinned_is_named(own):
     own.run("build", "--glslc", "tools/glslc", "--emit", "rust")
     before = own.tree()

@@ -55,6 +55,7 @@ def records(path):
     return found
 
 
+@pytest.mark.slow
 def test_a_plain_verify_names_the_lines_that_no_variant_reached(kernel):
     assert "2 source lines not reached, of 13:\n  templates/k.comp.j2:16, 19\n" in kernel.run("verify").out
     assert "not reached" not in kernel.run("verify", "--case", "n=0").out

@@ -37,6 +37,7 @@ def variants(project, *flags, status=0):
     return {v["name"]: v for v in project.json("verify", *flags, status=status)["variants"]}
 
 
+@pytest.mark.slow
 def test_a_finding_gives_both_places_in_the_files_that_were_written_and_is_told_once(project):
     project.write(
         {
@@ -60,6 +61,7 @@ def test_a_finding_gives_both_places_in_the_files_that_were_written_and_is_told_
     assert "these were not checked: undefined values, races" in project.run("verify", "--no-emulate").out
 
 
+@pytest.mark.slow
 def test_an_undefined_value_is_traced_to_its_birth_though_the_optimiser_drops_the_store(project):
     kernel(project, "float forgotten;\nfloat copy = forgotten;\n\ndst[i] = copy;")
     (finding,) = variants(project, status=1)["k"]["findings"]

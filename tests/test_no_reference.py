@@ -78,6 +78,7 @@ def test_a_case_with_no_reference_is_checked_and_never_passed(project):
     assert [finding["kind"] for finding in variants(project, status=1)["k"]["findings"]] == ["undefined"]
 
 
+@pytest.mark.slow
 def test_a_disagreement_names_the_odd_one_out(project):
     kernel(project, "+ float(gl_SubgroupSize == 64u)")
     assert "the emulator at width 64 is the odd one out" in variants(project, status=1)["k"]["reason"]

@@ -225,6 +225,7 @@ def test_a_lost_device_says_what_to_do():
         check(-4, "running")  # no driver can be made to report this on demand
 
 
+@pytest.mark.slow
 def test_the_runtime_is_clean_under_the_validation_layer(out, bundled_build):
     """The script ends with live buffers. A second one, with a barrier taken out, shows that the layer is on."""
     env = validation_layer()

@@ -39,6 +39,7 @@ def saved_file(size=4):
 
 
 @pytest.mark.skipif(not (shutil.which("cc") and ctypes.util.find_library("vulkan")), reason="needs `shadergen run`")
+@pytest.mark.slow
 def test_a_replay_keeps_aliases_unwritten_memory_and_addresses_in_buffers(project):
     for name, text in KERNELS.items():
         project.kernel(glsl=HEAD + text, name=name)

@@ -71,6 +71,7 @@ def test_a_right_kernel_passes_its_draws_and_they_are_cached(project):
     assert run["cases_cached"] == 0
 
 
+@pytest.mark.slow
 def test_each_fault_is_shrunk_though_another_is_known(project):
     kernel(project, "src[at + uint(n % 2 == 1)] > 5000")
     project.run("verify", "--emulate", "--baseline", "known.toml", "--update-baseline")

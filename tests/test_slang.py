@@ -44,6 +44,7 @@ def result(project, device, **choice):
 
 
 @pytest.mark.parametrize(("suffix", "keys"), [("slang.j2", ""), ("hlsl.j2", 'slang_flags = ["-g2"]\n')])
+@pytest.mark.slow
 def test_a_templates_race_is_reported_at_its_line(project, suffix, keys):
     project.kernel(keys + "axes.block = [64]", REVERSE, CASES, suffix=suffix)
     out = project.run("verify", "--emulate", "-j1", status=1).out

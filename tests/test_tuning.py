@@ -63,6 +63,7 @@ def test_an_emulated_device_is_not_timed(work, monkeypatch, command):
     assert not (work / "build/tuning.json").exists()
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes(work):
     process = work.spawn("tune")
     wait_for((work / "build/.shadergen/tune.json").exists)

@@ -86,6 +86,7 @@ def test_a_width_that_the_device_lacks_is_emulated_and_a_wrong_assumption_fails(
     assert [(run["width"], run["status"]) for run in result["runs"]] == [(16, "failed"), (32, "passed"), (64, "passed")]
 
 
+@pytest.mark.slow
 def test_emulating_needs_no_vulkan(scale):
     scale.write({"blocked/vulkan.py": "raise SystemExit('imported')"})
     env = os.environ | {"PYTHONPATH": str(scale / "blocked")}

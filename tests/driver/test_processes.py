@@ -49,6 +49,7 @@ print("values", status, words[0], h.buffer()[1][0])
     assert ("values 105 6 0" in report["output"], report["dispatches"]) == (True, 3)
 
 
+@pytest.mark.slow
 def test_threads_devices_and_processes_work_side_by_side(hosted, run):
     hosted("""
         from concurrent.futures import ThreadPoolExecutor

@@ -91,6 +91,7 @@ def test_our_runtime_is_clean_on_it_under_the_validation_layer(project, run):
     assert [(f["severity"], f["cause"]) for f in report["findings"]] == [("warning", "robust_read")]
 
 
+@pytest.mark.slow
 def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_excuses_it(project, run):
     command = host(project, "add", "add", "crash", glsl=OVER_READ, flags=["-g"])
     report = run(command, "--junit", "junit.xml", "--html", "page.html", status=1)
@@ -113,6 +114,7 @@ def test_a_finding_is_told_once_though_the_program_crashes_and_robust_access_exc
 
 
 @pytest.mark.parametrize(("scenes", "ending"), [([], -15), (["ignore sigterm"], -9)])
+@pytest.mark.slow
 def test_a_job_that_is_cancelled_ends_the_program_and_reports_what_was_found(project, run, scenes, ending):
     report = run(host(project, "add", *scenes, "cancel", glsl=OVER_READ), status=1)
     assert ([finding["kind"] for finding in report["findings"]], report["exit_status"]) == (["out_of_bounds"], ending)
@@ -228,6 +230,7 @@ def test_the_c_example_runs_whatever_python_its_environment_names(project, run):
 
 
 @pytest.mark.parametrize("profile", ["amd-gcn", "apple"])
+@pytest.mark.slow
 def test_a_network_of_ncnns_gives_its_cpus_result(project, run, profile):
     report = run([sys.executable, str(ROOT / "tests/ncnn_network.py")], profile=profile)
     assert "the results agree" in report["output"]
@@ -235,6 +238,7 @@ def test_a_network_of_ncnns_gives_its_cpus_result(project, run, profile):
 
 
 @pytest.mark.parametrize("profile", ["amd-rdna", "intel", "nvidia"])
+@pytest.mark.slow
 def test_wgpu_runs_as_it_is(project, run, profile):
     report = run([sys.executable, str(ROOT / "tests/wgpu_passes.py")], profile=profile)
     assert ("the results agree" in report["output"], report["findings"]) == (True, [])

@@ -152,6 +152,7 @@ SIZED = (
 WITH_CONSTANT = 'h = Bare()\nh.bind(open(sys.argv[1], "rb").read(), h.buffer()[0], constants={0: int(sys.argv[2])})\nh.dispatch()\nh.finish()'
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_a_variant_only_with_its_constants(project, hosted, run):
     project.kernel('output = "k.spv"\nconstants.N = [2, 4]', SIZED, suffix="comp")
     command = [*hosted(WITH_CONSTANT), "build/k.spv"]
@@ -160,6 +161,7 @@ def test_a_pipeline_is_a_variant_only_with_its_constants(project, hosted, run):
     assert "the program never ran 2 variants:\n  k_n2\n  k_n4\n1 dispatch of 1 shader" in out
 
 
+@pytest.mark.slow
 def test_a_variant_that_runs_at_another_size_than_its_wave(project, hosted, run):
     project.kernel('output = "k.spv"\naxes.wave = [32]', SIZED, suffix="comp")
     report = run([*hosted(WITH_CONSTANT), "build/k.spv", "1"], "--as", "nvidia", status=1)
@@ -168,6 +170,7 @@ def test_a_variant_that_runs_at_another_size_than_its_wave(project, hosted, run)
     assert found["message"].startswith("the variant has wave = 32, but it runs at subgroup size 64")
 
 
+@pytest.mark.slow
 def test_a_copy_of_an_earlier_build_is_stale_and_a_strangers_module_is_not(project, hosted, run):
     project.kernel('output = "k.spv"', SIZED, suffix="comp")
     project.run("build")

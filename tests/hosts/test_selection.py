@@ -387,6 +387,7 @@ def test_selection_follows_a_description_that_the_host_lowered(language, awkward
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 def test_sizes_follow_every_operation_on_constants(language, project, run_folder):
     """GLSL cannot compute a local size, so the result shows as whether shared memory is within the limit."""
     size = "((({{ formula }}) >> BIT) & 1) * 100000 + 1"

@@ -254,6 +254,7 @@ def test_empty_operands(lib, m, n, k):
     np.testing.assert_array_equal(got, np.zeros((m, n), np.float32), strict=True)
 
 
+@pytest.mark.slow
 def test_rows_and_tokens_past_the_group_limit(bundled_build, device, monkeypatch):
     limits = msgspec.structs.replace(target_of(device).limits, maxComputeWorkGroupCount=(2, 3, 64))
     change_target(monkeypatch, device, limits=limits)
