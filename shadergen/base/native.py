@@ -56,13 +56,12 @@ class NativeLibrary:
         """An installed package has them. In a checkout, an edit compiles them again."""
         if all(path.exists() for path in self.paths()):
             return self.paths()
-        from filelock import FileLock
-
         from shadergen.base.errors import ShadergenError
+        from shadergen.base.files import file_lock
 
         try:
             (self.folder / "built").mkdir(exist_ok=True)
-            with FileLock(self.folder / "built/lock"):
+            with file_lock(self.folder / "built/lock"):
                 return self.compile_missing()
         except (subprocess.CalledProcessError, OSError) as error:
             why = getattr(error, "stderr", None) or error

@@ -6,6 +6,7 @@ Pytest loads this in every environment that has shadergen, so it imports nothing
 import argparse
 import shlex
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import pytest
@@ -69,14 +70,18 @@ class _Variants(pytest.Collector):
         for variant in shard_of(self.built.manifest, variants, *self.args.shard):
             yield _VariantTest.from_parent(self, name=variant.name, variant=variant)
 
-    def outcome_of(self, name: str) -> Any:
-        """The selected variants of one request are verified together, as they must agree."""
+    @cached_property
+    def _rivals(self) -> dict[str, list[Any]]:
+        """For each selected variant, the selected ones of its request."""
         from shadergen.targets import requests
 
+        selected = (item.variant for item in self.session.items if isinstance(item, _VariantTest))
+        return {variant.name: group for group in requests(self.built.manifest, selected).values() for variant in group}
+
+    def outcome_of(self, name: str) -> Any:
+        """Rivals are verified together, as they must agree."""
         if name not in self._outcomes:
-            selected = (item.variant for item in self.session.items if isinstance(item, _VariantTest))
-            groups = requests(self.built.manifest, selected).values()
-            rivals = next(group for group in groups if any(variant.name == name for variant in group))
+            rivals = self._rivals[name]
             outcome = self.project.verified(self.built, rivals, self.options, self.pool)
             self._outcomes |= {variant.name: outcome for variant in rivals}
         return self._outcomes[name]

@@ -64,5 +64,7 @@ def _most_promising(waiting: Iterable[str], unreached_in: Callable[[str], set[Li
         if not unreached[name] <= offered:
             chosen.append(name)
             offered |= unreached[name]
+    if len(chosen) >= least:
+        return chosen
     rest = [name for name in unreached if name not in chosen]
-    return chosen + rest[:: max(len(rest) // least, 1)][: least - len(chosen)] if least > len(chosen) else chosen
+    return chosen + rest[:: max(len(rest) // least, 1)][: least - len(chosen)]

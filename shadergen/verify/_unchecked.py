@@ -1,5 +1,6 @@
 """Finds where a command would pass though it checked nothing of what the user asked for."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from shadergen.base.errors import shown
@@ -19,7 +20,10 @@ def empty_searches(build: Build, evidence: Mapping[str, Evidence]) -> Iterator[s
 
 def uncompared_kernels(results: Sequence[VariantResult], earlier_kernels: Collection[str]) -> Iterator[str]:
     """For --against. A reference vouches for a kernel, even if the earlier build cannot."""
-    for kernel in dict.fromkeys(result.kernel for result in results):
-        ran = [r for r in results if r.kernel == kernel and r.status not in ("skipped", "not_run")]
-        if kernel in earlier_kernels and ran and all(r.not_compared and r.status == "checked" for r in ran):
+    ran = defaultdict(list)
+    for result in results:
+        if result.kernel in earlier_kernels and result.status not in ("skipped", "not_run"):
+            ran[result.kernel].append(result)
+    for kernel, own in ran.items():
+        if all(result.not_compared and result.status == "checked" for result in own):
             yield f"no output of {kernel} could be compared with the other build, and its cases have no reference"

@@ -40,21 +40,26 @@ class Build:
         return self.project.kernel_files()
 
     @cached_property
-    def _by_kernel(self) -> dict[str, tuple[Path, frozenset[ConstantKey], list[Path]]]:
-        """Each kernel's cases file, constants and saved dispatches. `source` fills it as it goes."""
+    def _by_kernel(self) -> dict[str, tuple[frozenset[ConstantKey], list[Path]]]:
+        """Each kernel's constants and saved dispatches. `source` fills it as it goes."""
+        return {}
+
+    @cached_property
+    def _cases_paths(self) -> dict[str, Path]:
         return {}
 
     def source(self, variant: Variant, options: _Choices) -> CaseSource:
         if (kernel := variant.kernel) not in self._by_kernel:
             constants = constant_keys(self.manifest, (v for v in self.manifest.variants if v.kernel == kernel))
-            file = self.kernel_files[kernel]
-            self._by_kernel[kernel] = cases_file(file), constants, _dispatches_in(saved_folder(file))
-        path, constants, saved = self._by_kernel[kernel]
+            self._by_kernel[kernel] = constants, _dispatches_in(saved_folder(self.kernel_files[kernel]))
+        path, (constants, saved) = self.cases_path(kernel), self._by_kernel[kernel]
         only, own = only_variant(self.manifest, variant), tuple(p for p in saved if variant_of(p) == variant.name)
         return CaseSource(only, self.folder, path, options.seed, options.case, constants, own)
 
     def cases_path(self, kernel: str) -> Path:
-        return cases_file(self.kernel_files[kernel])
+        if kernel not in self._cases_paths:
+            self._cases_paths[kernel] = cases_file(self.kernel_files[kernel])
+        return self._cases_paths[kernel]
 
     def device(self, options: _Choices) -> DeviceChoice:
         return DeviceChoice(options.device, self.options.toolchain, any(v.robust for v in self.manifest.variants))
